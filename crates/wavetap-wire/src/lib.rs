@@ -1,0 +1,27 @@
+//! What passes between the agent, inside the traced program, and the collector outside it.
+//!
+//! Both ends always come from one build, so nothing here is a stable format.
+
+mod api_filter;
+mod clock;
+mod handshake;
+mod log;
+mod pool;
+mod rank;
+pub mod record;
+mod region;
+mod settings;
+
+pub use api_filter::{ApiFilter, matches_pattern};
+pub use clock::{Clock, monotonic_ns};
+pub use handshake::{Arrival, Hello, LifeToken, collector_is_listening, send_hello, socket_path};
+pub use log::Log;
+pub use pool::{Pool, Priority, RingReader, RingWriter, Span};
+pub use rank::launcher_rank;
+pub use region::{CHUNK_BYTES, Ending, Geometry, MAX_BUFFER_BYTES, Region, Status, Table};
+pub use settings::{COLLECTOR_VARIABLE, OnFull, Settings};
+
+/// The model checker substitutes its own.
+mod sync {
+    pub use std::sync::atomic::{AtomicU32, AtomicU64};
+}

@@ -1,0 +1,232 @@
+//! The fixed part of each record. Stamps are ticks of the agreed `Clock`.
+
+use bytemuck::{Pod, Zeroable};
+
+/// Stands for a number that the vendor does not report.
+pub const UNKNOWN: u64 = u64::MAX;
+
+macro_rules! bodies {
+    ($($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty,)* })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Pod, Zeroable, PartialEq, Debug, Default)]
+        #[repr(C)]
+        pub struct $name { $($(#[$field_doc])* pub $field: $type,)* }
+    )*};
+}
+
+/// Declares an enum that travels as a number, with the word that the recording uses for each value.
+macro_rules! codes {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, PartialEq, Eq, Debug)]
+        pub enum $name { $($(#[$variant_doc])* $variant,)* }
+
+        impl $name {
+            pub fn from_code(code: u32) -> Option<Self> {
+                [$(Self::$variant),*].get(code as usize).copied()
+            }
+
+            pub fn word(self) -> &'static str {
+                match self { $(Self::$variant => $word,)* }
+            }
+        }
+    };
+}
+
+codes! {
+    /// The interface that a function belongs to.
+    Domain {
+        CudaRuntime = "cuda_runtime",
+        CudaDriver = "cuda_driver",
+        OpenCl = "opencl",
+    }
+}
+
+codes! {
+    /// What device work a successful call leads to.
+    Effect {
+        Nothing = "nothing",
+        /// Any amount, including none.
+        Work = "work",
+        /// A kernel that the agent has not counted as promised, so the collector must miss it.
+        Kernel = "kernel",
+        /// From here on, launches may be added to a graph instead of being run.
+        BeginCapture = "begin_capture",
+        EndCapture = "end_capture",
+    }
+}
+
+codes! {
+    TransferKind {
+        HostToDevice = "host_to_device",
+        DeviceToHost = "device_to_host",
+        DeviceToDevice = "device_to_device",
+        HostToHost = "host_to_host",
+        PeerToPeer = "peer_to_peer",
+        /// A copy whose direction the vendor does not report.
+        Copy = "copy",
+        Fill = "fill",
+        Map = "map",
+        Unmap = "unmap",
+        Migrate = "migrate",
+    }
+}
+
+codes! {
+    Severity {
+        Info = "info",
+        Warning = "warning",
+    }
+}
+
+bodies! {
+    /// A range's domain and name, as `Text` ids. Domain 0 is the default; name 0 is the record's tail.
+    Label {
+        domain: u32,
+        name: u32,
+    }
+
+    Push {
+        stamp: u64,
+        label: Label,
+        depth: u32,
+        slot: u32,
+    }
+
+    /// Ends the thread's innermost open range of a domain.
+    Pop {
+        stamp: u64,
+        domain: u64,
+    }
+
+    /// Begins a range that any thread may end.
+    RangeStart {
+        stamp: u64,
+        id: u64,
+        label: Label,
+    }
+
+    RangeEnd {
+        stamp: u64,
+        id: u64,
+    }
+
+    Mark {
+        stamp: u64,
+        label: Label,
+    }
+
+    /// This thread is entering a call whose `Call` will arrive later, through another thread's ring.
+    CallBegins {
+        stamp: u64,
+    }
+
+    Call {
+        start: u64,
+        end: u64,
+        correlation: u64,
+        /// `UNKNOWN` if the function has no status; otherwise an `i32`'s bits.
+        status: u64,
+        function: u32,
+        tid: u32,
+    }
+
+    /// What kernels and transfers have in common.
+    ///
+    /// If the record has a `Bracket` for a tail, `start` and `end` are the device's own nanoseconds.
+    /// They are `UNKNOWN` if the work never finished.
+    Work {
+        start: u64,
+        end: u64,
+        correlation: u64,
+        /// 0 outside a graph.
+        graph_node: u64,
+        queue: u64,
+        graph: u32,
+        device: u32,
+    }
+
+    /// Ties a device's clock to the host's: the device read `queued` between `before` and `after`,
+    /// and the work had ended by `seen`.
+    Bracket {
+        queued: u64,
+        before: u64,
+        after: u64,
+        seen: u64,
+    }
+
+    Kernel {
+        work: Work,
+        /// Threads in each dimension of the whole launch; 0 if unknown.
+        global: [u64; 3],
+        /// 0 if unknown.
+        block: [u32; 3],
+        name: u32,
+        registers: u64,
+        shared_bytes: u64,
+        dynamic_shared_bytes: u64,
+    }
+
+    Transfer {
+        work: Work,
+        bytes: u64,
+        /// A `TransferKind`.
+        kind: u64,
+    }
+
+    ThreadEnd {
+        stamp: u64,
+    }
+
+    /// The tail is the name.
+    ThreadName {
+        tid: u32,
+        /// 1 if the program chose the name for profilers; that beats the operating system's.
+        chosen: u32,
+    }
+
+    /// The tail is the text. Ids count from 1.
+    Text {
+        id: u32,
+    }
+
+    /// The tail is the name.
+    Function {
+        id: u32,
+        /// A `Domain`.
+        domain: u8,
+        /// An `Effect`.
+        effect: u8,
+        /// 0 if calls are sent only so that their work can be traced to its thread.
+        shown: u16,
+    }
+
+    /// The tail is the name, UUID, architecture and API, with NULs between.
+    Device {
+        id: u32,
+        /// The device's number within its API, in this process.
+        index: u32,
+        memory_bytes: u64,
+        memory_bytes_per_second: u64,
+        compute_units: u64,
+        clock_hz: u64,
+        wave_size: u64,
+        max_block_threads: u64,
+        shared_bytes_per_block: u64,
+    }
+
+    /// The tail is the process's arguments, each followed by a NUL.
+    Command {}
+
+    /// The tail is a message for the user.
+    Note {
+        /// A `Severity`.
+        severity: u32,
+    }
+
+    /// Rows are missing and the agent cannot tell how many. The tail is the reason.
+    UncountedLoss {
+        /// A `Table`.
+        table: u32,
+    }
+}

@@ -1,0 +1,146 @@
+//! Records, as runs of 32-bit words.
+//!
+//! The first word holds a tag in its low byte and a 24-bit value. For most tags the value is the
+//! length in bytes of what follows: a fixed body, then a tail of text. The commonest two records are
+//! that word alone, and its value is the ticks since the thread's previous push or pop, so a
+//! repeated range takes 8 bytes.
+
+mod bodies;
+
+use bytemuck::Pod;
+
+pub use bodies::*;
+
+/// Names that a thread can push again by slot number.
+pub const NAME_SLOTS: usize = 128;
+/// The slot of a name that is not to be remembered.
+pub const NO_SLOT: u32 = u32::MAX;
+/// The longest tail that a record in a ring may have.
+pub const MAX_RING_TAIL: usize = 8 << 10;
+/// The longest tail that any record may have.
+pub const MAX_TAIL: usize = 8 << 20;
+
+const POP_LATEST: u8 = 0x7f;
+const PUSH_SLOT: u8 = 0x80;
+const VALUE_LIMIT: u64 = 1 << 24;
+
+pub trait Body: Pod {
+    const TAG: u8;
+}
+
+#[inline(always)]
+pub fn push_slot_word(slot: usize, ticks: u64) -> Option<u32> {
+    (ticks < VALUE_LIMIT).then_some((ticks as u32) << 8 | u32::from(PUSH_SLOT) | slot as u32)
+}
+
+#[inline(always)]
+pub fn pop_latest_word(ticks: u64) -> Option<u32> {
+    (ticks < VALUE_LIMIT).then_some((ticks as u32) << 8 | u32::from(POP_LATEST))
+}
+
+#[inline(always)]
+pub fn encoded_words<B: Body>(tail: &[u8]) -> usize {
+    1 + size_of::<B>() / 4 + tail.len().div_ceil(4)
+}
+
+/// Passes each word of the record, and its index, to `store`.
+#[inline(always)]
+pub fn encode<B: Body>(body: &B, tail: &[u8], mut store: impl FnMut(usize, u32)) {
+    debug_assert!(tail.len() <= MAX_TAIL);
+    store(0, ((size_of::<B>() + tail.len()) as u32) << 8 | u32::from(B::TAG));
+    let (whole, rest) = tail.as_chunks::<4>();
+    let body = bytemuck::bytes_of(body).as_chunks::<4>().0;
+    for (index, bytes) in body.iter().enumerate() {
+        store(1 + index, u32::from_ne_bytes(*bytes));
+    }
+    for (index, bytes) in whole.iter().enumerate() {
+        store(1 + body.len() + index, u32::from_ne_bytes(*bytes));
+    }
+    if !rest.is_empty() {
+        let last = std::array::from_fn(|index| rest.get(index).copied().unwrap_or(0));
+        store(1 + body.len() + whole.len(), u32::from_ne_bytes(last));
+    }
+}
+
+pub fn to_words<B: Body>(body: &B, tail: &[u8]) -> Vec<u32> {
+    let mut words = vec![0; encoded_words::<B>(tail)];
+    encode(body, tail, |index, word| words[index] = word);
+    words
+}
+
+/// Words that are not a record. Nothing after them can be trusted.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Malformed;
+
+macro_rules! records {
+    ($($tag:literal => $body:ident,)*) => {
+        $(impl Body for $body { const TAG: u8 = $tag; })*
+        $(const _: () = assert!(size_of::<$body>() % 4 == 0);)*
+
+        /// A body and its tail, or one of the two short forms.
+        #[derive(Debug, PartialEq)]
+        pub enum Record<'a> {
+            /// A push of the domain and name last pushed with this slot, one level deeper.
+            PushSlot { slot: usize, ticks: u64 },
+            /// A pop of the thread's most recent open range.
+            PopLatest { ticks: u64 },
+            $($body($body, &'a [u8]),)*
+        }
+
+        fn parse(tag: u8, bytes: &[u8]) -> Option<Record<'_>> {
+            match tag {
+                $($tag => {
+                    let (body, tail) = bytes.split_at_checked(size_of::<$body>())?;
+                    Some(Record::$body(bytemuck::pod_read_unaligned(body), tail))
+                })*
+                _ => None,
+            }
+        }
+    };
+}
+
+records! {
+    1 => Push,
+    2 => Pop,
+    3 => RangeStart,
+    4 => RangeEnd,
+    5 => Mark,
+    6 => CallBegins,
+    7 => Call,
+    8 => Kernel,
+    9 => Transfer,
+    10 => ThreadEnd,
+    11 => ThreadName,
+    12 => Text,
+    13 => Function,
+    14 => Device,
+    15 => Command,
+    16 => Note,
+    17 => UncountedLoss,
+}
+
+/// Reads records from words that may hold anything.
+pub struct Records<'a>(pub &'a [u32]);
+
+impl<'a> Iterator for Records<'a> {
+    type Item = Result<Record<'a>, Malformed>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let (&first, rest) = self.0.split_first()?;
+        let (tag, value) = (first as u8, first as usize >> 8);
+        self.0 = rest;
+        Some(match tag {
+            POP_LATEST => Ok(Record::PopLatest { ticks: value as u64 }),
+            PUSH_SLOT.. => {
+                Ok(Record::PushSlot { slot: usize::from(tag - PUSH_SLOT), ticks: value as u64 })
+            }
+            _ => {
+                let record =
+                    bytemuck::cast_slice(rest).get(..value).and_then(|bytes| parse(tag, bytes));
+                self.0 = if record.is_some() { &rest[value.div_ceil(4)..] } else { &[] };
+                record.ok_or(Malformed)
+            }
+        })
+    }
+}

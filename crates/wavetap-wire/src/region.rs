@@ -1,0 +1,229 @@
+//! The shared memory of one traced process: status, definition log and chunk pool.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use bytemuck::{Pod, Zeroable};
+use rustix::fs::{self, MemfdFlags, SealFlags};
+use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+
+use crate::log::Log;
+use crate::pool::{ChunkState, Counters, Pool};
+
+pub const CHUNK_BYTES: usize = 16 << 10;
+pub const MAX_BUFFER_BYTES: u64 = 256 << 30;
+const HEADROOM_BYTES: usize = 1 << 10;
+/// Chunks beyond the budget: one for each thread that is writing.
+const SPARE_CHUNKS: u32 = 4096;
+const LOG_BYTES: u32 = 64 << 20;
+const PAGE: usize = 4096;
+
+/// A table that a record would have become a row of.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Table {
+    Kernels,
+    Copies,
+    ApiCalls,
+    Ranges,
+}
+
+impl Table {
+    pub const ALL: [Self; 4] = [Self::Kernels, Self::Copies, Self::ApiCalls, Self::Ranges];
+}
+
+/// What a process last said of how it is ending.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Ending {
+    Unannounced,
+    Exit(u8),
+    Exec,
+}
+
+/// Counts that stay exact when the rings are full or the process is killed.
+#[repr(C, align(64))]
+pub struct Status {
+    /// Records that did not fit, by `Table`.
+    pub dropped: [AtomicU64; 4],
+    /// Time that threads have spent waiting for room.
+    pub waited_ns: AtomicU64,
+    /// Buffers of records that a vendor's library has yet to hand over.
+    pub vendor_buffers: AtomicU64,
+    log_published: AtomicU32,
+    ending: AtomicU32,
+    /// Device work that the agent has undertaken to report, by `Table`.
+    pub promised: [AtomicU64; 4],
+}
+
+impl Status {
+    pub fn announce(&self, ending: Ending) {
+        let word = match ending {
+            Ending::Unannounced => 0,
+            Ending::Exec => 1,
+            Ending::Exit(code) => 0x100 | u32::from(code),
+        };
+        self.ending.store(word, Release);
+    }
+
+    pub fn ending(&self) -> Ending {
+        match self.ending.load(Acquire) {
+            1 => Ending::Exec,
+            word @ 0x100..0x200 => Ending::Exit(word as u8),
+            _ => Ending::Unannounced,
+        }
+    }
+}
+
+#[repr(C)]
+struct Header {
+    status: Status,
+    counters: Counters,
+}
+
+const _: () = assert!(size_of::<Header>() <= PAGE);
+
+/// The sizes of a region's parts. Only touched pages take memory.
+#[derive(Clone, Copy, Pod, Zeroable, Debug)]
+#[repr(C)]
+pub struct Geometry {
+    budget: u32,
+    spare: u32,
+    log_bytes: u32,
+}
+
+impl Geometry {
+    pub fn for_buffer(bytes: u64) -> Self {
+        let budget = bytes.clamp(1, MAX_BUFFER_BYTES).div_ceil(CHUNK_BYTES as u64) as u32;
+        Self { budget, spare: SPARE_CHUNKS, log_bytes: LOG_BYTES }
+    }
+
+    /// Halves the parts until the whole is at most `limit` bytes, if it can be.
+    pub fn shrunk_to(mut self, limit: u64) -> Option<Self> {
+        while self.total_bytes() as u64 > limit {
+            if self.spare <= 4 && self.budget == 1 {
+                return None;
+            }
+            self.budget = (self.budget / 2).max(1);
+            self.spare = (self.spare / 2).max(4);
+            self.log_bytes = (self.log_bytes / 2).max(64 << 10);
+        }
+        Some(self)
+    }
+
+    pub fn buffer_bytes(&self) -> u64 {
+        u64::from(self.budget) * CHUNK_BYTES as u64
+    }
+
+    fn chunks(&self) -> usize {
+        self.budget as usize + self.spare as usize
+    }
+
+    /// Where the bitmap, chunk states, log and chunks start, and where the region ends.
+    fn offsets(&self) -> [usize; 5] {
+        let chunks = self.chunks();
+        let mut offset = 0;
+        [
+            PAGE,
+            chunks.div_ceil(64) * 8,
+            chunks * size_of::<ChunkState>(),
+            self.log_bytes as usize,
+            chunks * CHUNK_BYTES,
+        ]
+        .map(|size| {
+            offset += size.next_multiple_of(PAGE);
+            offset
+        })
+    }
+
+    fn total_bytes(&self) -> usize {
+        self.offsets()[4]
+    }
+}
+
+/// A mapping of the region. Everything in it is atomic, so the other side can do no worse than
+/// write nonsense.
+pub struct Region {
+    base: NonNull<u8>,
+    geometry: Geometry,
+}
+
+// SAFETY: the mapping is reached only through atomics.
+unsafe impl Send for Region {}
+// SAFETY: as above.
+unsafe impl Sync for Region {}
+
+impl Region {
+    /// Makes a region that a forked child does not inherit, and the descriptor to hand over.
+    pub fn create(geometry: Geometry) -> io::Result<(Self, OwnedFd)> {
+        let file =
+            fs::memfd_create("wavetap-rings", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+        fs::ftruncate(&file, geometry.total_bytes() as u64)?;
+        fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
+        let region = Self::open(&file, geometry)?;
+        for advice in [Advice::LinuxDontFork, Advice::LinuxDontDump] {
+            // SAFETY: the range is this region's own mapping, and neither advice changes its contents.
+            unsafe { mm::madvise(region.base.as_ptr().cast(), geometry.total_bytes(), advice)? };
+        }
+        Ok((region, file))
+    }
+
+    pub fn open(file: impl AsFd, geometry: Geometry) -> io::Result<Self> {
+        let length = geometry.total_bytes();
+        // Touching a mapping past its file's end is a SIGBUS.
+        let cannot_shrink = fs::fcntl_get_seals(&file)?.contains(SealFlags::SHRINK);
+        if !cannot_shrink || fs::fstat(&file)?.st_size as usize != length || geometry.budget == 0 {
+            return Err(io::Error::other("the shared memory is not sealed at the size announced"));
+        }
+        Ok(Self { base: map_shared(file, length)?, geometry })
+    }
+
+    fn slice<T>(&self, offset: usize, count: usize) -> &[T] {
+        assert!(offset + count * size_of::<T>() <= self.geometry.total_bytes());
+        // SAFETY: in bounds and page-aligned; every `T` used here is atomics, valid for any bits.
+        unsafe { std::slice::from_raw_parts(self.base.as_ptr().add(offset).cast(), count) }
+    }
+
+    fn header(&self) -> &Header {
+        &self.slice(0, 1)[0]
+    }
+
+    pub fn status(&self) -> &Status {
+        &self.header().status
+    }
+
+    pub fn log(&self) -> Log<'_> {
+        let words = self.slice(self.geometry.offsets()[2], self.geometry.log_bytes as usize / 4);
+        Log { published: &self.status().log_published, words }
+    }
+
+    pub fn pool(&self) -> Pool<'_> {
+        let [bitmap, states, _, words, _] = self.geometry.offsets();
+        let chunks = self.geometry.chunks();
+        Pool {
+            counters: &self.header().counters,
+            taken: self.slice(bitmap, chunks.div_ceil(64)),
+            chunks: self.slice(states, chunks),
+            words: self.slice(words, chunks * CHUNK_BYTES / 4),
+            chunk_words: CHUNK_BYTES / 4,
+            headroom_words: HEADROOM_BYTES / 4,
+            budget: self.geometry.budget,
+        }
+    }
+}
+
+impl Drop for Region {
+    fn drop(&mut self) {
+        // SAFETY: every view of the mapping borrows `self`.
+        let _ = unsafe { mm::munmap(self.base.as_ptr().cast(), self.geometry.total_bytes()) };
+    }
+}
+
+pub(crate) fn map_shared(file: impl AsFd, length: usize) -> io::Result<NonNull<u8>> {
+    let access = ProtFlags::READ | ProtFlags::WRITE;
+    // SAFETY: the kernel picks the address, so no existing memory is affected.
+    let base =
+        unsafe { mm::mmap(std::ptr::null_mut(), length, access, MapFlags::SHARED, file, 0)? };
+    NonNull::new(base.cast()).ok_or_else(|| io::Error::other("mapped at address 0"))
+}
