@@ -1,0 +1,201 @@
+//! NVIDIA's CUPTI activity API, for CUDA 12 and 13.
+
+mod errors;
+pub mod functions;
+pub mod records;
+mod search;
+
+use std::ffi::{CStr, c_char, c_void};
+use std::path::{Path, PathBuf};
+use std::{fmt, ptr};
+
+pub use errors::CuptiError;
+pub use search::{CUPTI_VARIABLE, NotFound, find};
+
+use crate::LoadError;
+use crate::loading::function_table;
+
+pub type RequestBuffer =
+    unsafe extern "C" fn(buffer: *mut *mut u8, size: *mut usize, max_records: *mut usize);
+pub type CompleteBuffer = unsafe extern "C" fn(
+    context: *mut c_void,
+    stream: u32,
+    buffer: *mut u8,
+    size: usize,
+    valid: usize,
+);
+
+function_table! {
+    Functions {
+        fn cuptiGetVersion(*mut u32) -> u32;
+        fn cuptiGetCallbackName(u32, u32, *mut *const c_char) -> u32;
+        fn cuptiSetThreadIdType(u32) -> u32;
+        fn cuptiActivityRegisterCallbacks(RequestBuffer, CompleteBuffer) -> u32;
+        fn cuptiActivityRegisterTimestampCallback(extern "C" fn() -> u64) -> u32;
+        fn cuptiActivitySetAttribute(u32, *mut usize, *mut c_void) -> u32;
+        fn cuptiActivityEnable(u32) -> u32;
+        fn cuptiActivityFlushAll(u32) -> u32;
+        fn cuptiActivityGetNextRecord(*mut u8, usize, *mut *mut u8) -> u32;
+        fn cuptiActivityGetNumDroppedRecords(*mut c_void, u32, *mut usize) -> u32;
+        optional fn cuptiActivityEnableDriverApi(u32, u8) -> u32;
+        optional fn cuptiActivityEnableRuntimeApi(u32, u8) -> u32;
+    }
+}
+
+/// `CUpti_ActivityKind`.
+pub mod kind {
+    pub const MEMCPY: u32 = 1;
+    pub const MEMSET: u32 = 2;
+    pub const DRIVER: u32 = 4;
+    pub const RUNTIME: u32 = 5;
+    pub const DEVICE: u32 = 8;
+    pub const CONCURRENT_KERNEL: u32 = 10;
+    pub const PEER_MEMCPY: u32 = 22;
+}
+
+/// `CUpti_CallbackDomain`.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Api {
+    Driver = 1,
+    Runtime = 2,
+}
+
+/// Above every function id that CUPTI has yet used, with room for years of growth.
+pub const FUNCTION_ID_LIMIT: u32 = 2048;
+
+const THREAD_ID_SYSTEM: u32 = 1;
+const ATTRIBUTE_ZEROED_BUFFERS: u32 = 5;
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub struct Version(u32);
+
+impl Version {
+    /// The CUDA release that shipped this CUPTI. Before CUDA 13, CUPTI counted on its own.
+    pub fn release(self) -> (u32, u32) {
+        match self.0 {
+            ..18 => (11, 0),
+            18 => (12, 0),
+            19..=24 => (12, self.0 - 18),
+            25..=26 => (12, 8),
+            27..130_000 => (12, 9),
+            number => (number / 10_000, number / 100 % 100),
+        }
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.release() {
+            (11, _) => write!(f, "11 or older"),
+            (major, minor) => write!(f, "{major}.{minor}"),
+        }
+    }
+}
+
+pub struct Cupti {
+    functions: Functions,
+    pub path: PathBuf,
+    pub version: Version,
+}
+
+/// Calls a CUPTI function and turns its status into a `Result`.
+macro_rules! call {
+    ($cupti:ident.$function:ident($($argument:expr),*)) => {
+        // SAFETY: every use passes plain values, static callbacks or pointers to live locals.
+        CuptiError::check(stringify!($function), unsafe { ($cupti.functions.$function)($($argument),*) })
+    };
+}
+
+impl Cupti {
+    pub fn load(path: &Path) -> Result<Self, LoadError> {
+        let mut cupti =
+            Self { functions: Functions::load(path)?, path: path.into(), version: Version(0) };
+        let mut version = 0;
+        call!(cupti.cuptiGetVersion(&mut version)).map_err(|error| LoadError(error.to_string()))?;
+        cupti.version = Version(version);
+        Ok(cupti)
+    }
+
+    /// Registers the callbacks. `request` must supply zeroed buffers.
+    pub fn register(
+        &self,
+        request: RequestBuffer,
+        complete: CompleteBuffer,
+        timestamp: extern "C" fn() -> u64,
+    ) -> Result<(), CuptiError> {
+        call!(self.cuptiSetThreadIdType(THREAD_ID_SYSTEM))?;
+        call!(self.cuptiActivityRegisterTimestampCallback(timestamp))?;
+        let (mut size, mut zeroed) = (1, 1u8);
+        call!(self.cuptiActivitySetAttribute(
+            ATTRIBUTE_ZEROED_BUFFERS,
+            &mut size,
+            (&raw mut zeroed).cast()
+        ))?;
+        call!(self.cuptiActivityRegisterCallbacks(request, complete))
+    }
+
+    pub fn enable(&self, kind: u32) -> Result<(), CuptiError> {
+        call!(self.cuptiActivityEnable(kind))
+    }
+
+    pub fn can_enable_single_functions(&self) -> bool {
+        self.functions.cuptiActivityEnableDriverApi.is_some()
+            && self.functions.cuptiActivityEnableRuntimeApi.is_some()
+    }
+
+    /// Does nothing where this CUPTI has no such switch.
+    pub fn enable_function(&self, api: Api, id: u32) -> Result<(), CuptiError> {
+        let switch = match api {
+            Api::Driver => self.functions.cuptiActivityEnableDriverApi,
+            Api::Runtime => self.functions.cuptiActivityEnableRuntimeApi,
+        };
+        // SAFETY: the arguments are plain values.
+        let status = switch.map_or(0, |switch| unsafe { switch(id, 1) });
+        CuptiError::check("enabling an API function", status)
+    }
+
+    /// Every function of an API, by id, without CUPTI's version suffixes.
+    pub fn function_names(&self, api: Api) -> impl Iterator<Item = (u32, &'static str)> {
+        (1..FUNCTION_ID_LIMIT).filter_map(move |id| {
+            let mut name = ptr::null();
+            call!(self.cuptiGetCallbackName(api as u32, id, &mut name)).ok()?;
+            // SAFETY: CUPTI's names are static C strings, and it is never unloaded.
+            let name = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) })?.to_str().ok()?;
+            (!name.starts_with('<')).then(|| (id, functions::public_name(name)))
+        })
+    }
+
+    /// Delivers the buffers whose records are all complete or, if `forced`, every buffer.
+    pub fn flush(&self, forced: bool) -> Result<(), CuptiError> {
+        call!(self.cuptiActivityFlushAll(u32::from(forced)))
+    }
+
+    /// How many records CUPTI has dropped since it was last asked.
+    pub fn take_dropped(&self) -> usize {
+        let mut dropped = 0;
+        call!(self.cuptiActivityGetNumDroppedRecords(ptr::null_mut(), 0, &mut dropped))
+            .map_or(0, |()| dropped)
+    }
+
+    /// Passes `visit` each record of a completed buffer, with whatever follows it.
+    pub fn for_each_record(&self, buffer: &mut [u8], mut visit: impl FnMut(&[u8])) {
+        let (start, length) = (buffer.as_mut_ptr(), buffer.len());
+        let mut record = ptr::null_mut();
+        while call!(self.cuptiActivityGetNextRecord(start, length, &mut record)).is_ok() {
+            let Some(bytes) = buffer.get(record.addr().wrapping_sub(start.addr())..) else { break };
+            visit(bytes);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Version;
+
+    #[test]
+    fn versions_are_named_for_their_cuda_release() {
+        let named =
+            [17, 18, 22, 24, 26, 28, 130_001, 130_501].map(|number| Version(number).to_string());
+        assert_eq!(named, ["11 or older", "12.0", "12.4", "12.6", "12.8", "12.9", "13.0", "13.5"]);
+    }
+}

@@ -1,0 +1,222 @@
+//! Decodes CUPTI's activity records.
+//!
+//! Each struct is the start of NVIDIA's, as far as the last field that wavetap reads. New CUPTI
+//! versions add fields only at the end, and these prefixes are the same from 12.0 to 13.5.
+
+use bytemuck::{AnyBitPattern, pod_read_unaligned};
+use wavetap_wire::record::{self, TransferKind, UNKNOWN, Work};
+
+use super::{Api, kind};
+
+#[derive(Clone, Copy, AnyBitPattern)]
+#[repr(C)]
+struct RawCall {
+    _kind: u32,
+    function: u32,
+    start: u64,
+    end: u64,
+    _process: u32,
+    thread: u32,
+    correlation: u32,
+    status: u32,
+}
+
+#[derive(Clone, Copy, AnyBitPattern)]
+#[repr(C)]
+struct RawKernel {
+    _kind_and_cache: [u8; 6],
+    registers: u16,
+    _partitioning: [u32; 2],
+    start: u64,
+    end: u64,
+    _completed: u64,
+    device: u32,
+    _context: u32,
+    stream: u32,
+    grid: [u32; 3],
+    block: [u32; 3],
+    static_shared: u32,
+    dynamic_shared: u32,
+    _local_memory: [u32; 2],
+    correlation: u32,
+    _grid_id: u64,
+    name: usize,
+    _scheduling: [u64; 4],
+    graph_node: u64,
+    _shared_limit: u32,
+    graph: u32,
+}
+
+/// Copies, peer copies and fills differ only in how many words of `ids` they have.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct RawTransfer<const IDS: usize> {
+    _kind: u32,
+    direction: u8,
+    _memory_kinds: [u8; 3],
+    bytes: u64,
+    start: u64,
+    end: u64,
+    /// Device, context and stream come first.
+    ids: [u32; IDS],
+    _reserved: u64,
+    graph_node: u64,
+    graph: u32,
+}
+
+// SAFETY: every field is an integer or an array of integers.
+unsafe impl<const IDS: usize> bytemuck::Zeroable for RawTransfer<IDS> {}
+// SAFETY: as above.
+unsafe impl<const IDS: usize> AnyBitPattern for RawTransfer<IDS> {}
+
+#[derive(Clone, Copy, AnyBitPattern)]
+#[repr(C)]
+struct RawDevice {
+    _kind_and_flags: [u32; 2],
+    memory_kilobytes_per_second: u64,
+    memory_bytes: u64,
+    _constant_and_l2_sizes: [u32; 2],
+    warp_size: u32,
+    clock_kilohertz: u32,
+    _copy_engines: u32,
+    multiprocessors: u32,
+    _multiprocessor_limits: [u32; 6],
+    shared_bytes_per_block: u32,
+    max_block_threads: u32,
+    _dimension_limits: [u32; 6],
+    capability: [u32; 2],
+    id: u32,
+    _ecc: u32,
+    uuid: [u8; 16],
+    name: usize,
+    visible_to_cuda: u8,
+    partitioned: u8,
+    _instance: [u8; 14],
+    partition_uuid: [u8; 16],
+}
+
+/// A decoded record. Ids are CUPTI's own, and `name_address` is that of a C string, or 0.
+pub enum Activity {
+    Call { api: Api, call: record::Call },
+    Kernel { kernel: record::Kernel, name_address: usize },
+    Transfer(record::Transfer),
+    Device { device: record::Device, name_address: usize, uuid: String, architecture: String },
+}
+
+fn read<T: AnyBitPattern>(bytes: &[u8]) -> Option<T> {
+    bytes.get(..size_of::<T>()).map(pod_read_unaligned)
+}
+
+/// `None` for a kind of record that wavetap does not use.
+pub fn decode(bytes: &[u8]) -> Option<Activity> {
+    Some(match read(bytes)? {
+        kind::DRIVER => call(Api::Driver, read(bytes)?),
+        kind::RUNTIME => call(Api::Runtime, read(bytes)?),
+        kind::CONCURRENT_KERNEL => kernel(read(bytes)?),
+        kind::MEMCPY => {
+            let raw: RawTransfer<6> = read(bytes)?;
+            transfer(raw, raw.ids[3], direction(raw.direction))
+        }
+        kind::MEMSET => {
+            let raw: RawTransfer<6> = read(bytes)?;
+            transfer(raw, raw.ids[3], TransferKind::Fill)
+        }
+        kind::PEER_MEMCPY => {
+            let raw: RawTransfer<8> = read(bytes)?;
+            transfer(raw, raw.ids[7], TransferKind::PeerToPeer)
+        }
+        kind::DEVICE => device(read(bytes)?)?,
+        _ => return None,
+    })
+}
+
+/// CUPTI leaves a time that it never learned at 0.
+fn times(start: u64, end: u64) -> (u64, u64) {
+    if start == 0 || end < start { (UNKNOWN, UNKNOWN) } else { (start, end) }
+}
+
+fn call(api: Api, raw: RawCall) -> Activity {
+    let (start, end) = times(raw.start, raw.end);
+    let (correlation, status) = (raw.correlation.into(), raw.status.into());
+    Activity::Call {
+        api,
+        call: record::Call {
+            start,
+            end,
+            correlation,
+            status,
+            function: raw.function,
+            tid: raw.thread,
+        },
+    }
+}
+
+fn kernel(raw: RawKernel) -> Activity {
+    let (start, end) = times(raw.start, raw.end);
+    let RawKernel { device, graph, graph_node, block, .. } = raw;
+    let (correlation, queue) = (raw.correlation.into(), raw.stream.into());
+    let kernel = record::Kernel {
+        work: Work { start, end, correlation, graph_node, queue, graph, device },
+        global: std::array::from_fn(|axis| u64::from(raw.grid[axis]) * u64::from(block[axis])),
+        block,
+        name: 0,
+        registers: raw.registers.into(),
+        shared_bytes: u64::from(raw.static_shared) + u64::from(raw.dynamic_shared),
+        dynamic_shared_bytes: raw.dynamic_shared.into(),
+    };
+    Activity::Kernel { kernel, name_address: raw.name }
+}
+
+/// From `CUpti_ActivityMemcpyKind`. CUDA arrays are device memory.
+fn direction(code: u8) -> TransferKind {
+    match code {
+        1 | 3 => TransferKind::HostToDevice,
+        2 | 4 => TransferKind::DeviceToHost,
+        5..=8 => TransferKind::DeviceToDevice,
+        9 => TransferKind::HostToHost,
+        10 => TransferKind::PeerToPeer,
+        _ => TransferKind::Copy,
+    }
+}
+
+fn transfer<const IDS: usize>(
+    raw: RawTransfer<IDS>,
+    correlation: u32,
+    kind: TransferKind,
+) -> Activity {
+    let (start, end) = times(raw.start, raw.end);
+    let RawTransfer { graph, graph_node, bytes, ids, .. } = raw;
+    let work = Work {
+        start,
+        end,
+        correlation: correlation.into(),
+        graph_node,
+        queue: ids[2].into(),
+        graph,
+        device: ids[0],
+    };
+    Activity::Transfer(record::Transfer { work, bytes, kind: kind as u64 })
+}
+
+fn device(raw: RawDevice) -> Option<Activity> {
+    // A hidden device's id may repeat a visible one's.
+    if raw.visible_to_cuda == 0 {
+        return None;
+    }
+    let device = record::Device {
+        id: raw.id,
+        index: raw.id,
+        memory_bytes: raw.memory_bytes,
+        memory_bytes_per_second: raw.memory_kilobytes_per_second.saturating_mul(1000),
+        compute_units: raw.multiprocessors.into(),
+        clock_hz: u64::from(raw.clock_kilohertz) * 1000,
+        wave_size: raw.warp_size.into(),
+        max_block_threads: raw.max_block_threads.into(),
+        shared_bytes_per_block: raw.shared_bytes_per_block.into(),
+    };
+    let (prefix, uuid) =
+        if raw.partitioned == 0 { ("GPU", raw.uuid) } else { ("MIG", raw.partition_uuid) };
+    let uuid = format!("{prefix}-{}", crate::format_uuid(uuid));
+    let architecture = format!("sm_{}{}", raw.capability[0], raw.capability[1]);
+    Some(Activity::Device { device, name_address: raw.name, uuid, architecture })
+}
