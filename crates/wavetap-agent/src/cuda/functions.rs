@@ -1,0 +1,59 @@
+//! Which of CUDA's functions are traced.
+
+use wavetap_vendor::cupti::{Api, Cupti, FUNCTION_ID_LIMIT, functions};
+use wavetap_wire::ApiFilter;
+use wavetap_wire::record::{Domain, Effect, Function};
+
+use crate::link::{self, IdSpace};
+
+const CANARY: &str = "cuDriverGetVersion";
+
+pub struct Functions {
+    /// By `index`, the functions that are traced.
+    traced: Vec<Option<Function>>,
+    /// The driver function that the agent calls to see whether CUPTI still serves it.
+    pub canary: Option<u32>,
+}
+
+fn index(api: Api, id: u32) -> u32 {
+    if api == Api::Driver { id } else { FUNCTION_ID_LIMIT + id }
+}
+
+/// Tells the collector the names of the functions that the filter wants. Those that issue work are
+/// traced even if it does not, since they tie the work to its thread and ranges.
+pub fn define(cupti: &Cupti, filter: &ApiFilter, ids: IdSpace) -> Functions {
+    let mut all = Functions { traced: vec![None; 2 * FUNCTION_ID_LIMIT as usize], canary: None };
+    for (api, domain) in [(Api::Driver, Domain::CudaDriver), (Api::Runtime, Domain::CudaRuntime)] {
+        for (id, name) in cupti.function_names(api) {
+            let (effect, by_default) = functions::classify(name);
+            let shown = filter.wants(name, by_default);
+            if shown || effect != Effect::Nothing {
+                let function = Function {
+                    id: ids.small(index(api, id)),
+                    domain: domain as u8,
+                    effect: effect as u8,
+                    shown: shown.into(),
+                };
+                link::define(&function, name.as_bytes());
+                all.traced[index(api, id) as usize] = Some(function);
+            }
+            if name == CANARY {
+                all.canary = Some(id);
+            }
+        }
+    }
+    all
+}
+
+impl Functions {
+    pub fn get(&self, api: Api, id: u32) -> Option<Function> {
+        (id < FUNCTION_ID_LIMIT).then(|| self.traced[index(api, id) as usize])?
+    }
+
+    pub fn traced(&self) -> impl Iterator<Item = (Api, u32)> {
+        let all = [Api::Driver, Api::Runtime]
+            .into_iter()
+            .flat_map(|api| (0..FUNCTION_ID_LIMIT).map(move |id| (api, id)));
+        all.filter(|&(api, id)| self.get(api, id).is_some())
+    }
+}

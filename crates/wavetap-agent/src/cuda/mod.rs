@@ -1,0 +1,175 @@
+//! CUDA tracing through CUPTI's activity records.
+//!
+//! No CUPTI callback is subscribed to: that would cost time on every call, and take the one
+//! subscription that a process can have.
+
+mod buffers;
+mod forwarder;
+mod functions;
+
+use std::error::Error;
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Mutex, OnceLock};
+
+use wavetap_vendor::cuda_driver::VersionQuery;
+use wavetap_vendor::cupti::{self, Api, Cupti, kind};
+use wavetap_wire::record::{Severity, UncountedLoss};
+use wavetap_wire::{Clock, Table};
+
+use self::buffers::{BUFFER_BYTES, Buffers};
+use self::forwarder::Forwarder;
+use crate::housekeeper::{self, Backend, Progress};
+use crate::link::{self, IdSpace, Link};
+use crate::{ending, guard, markers, thread};
+
+struct Cuda {
+    cupti: Cupti,
+    clock: Clock,
+    driver: Option<VersionQuery>,
+    buffers: Buffers,
+    forwarder: Mutex<Forwarder>,
+    delivered: AtomicU64,
+    checked_for_rival: AtomicBool,
+}
+
+static CUDA: OnceLock<Cuda> = OnceLock::new();
+
+/// The driver calls this from `cuInit`.
+#[unsafe(no_mangle)]
+pub extern "C" fn InitializeInjection() -> c_int {
+    guard::guarded(|| {
+        if let Some(Err(error)) = link::get().filter(|_| CUDA.get().is_none()).map(start) {
+            link::note(Severity::Warning, &format!("CUDA was not traced: {error}."));
+            report_uncounted_loss("CUDA was not traced");
+        }
+    });
+    1
+}
+
+fn start(link: &'static Link) -> Result<(), Box<dyn Error>> {
+    let cupti = cupti::find()?;
+    let ids = IdSpace::next();
+    let functions = functions::define(&cupti, &link.settings.api, ids);
+    let traced: Vec<_> = functions.traced().collect();
+    let cuda = CUDA.get_or_init(|| Cuda {
+        cupti,
+        clock: link.settings.clock,
+        driver: VersionQuery::installed(),
+        buffers: Buffers::default(),
+        forwarder: Mutex::new(Forwarder::new(functions, ids)),
+        delivered: AtomicU64::new(0),
+        checked_for_rival: AtomicBool::new(false),
+    });
+    let cupti = &cuda.cupti;
+    cupti.register(request_buffer, complete_buffer, timestamp)?;
+    for kind in
+        [kind::CONCURRENT_KERNEL, kind::MEMCPY, kind::PEER_MEMCPY, kind::MEMSET, kind::DEVICE]
+    {
+        cupti.enable(kind)?;
+    }
+    housekeeper::serve(cuda);
+
+    link::note(
+        Severity::Info,
+        &format!("CUDA traced with CUPTI {} from {}.", cupti.version, cupti.path.display()),
+    );
+    if cupti.can_enable_single_functions() {
+        traced.into_iter().try_for_each(|(api, id)| cupti.enable_function(api, id))?;
+    } else {
+        cupti.enable(kind::RUNTIME)?;
+        cupti.enable(kind::DRIVER)?;
+        let text = format!(
+            "CUPTI {} cannot trace chosen functions alone, so every CUDA call was traced and then \
+             filtered. CUPTI 12.6 or newer slows the program less.",
+            cupti.version
+        );
+        link::note(Severity::Warning, &text);
+    }
+    Ok(())
+}
+
+fn report_uncounted_loss(reason: &str) {
+    link::report(&UncountedLoss { table: Table::Kernels as u32 }, reason.as_bytes());
+}
+
+/// CUPTI calls this on the program's own thread as a traced call begins and ends.
+extern "C" fn timestamp() -> u64 {
+    let stamp = CUDA.get().map_or(0, |cuda| cuda.clock.now());
+    markers::call_begins(stamp);
+    stamp
+}
+
+unsafe extern "C" fn request_buffer(
+    buffer: *mut *mut u8,
+    size: *mut usize,
+    max_records: *mut usize,
+) {
+    let lent = guard::guarded(|| CUDA.get().map(|cuda| cuda.buffers.lend())).flatten();
+    ending::work_issued();
+    // SAFETY: CUPTI passes valid places for all three. A null buffer makes it drop and count.
+    unsafe { (*buffer, *size, *max_records) = (lent.unwrap_or_default(), BUFFER_BYTES, 0) };
+}
+
+unsafe extern "C" fn complete_buffer(
+    _: *mut c_void,
+    _: u32,
+    buffer: *mut u8,
+    _: usize,
+    valid: usize,
+) {
+    guard::guarded(|| {
+        // Another tool's buffer holds times from another clock.
+        let Some(cuda) = CUDA.get().filter(|cuda| cuda.buffers.is_lent(buffer)) else { return };
+        // SAFETY: the buffer is one of ours, which CUPTI has finished with.
+        let records = unsafe { std::slice::from_raw_parts_mut(buffer, valid.min(BUFFER_BYTES)) };
+        thread::with(None, |thread| {
+            let mut forwarder = guard::lock(&cuda.forwarder);
+            // SAFETY: CUPTI wrote these records, and keeps the names that they point to.
+            cuda.cupti.for_each_record(records, |record| unsafe {
+                forwarder.forward(record, &mut thread.ring)
+            });
+        });
+        cuda.buffers.take_back(buffer);
+        cuda.delivered.fetch_add(1, Relaxed);
+    });
+}
+
+impl Backend for Cuda {
+    fn poll(&self, _: bool) -> Progress {
+        let flushed = self.cupti.flush(false).is_ok();
+        Progress { waiting: flushed && self.buffers.any_lent(), sent: self.delivered.load(Relaxed) }
+    }
+
+    fn conclude(&self) {
+        if self.buffers.any_lent() {
+            let _ = self.cupti.flush(true);
+        }
+        let dropped = self.cupti.take_dropped();
+        if dropped > 0 {
+            report_uncounted_loss(&format!("CUPTI dropped {dropped} records of unknown kinds"));
+        }
+        if !self.checked_for_rival.swap(true, Relaxed) && !self.still_receives_records() {
+            link::note(
+                Severity::Warning,
+                "Another profiler in the program, such as torch.profiler, Proton or JAX's, took CUPTI \
+                 over, and CUDA work from then on is missing. Turn that profiler off.",
+            );
+            report_uncounted_loss("another profiler took CUPTI over");
+        }
+    }
+}
+
+impl Cuda {
+    /// CUPTI silently serves whichever tool registered last, so make a call and see who hears of it.
+    fn still_receives_records(&self) -> bool {
+        let canary = guard::lock(&self.forwarder).canary_function();
+        let (Some(driver), Some(canary)) = (&self.driver, canary) else { return true };
+        if self.cupti.enable_function(Api::Driver, canary).is_err() || driver.version().is_none() {
+            return true;
+        }
+        let _ = self.cupti.flush(true);
+        guard::lock(&self.forwarder).heard_canary()
+    }
+}

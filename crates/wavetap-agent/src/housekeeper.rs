@@ -1,0 +1,141 @@
+//! The agent's one thread. It fetches finished device work from vendors' libraries: ten times a
+//! second, so that a kill loses little, and once more when the process is about to end.
+
+use std::mem::MaybeUninit;
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::time::{Duration, Instant};
+
+use rustix::thread::futex::{self, Flags, Timespec};
+use wavetap_wire::record::Severity;
+
+use crate::{ending, guard, link, thread};
+
+const PERIOD: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
+/// At the end, unfinished work is waited for while some keeps finishing, up to a limit.
+const PATIENCE: Duration = Duration::from_secs(2);
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
+/// A thread that has not stirred for this long is stuck, perhaps on a lock held by the one waiting.
+const STUCK_AFTER: Duration = Duration::from_secs(3);
+
+pub struct Progress {
+    /// Some work has yet to finish.
+    pub waiting: bool,
+    /// Grows whenever work is sent.
+    pub sent: u64,
+}
+
+pub trait Backend: Sync {
+    /// Sends the work that has finished.
+    fn poll(&self, ending: bool) -> Progress;
+    /// Called when the wait at the end is over.
+    fn conclude(&self) {}
+}
+
+/// The process that the thread runs in. A child made by `fork` or `vfork` has another id.
+static OWNER: AtomicU32 = AtomicU32::new(0);
+static TID: AtomicU32 = AtomicU32::new(0);
+static BACKENDS: Mutex<Vec<&'static dyn Backend>> = Mutex::new(Vec::new());
+static REQUESTED: AtomicU32 = AtomicU32::new(0);
+static SETTLED: AtomicU32 = AtomicU32::new(0);
+static HEARTBEAT: AtomicU64 = AtomicU64::new(0);
+
+pub fn tid() -> u32 {
+    TID.load(Relaxed)
+}
+
+pub fn serve(backend: &'static dyn Backend) {
+    let mut backends = guard::lock(&BACKENDS);
+    if OWNER.swap(std::process::id(), SeqCst) != std::process::id() {
+        backends.clear();
+        if let Err(error) = spawn() {
+            OWNER.store(0, SeqCst);
+            let text = format!(
+                "The agent could not start its thread ({error}), so device work may be missing."
+            );
+            link::note(Severity::Warning, &text);
+        }
+    }
+    backends.push(backend);
+    // Exit handlers run last-registered first, and ours must precede the vendor's.
+    ending::watch_exit();
+}
+
+/// Starts the thread with every signal blocked, so that the program's signals go to its own threads.
+fn spawn() -> std::io::Result<()> {
+    let (mut all, mut previous) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: each set is filled before it is read.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), previous.as_mut_ptr());
+        let spawned = std::thread::Builder::new().name("wavetap".into()).spawn(run);
+        libc::pthread_sigmask(libc::SIG_SETMASK, previous.as_ptr(), std::ptr::null_mut());
+        spawned.map(drop)
+    }
+}
+
+fn run() {
+    TID.store(thread::current_tid(), Relaxed);
+    let mut gave_up_at = None;
+    loop {
+        let _ = futex::wait(&REQUESTED, Flags::PRIVATE, SETTLED.load(SeqCst), Some(&PERIOD));
+        let requested = REQUESTED.load(SeqCst);
+        let backends = guard::lock(&BACKENDS).clone();
+        if requested != SETTLED.load(SeqCst) {
+            guard::guarded(|| wait_for_work(&backends, &mut gave_up_at));
+            SETTLED.store(requested, SeqCst);
+            let _ = futex::wake(&SETTLED, Flags::PRIVATE, i32::MAX as u32);
+        } else if !ending::has_begun() {
+            // Once exit has begun, vendors' libraries may be taking themselves apart.
+            guard::guarded(|| poll(&backends, false));
+        }
+    }
+}
+
+fn poll(backends: &[&dyn Backend], ending: bool) -> Progress {
+    HEARTBEAT.fetch_add(1, Relaxed);
+    backends.iter().map(|backend| backend.poll(ending)).fold(
+        Progress { waiting: false, sent: 0 },
+        |sum, one| Progress { waiting: sum.waiting || one.waiting, sent: sum.sent + one.sent },
+    )
+}
+
+/// `gave_up_at` spares a program with stuck work from waiting again at each stage of its exit.
+fn wait_for_work(backends: &[&dyn Backend], gave_up_at: &mut Option<u64>) {
+    let start = Instant::now();
+    let (mut progress, mut last_change) = (poll(backends, true), start);
+    while progress.waiting && *gave_up_at != Some(progress.sent) {
+        if last_change.elapsed() > PATIENCE || start.elapsed() > LONGEST_WAIT {
+            *gave_up_at = Some(progress.sent);
+            break;
+        }
+        std::thread::sleep(Duration::from_millis(1));
+        let sent = progress.sent;
+        progress = poll(backends, true);
+        if progress.sent != sent {
+            last_change = Instant::now();
+        }
+    }
+    backends.iter().for_each(|backend| backend.conclude());
+}
+
+/// Has the thread fetch outstanding work, and waits for it. Safe in a signal handler.
+pub fn settle() {
+    if OWNER.load(SeqCst) != std::process::id() || thread::current_tid() == tid() {
+        return;
+    }
+    let ticket = REQUESTED.fetch_add(1, SeqCst) + 1;
+    let _ = futex::wake(&REQUESTED, Flags::PRIVATE, 1);
+    let (mut beat, mut last_beat) = (HEARTBEAT.load(Relaxed), Instant::now());
+    while last_beat.elapsed() < STUCK_AFTER {
+        let settled = SETTLED.load(SeqCst);
+        if settled >= ticket {
+            return;
+        }
+        let _ = futex::wait(&SETTLED, Flags::PRIVATE, settled, Some(&PERIOD));
+        if HEARTBEAT.load(Relaxed) != beat {
+            (beat, last_beat) = (HEARTBEAT.load(Relaxed), Instant::now());
+        }
+    }
+}

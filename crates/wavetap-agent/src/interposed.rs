@@ -1,0 +1,122 @@
+//! The C library's ways to end a process image without running exit handlers.
+//!
+//! Each replacement fetches outstanding device work and then calls the original. They may be called
+//! from a signal handler or a `vfork` child, so they take no lock and allocate nothing.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::Relaxed;
+
+use wavetap_wire::Ending;
+
+use crate::{ending, guard, housekeeper};
+
+type Strings = *const *const c_char;
+
+struct Original {
+    name: &'static CStr,
+    address: AtomicPtr<c_void>,
+}
+
+impl Original {
+    const fn new(name_with_nul: &'static str) -> Self {
+        let Ok(name) = CStr::from_bytes_with_nul(name_with_nul.as_bytes()) else { panic!() };
+        Self { name, address: AtomicPtr::new(std::ptr::null_mut()) }
+    }
+
+    fn address(&self) -> *mut c_void {
+        // Another library's constructor can get here before ours has run.
+        if self.address.load(Relaxed).is_null() {
+            // SAFETY: the name is a C string.
+            self.address
+                .store(unsafe { libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr()) }, Relaxed);
+        }
+        self.address.load(Relaxed)
+    }
+
+    fn prepare(&self, how: Ending) -> *mut c_void {
+        ending::announce(how);
+        housekeeper::settle();
+        self.address()
+    }
+}
+
+macro_rules! interpose {
+    (
+        exits: $($exit:ident),*;
+        execs: $($exec:ident($($argument:ident: $type:ty),*)),*;
+        variadic execs: $($variadic:ident),*;
+    ) => {
+        #[allow(non_upper_case_globals)]
+        mod originals {
+            use super::Original;
+            $(pub static $exit: Original = Original::new(concat!(stringify!($exit), "\0"));)*
+            $(pub static $exec: Original = Original::new(concat!(stringify!($exec), "\0"));)*
+            $(pub static $variadic: Original = Original::new(concat!(stringify!($variadic), "\0"));)*
+        }
+
+        /// `dlsym` is not safe where these functions may be called, so it is done at load.
+        pub fn resolve_originals() {
+            $(originals::$exit.address();)*
+            $(originals::$exec.address();)*
+            $(originals::$variadic.address();)*
+            // SAFETY: this only clears the error that a lookup in an older C library leaves.
+            unsafe { libc::dlerror() };
+        }
+
+        $(#[unsafe(no_mangle)]
+        unsafe extern "C" fn $exit(code: c_int) -> ! {
+            let original = originals::$exit.prepare(Ending::Exit(code as u8));
+            // SAFETY: every C library has this function, with this signature.
+            unsafe { std::mem::transmute::<*mut c_void, extern "C" fn(c_int) -> !>(original)(code) }
+        })*
+
+        $(#[unsafe(no_mangle)]
+        unsafe extern "C" fn $exec($($argument: $type),*) -> c_int {
+            type Function = unsafe extern "C" fn($($type),*) -> c_int;
+            let original = guard::keeping_errno(|| originals::$exec.prepare(Ending::Exec));
+            // SAFETY: the original has this signature, and the arguments are the caller's.
+            let failure = unsafe {
+                match std::mem::transmute::<*mut c_void, Option<Function>>(original) {
+                    Some(original) => original($($argument),*),
+                    None => {
+                        *libc::__errno_location() = libc::ENOSYS;
+                        -1
+                    }
+                }
+            };
+            ending::announce(Ending::Unannounced);
+            failure
+        })*
+
+        // Rust cannot define a variadic function, so these save the argument registers and jump.
+        $(#[cfg(target_arch = "x86_64")]
+        #[unsafe(no_mangle)]
+        #[unsafe(naked)]
+        unsafe extern "C" fn $variadic() {
+            extern "C" fn prepare() -> *mut c_void {
+                originals::$variadic.prepare(Ending::Exec)
+            }
+            std::arch::naked_asm!(
+                "push rax", "push rdi", "push rsi", "push rdx", "push rcx", "push r8", "push r9",
+                "call {prepare}",
+                "mov r11, rax",
+                "pop r9", "pop r8", "pop rcx", "pop rdx", "pop rsi", "pop rdi", "pop rax",
+                "jmp r11",
+                prepare = sym prepare,
+            )
+        })*
+    };
+}
+
+interpose! {
+    exits: _exit, _Exit, quick_exit;
+    execs:
+        execv(path: *const c_char, arguments: Strings),
+        execvp(file: *const c_char, arguments: Strings),
+        execve(path: *const c_char, arguments: Strings, environment: Strings),
+        execvpe(file: *const c_char, arguments: Strings, environment: Strings),
+        fexecve(file: c_int, arguments: Strings, environment: Strings),
+        execveat(folder: c_int, path: *const c_char, arguments: Strings, environment: Strings, flags: c_int);
+    variadic execs: execl, execlp, execle;
+}

@@ -1,0 +1,221 @@
+//! This process's connection to the collector, and the definitions that it has sent.
+
+use std::cell::Cell;
+use std::mem::ManuallyDrop;
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
+use std::sync::{Mutex, MutexGuard, Once};
+use std::{env, fs, io, ptr};
+
+use foldhash::HashMap;
+use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use rustix::process::{Resource, getrlimit};
+use wavetap_wire::record::{self, Body, Command, MAX_TAIL, Note, Severity, Text};
+use wavetap_wire::{COLLECTOR_VARIABLE, Geometry, Hello, Region, Settings, Table};
+
+use crate::{ending, guard};
+
+pub struct Link {
+    pub region: Region,
+    pub settings: Settings,
+    pub folder: PathBuf,
+    pub pid: u32,
+    /// In a page that `fork` zeroes, because the child has no such region.
+    usable: &'static AtomicBool,
+}
+
+/// Everything that a forked child must define again, since the program still holds its ids.
+struct Definitions {
+    sent: Vec<u32>,
+    texts: Option<HashMap<Box<[u8]>, u32>>,
+}
+
+static LINK: AtomicPtr<Link> = AtomicPtr::new(ptr::null_mut());
+static DEFINITIONS: Mutex<Definitions> = Mutex::new(Definitions { sent: Vec::new(), texts: None });
+
+impl Link {
+    #[inline(always)]
+    pub fn is_usable(&self) -> bool {
+        self.usable.load(Relaxed)
+    }
+
+    pub fn count_dropped(&self, table: Table) -> u64 {
+        self.region.status().dropped[table as usize].fetch_add(1, Relaxed)
+    }
+}
+
+/// The link, if this process has made one. Safe in a signal handler.
+pub fn existing() -> Option<&'static Link> {
+    // SAFETY: links are leaked, so a pointer that was ever stored stays valid.
+    unsafe { LINK.load(Acquire).as_ref() }.filter(|link| link.is_usable())
+}
+
+/// The link, made now if need be. `None` if the process is not being recorded.
+pub fn get() -> Option<&'static Link> {
+    existing().or_else(|| {
+        if guard::is_off() {
+            return None;
+        }
+        guard::keeping_errno(|| {
+            let folder = env::var_os(COLLECTOR_VARIABLE)?;
+            let definitions = definitions();
+            existing().or_else(|| {
+                let link = connect(folder.into(), &definitions.sent);
+                link.map_err(|error| {
+                    guard::switch_off(format!("cannot reach the collector: {error}"))
+                })
+                .ok()
+            })
+        })
+    })
+}
+
+pub fn abandon() {
+    if let Some(link) = existing() {
+        link.usable.store(false, Relaxed);
+    }
+}
+
+fn connect(folder: PathBuf, definitions: &[u32]) -> io::Result<&'static Link> {
+    let settings = Settings::read(&folder)?;
+    let wanted = Geometry::for_buffer(settings.buffer_bytes);
+    // Shared memory counts as a file, and growing a file past the limit raises SIGXFSZ.
+    let geometry = wanted.shrunk_to(getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX));
+    let geometry = geometry
+        .ok_or_else(|| io::Error::other("`ulimit -f` leaves no room for buffers; raise it"))?;
+    let (region, file) = Region::create(geometry).map_err(|error| {
+        io::Error::other(format!("no room for buffers ({error}); lower --buffer-size"))
+    })?;
+
+    let mut command = fs::read("/proc/self/cmdline").unwrap_or_default();
+    command.truncate(16 << 10);
+    region.log().append(&record::to_words(&Command {}, &command));
+    region.log().append(definitions);
+    let hello = Hello {
+        stamp: settings.clock.now(),
+        pid: std::process::id(),
+        parent_pid: std::os::unix::process::parent_id(),
+        rank: wavetap_wire::launcher_rank().map_or(-1, |rank| rank as i32),
+        geometry,
+    };
+    let usable = flag_cleared_by_fork()?;
+    wavetap_wire::send_hello(&folder, &hello, file)?;
+
+    let link: &'static Link =
+        Box::leak(Box::new(Link { region, settings, folder, pid: hello.pid, usable }));
+    LINK.store(ptr::from_ref(link).cast_mut(), Release);
+    if geometry.buffer_bytes() < wanted.buffer_bytes() {
+        let text = format!("`ulimit -f` cut the buffer to {} bytes.", geometry.buffer_bytes());
+        link.region
+            .log()
+            .append(&record::to_words(&Note { severity: Severity::Info as u32 }, text.as_bytes()));
+    }
+    ending::watch_exit();
+    Ok(link)
+}
+
+/// The kernel clears it even when a raw `clone` skips the fork handlers.
+fn flag_cleared_by_fork() -> io::Result<&'static AtomicBool> {
+    // SAFETY: the page is new, zeroed, and never unmapped.
+    unsafe {
+        let page = mm::mmap_anonymous(
+            ptr::null_mut(),
+            1,
+            ProtFlags::READ | ProtFlags::WRITE,
+            MapFlags::PRIVATE,
+        )?;
+        // Kernels before 4.14 lack this, and rely on the fork handler alone.
+        let _ = mm::madvise(page, 1, Advice::LinuxWipeOnFork);
+        let flag = AtomicBool::from_ptr(page.cast());
+        flag.store(true, Relaxed);
+        Ok(flag)
+    }
+}
+
+fn definitions() -> MutexGuard<'static, Definitions> {
+    type Held = ManuallyDrop<Option<MutexGuard<'static, Definitions>>>;
+    thread_local!(static HELD_ACROSS_FORK: Cell<Held> = const { Cell::new(ManuallyDrop::new(None)) });
+
+    extern "C" fn before_fork() {
+        HELD_ACROSS_FORK.set(ManuallyDrop::new(Some(guard::lock(&DEFINITIONS))));
+    }
+    extern "C" fn after_fork() {
+        drop(ManuallyDrop::into_inner(HELD_ACROSS_FORK.take()));
+    }
+    extern "C" fn in_child() {
+        abandon();
+        after_fork();
+    }
+
+    static PREPARED: Once = Once::new();
+    PREPARED.call_once(|| {
+        guard::switch_off_on_panic();
+        // SAFETY: the handlers are in this library, which is never unloaded.
+        unsafe { libc::pthread_atfork(Some(before_fork), Some(after_fork), Some(in_child)) };
+    });
+    guard::lock(&DEFINITIONS)
+}
+
+impl Definitions {
+    fn send<B: Body>(&mut self, body: &B, tail: &[u8], keep: bool) {
+        let words = record::to_words(body, &tail[..tail.len().min(MAX_TAIL)]);
+        // A full log shows as a name that the collector cannot find, which it reports.
+        if existing().is_none_or(|link| link.region.log().append(&words)) && keep {
+            self.sent.extend(words);
+        }
+    }
+}
+
+/// Sends something that later records refer to.
+pub fn define<B: Body>(body: &B, tail: &[u8]) {
+    definitions().send(body, tail, true);
+}
+
+/// Sends something that concerns this process and not its children.
+pub fn report<B: Body>(body: &B, text: &[u8]) {
+    if get().is_some() {
+        definitions().send(body, text, false);
+    }
+}
+
+pub fn note(severity: Severity, text: &str) {
+    report(&Note { severity: severity as u32 }, text.as_bytes());
+}
+
+/// The id of a text, which is never 0.
+pub fn intern(text: &[u8]) -> u32 {
+    let mut definitions = definitions();
+    let texts = definitions.texts.get_or_insert_default();
+    if let Some(&id) = texts.get(text) {
+        return id;
+    }
+    let id = texts.len() as u32 + 1;
+    texts.insert(text.into(), id);
+    definitions.send(&Text { id }, text, true);
+    id
+}
+
+/// Keeps one API's ids apart from another's in the same process. The first API's are unchanged.
+#[derive(Clone, Copy)]
+pub struct IdSpace(u32);
+
+impl IdSpace {
+    pub fn next() -> Self {
+        static NEXT: AtomicU32 = AtomicU32::new(0);
+        Self(NEXT.fetch_add(1, Relaxed))
+    }
+
+    pub fn correlation(self, id: u64) -> u64 {
+        u64::from(self.0) * 1_000_000_000_000_000 + id
+    }
+
+    pub fn queue(self, id: u64) -> u64 {
+        u64::from(self.0) * 10_000_000_000 + id
+    }
+
+    /// A function's or device's id.
+    pub fn small(self, id: u32) -> u32 {
+        self.0 << 13 | id
+    }
+}

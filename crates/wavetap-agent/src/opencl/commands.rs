@@ -1,0 +1,226 @@
+//! The functions that enqueue device work, and how to read that work from their arguments.
+
+use std::sync::Mutex;
+
+use foldhash::HashMap;
+use wavetap_wire::record::TransferKind::{self, *};
+use wavetap_wire::record::{Kernel, Transfer, UNKNOWN, Work};
+
+use self::Size::{Bytes, Pixels, Region, Unknown};
+use super::Layer;
+use super::pending::{Payload, Pending};
+use super::runtime::{Handle, Question, SUCCESS, entry, same_name};
+use crate::{ending, guard, link};
+
+const KERNEL_NAME: Question = Question(entry("clGetKernelInfo"), 0x1190);
+const IMAGE_ELEMENT_SIZE: Question = Question(entry("clGetImageInfo"), 0x1111);
+const KERNEL_LOCAL_MEMORY: usize = 0x11b2;
+
+/// Numbers here are positions in the argument list.
+#[derive(Clone, Copy)]
+enum Size {
+    Bytes(usize),
+    Region(usize),
+    Pixels { image: usize, region: usize },
+    Unknown,
+}
+
+#[derive(Clone, Copy)]
+enum Shape {
+    NdRange,
+    Task,
+    Native,
+    Moves(TransferKind, Size),
+}
+
+#[derive(Clone, Copy)]
+pub struct Command {
+    shape: Shape,
+    /// The argument that says whether the call waits for the work.
+    blocking: Option<usize>,
+}
+
+const COMMANDS: &[(&str, Shape, Option<usize>)] = &[
+    ("clEnqueueNDRangeKernel", Shape::NdRange, None),
+    ("clEnqueueTask", Shape::Task, None),
+    ("clEnqueueNativeKernel", Shape::Native, None),
+    ("clEnqueueReadBuffer", Shape::Moves(DeviceToHost, Bytes(4)), Some(2)),
+    ("clEnqueueWriteBuffer", Shape::Moves(HostToDevice, Bytes(4)), Some(2)),
+    ("clEnqueueCopyBuffer", Shape::Moves(DeviceToDevice, Bytes(5)), None),
+    ("clEnqueueFillBuffer", Shape::Moves(Fill, Bytes(5)), None),
+    ("clEnqueueMapBuffer", Shape::Moves(Map, Bytes(5)), Some(2)),
+    ("clEnqueueReadBufferRect", Shape::Moves(DeviceToHost, Region(5)), Some(2)),
+    ("clEnqueueWriteBufferRect", Shape::Moves(HostToDevice, Region(5)), Some(2)),
+    ("clEnqueueCopyBufferRect", Shape::Moves(DeviceToDevice, Region(5)), None),
+    ("clEnqueueReadImage", Shape::Moves(DeviceToHost, Pixels { image: 1, region: 4 }), Some(2)),
+    ("clEnqueueWriteImage", Shape::Moves(HostToDevice, Pixels { image: 1, region: 4 }), Some(2)),
+    ("clEnqueueCopyImage", Shape::Moves(DeviceToDevice, Pixels { image: 1, region: 5 }), None),
+    (
+        "clEnqueueCopyImageToBuffer",
+        Shape::Moves(DeviceToDevice, Pixels { image: 1, region: 4 }),
+        None,
+    ),
+    (
+        "clEnqueueCopyBufferToImage",
+        Shape::Moves(DeviceToDevice, Pixels { image: 2, region: 5 }),
+        None,
+    ),
+    ("clEnqueueFillImage", Shape::Moves(Fill, Pixels { image: 1, region: 4 }), None),
+    ("clEnqueueMapImage", Shape::Moves(Map, Pixels { image: 1, region: 5 }), Some(2)),
+    ("clEnqueueUnmapMemObject", Shape::Moves(Unmap, Unknown), None),
+    ("clEnqueueMigrateMemObjects", Shape::Moves(Migrate, Unknown), None),
+    ("clEnqueueSVMMemcpy", Shape::Moves(Copy, Bytes(4)), Some(1)),
+    ("clEnqueueSVMMemFill", Shape::Moves(Fill, Bytes(4)), None),
+    ("clEnqueueSVMMap", Shape::Moves(Map, Bytes(4)), Some(1)),
+    ("clEnqueueSVMUnmap", Shape::Moves(Unmap, Unknown), None),
+    ("clEnqueueSVMMigrateMem", Shape::Moves(Migrate, Unknown), None),
+];
+
+pub const fn find(name: &str) -> Option<Command> {
+    let mut index = 0;
+    while index < COMMANDS.len() {
+        let (candidate, shape, blocking) = COMMANDS[index];
+        if same_name(candidate, name) {
+            return Some(Command { shape, blocking });
+        }
+        index += 1;
+    }
+    None
+}
+
+/// A call that enqueued work.
+pub struct Issue {
+    pub event: Handle,
+    /// The program asked for the event too.
+    pub shared: bool,
+    pub correlation: u64,
+    pub start: u64,
+    pub end: u64,
+}
+
+impl Command {
+    /// Keeps the work's event, to read its times once it has finished.
+    ///
+    /// # Safety
+    /// `arguments` must be those of a successful call of this command.
+    pub unsafe fn follow(self, layer: &'static Layer, arguments: &[usize], issue: Issue) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let queue = layer.queues.for_enqueue(layer, arguments[0]);
+            let work = Work {
+                correlation: issue.correlation,
+                queue: queue.id,
+                device: queue.device_id,
+                ..Work::default()
+            };
+            let payload = match self.shape {
+                Shape::Moves(kind, size) => Payload::Transfer(Transfer {
+                    work,
+                    bytes: size.bytes(layer, arguments),
+                    kind: kind as u64,
+                }),
+                shape => Payload::Kernel(Kernel {
+                    work,
+                    ..describe_kernel(layer, shape, queue.device, arguments)
+                }),
+            };
+            let Issue { event, shared, start, end, .. } = issue;
+            queue
+                .pending
+                .add(&layer.runtime, Pending { event, shared, before: start, after: end, payload });
+            ending::work_issued();
+            if self.blocking.is_some_and(|position| arguments[position] as u32 != 0) {
+                queue.harvest(layer, false);
+            }
+        }
+    }
+}
+
+impl Size {
+    /// # Safety
+    /// As for `Command::follow`.
+    unsafe fn bytes(self, layer: &Layer, arguments: &[usize]) -> u64 {
+        // SAFETY: the caller's promise; a region is always three sizes.
+        unsafe {
+            let volume =
+                |position: usize| (arguments[position] as *const [u64; 3]).read().iter().product();
+            match self {
+                Bytes(position) => arguments[position] as u64,
+                Region(position) => volume(position),
+                Pixels { image, region } => {
+                    let pixel: Option<u64> =
+                        layer.runtime.ask(arguments[image], IMAGE_ELEMENT_SIZE);
+                    pixel.map_or(UNKNOWN, |pixel| pixel * volume(region))
+                }
+                Unknown => UNKNOWN,
+            }
+        }
+    }
+}
+
+/// # Safety
+/// As for `Command::follow`.
+unsafe fn describe_kernel(
+    layer: &Layer,
+    shape: Shape,
+    device: Handle,
+    arguments: &[usize],
+) -> Kernel {
+    let unknown = Kernel {
+        registers: UNKNOWN,
+        shared_bytes: UNKNOWN,
+        dynamic_shared_bytes: UNKNOWN,
+        ..Kernel::default()
+    };
+    if let Shape::Native = shape {
+        return Kernel { name: link::intern(b"(native kernel)"), ..unknown };
+    }
+    // SAFETY: the caller's promise; size lists that are not null have `dimensions` entries.
+    unsafe {
+        let sizes = |position: usize| -> [u64; 3] {
+            let (dimensions, list) =
+                (arguments[2] as u32 as usize, arguments[position] as *const u64);
+            std::array::from_fn(|axis| match list.is_null() {
+                true => 0,
+                false if axis < dimensions => list.add(axis).read(),
+                false => 1,
+            })
+        };
+        let (global, block) =
+            if let Shape::NdRange = shape { (sizes(4), sizes(5)) } else { ([1; 3], [1; 3]) };
+        // This includes local-memory arguments, so it can change from launch to launch.
+        let mut local_bytes = 0u64;
+        let query = [arguments[1], device, KERNEL_LOCAL_MEMORY, 8, &raw mut local_bytes as usize];
+        let answered =
+            layer.runtime.call(const { entry("clGetKernelWorkGroupInfo") }, query) == SUCCESS;
+        Kernel {
+            name: layer.kernel_names.id(layer, arguments[1]),
+            global,
+            block: block.map(|size| size as u32),
+            shared_bytes: if answered { local_bytes } else { UNKNOWN },
+            ..unknown
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct KernelNames(Mutex<HashMap<Handle, u32>>);
+
+impl KernelNames {
+    /// # Safety
+    /// `kernel` must be live.
+    unsafe fn id(&self, layer: &Layer, kernel: Handle) -> u32 {
+        if let Some(&id) = guard::lock(&self.0).get(&kernel) {
+            return id;
+        }
+        // SAFETY: the caller's promise.
+        let id = link::intern(&unsafe { layer.runtime.ask_text(kernel, KERNEL_NAME) });
+        guard::lock(&self.0).insert(kernel, id);
+        id
+    }
+
+    /// A released kernel's address may soon be another's.
+    pub fn forget(&self, kernel: Handle) {
+        guard::lock(&self.0).remove(&kernel);
+    }
+}

@@ -1,0 +1,100 @@
+//! The facts of each device that a queue is made on, read once.
+
+use std::sync::Mutex;
+
+use wavetap_vendor::opencl::{DEVICE_NAME, DEVICE_TYPE_ALL};
+use wavetap_wire::record::{Device, UNKNOWN};
+
+use super::Layer;
+use super::runtime::{Handle, Question, entry};
+use crate::{guard, link};
+
+const fn about(name: u32) -> Question {
+    Question(entry("clGetDeviceInfo"), name)
+}
+
+const NAME: Question = about(DEVICE_NAME);
+const COMPUTE_UNITS: Question = about(0x1002);
+const MAX_WORK_GROUP_SIZE: Question = about(0x1004);
+const CLOCK_MEGAHERTZ: Question = about(0x100c);
+const GLOBAL_MEMORY: Question = about(0x101f);
+const LOCAL_MEMORY: Question = about(0x1023);
+const VERSION: Question = about(0x102f);
+const EXTENSIONS: Question = about(0x1030);
+const PLATFORM: Question = about(0x1031);
+const PARENT: Question = about(0x1042);
+const UUID: Question = about(0x106a);
+
+#[derive(Default)]
+pub struct Devices(Mutex<Vec<Handle>>);
+
+impl Devices {
+    /// A sub-device counts as the device that it is part of.
+    ///
+    /// # Safety
+    /// `device` must be live.
+    pub unsafe fn id(&self, layer: &Layer, mut device: Handle) -> u32 {
+        // SAFETY: the caller's promise, and a device keeps its parent alive.
+        while let Some(parent @ 1..) = unsafe { layer.runtime.ask::<Handle>(device, PARENT) } {
+            device = parent;
+        }
+        let mut known = guard::lock(&self.0);
+        let position = known.iter().position(|&handle| handle == device);
+        let id = layer.ids.small(position.unwrap_or(known.len()) as u32);
+        if position.is_none() {
+            known.push(device);
+            // SAFETY: as above.
+            unsafe { define(layer, device, id) };
+        }
+        id
+    }
+}
+
+/// # Safety
+/// `device` must be live.
+unsafe fn define(layer: &Layer, device: Handle, id: u32) {
+    let runtime = &layer.runtime;
+    // SAFETY: the caller's promise, and `siblings` is as long as stated.
+    unsafe {
+        let wide = |question| runtime.ask::<u64>(device, question).unwrap_or(UNKNOWN);
+        let narrow = |question, unit: u64| {
+            runtime.ask::<u32>(device, question).map_or(UNKNOWN, |value| u64::from(value) * unit)
+        };
+        let mut siblings = [0 as Handle; 256];
+        let query = [
+            wide(PLATFORM) as usize,
+            DEVICE_TYPE_ALL as usize,
+            siblings.len(),
+            siblings.as_mut_ptr() as usize,
+        ];
+        runtime.call(const { entry("clGetDeviceIDs") }, query);
+
+        let facts = Device {
+            id,
+            index: siblings.iter().position(|&sibling| sibling == device).unwrap_or(0) as u32,
+            memory_bytes: wide(GLOBAL_MEMORY),
+            memory_bytes_per_second: UNKNOWN,
+            compute_units: narrow(COMPUTE_UNITS, 1),
+            clock_hz: narrow(CLOCK_MEGAHERTZ, 1_000_000),
+            wave_size: UNKNOWN,
+            max_block_threads: wide(MAX_WORK_GROUP_SIZE),
+            shared_bytes_per_block: wide(LOCAL_MEMORY),
+        };
+        let has_uuid = runtime
+            .ask_text(device, EXTENSIONS)
+            .split(|&byte| byte == b' ')
+            .any(|name| name == b"cl_khr_device_uuid");
+        let uuid = has_uuid
+            .then(|| runtime.ask(device, UUID))
+            .flatten()
+            .map(wavetap_vendor::format_uuid)
+            .unwrap_or_default();
+        let tail = [
+            runtime.ask_text(device, NAME),
+            uuid.into(),
+            runtime.ask_text(device, VERSION),
+            "opencl".into(),
+        ];
+        link::define(&facts, &tail.join(&0));
+    }
+}

@@ -1,0 +1,101 @@
+//! The agent's own calls to the next layer. They are never recorded.
+
+use wavetap_vendor::opencl::FUNCTIONS;
+
+/// An OpenCL object, as an address.
+pub type Handle = usize;
+
+pub const SUCCESS: i32 = 0;
+pub const INVALID_VALUE: i32 = -30;
+const INVALID_OPERATION: i32 = -59;
+
+pub const fn same_name(a: &str, b: &str) -> bool {
+    a.as_bytes().eq_ignore_ascii_case(b.as_bytes())
+}
+
+/// A function's place in the dispatch table. Use it in `const` blocks, where a wrong name cannot compile.
+pub const fn entry(name: &str) -> usize {
+    let mut index = 0;
+    while !same_name(FUNCTIONS[index].0, name) {
+        index += 1;
+    }
+    index
+}
+
+/// One thing that can be asked of an object: the function to ask, and its `param_name`.
+#[derive(Clone, Copy)]
+pub struct Question(pub usize, pub u32);
+
+pub struct Runtime(Vec<usize>);
+
+impl Runtime {
+    pub fn new(table: &[usize]) -> Self {
+        Self(table.to_vec())
+    }
+
+    pub fn table(&self) -> &[usize] {
+        &self.0
+    }
+
+    /// Calls a function that returns a status. One with fewer arguments ignores the rest.
+    ///
+    /// # Safety
+    /// The arguments must be valid for that function.
+    pub unsafe fn call<const N: usize>(&self, function: usize, arguments: [usize; N]) -> i32 {
+        type Function = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize) -> i32;
+        let Some(&address @ 1..) = self.0.get(function) else { return INVALID_OPERATION };
+        let [a, b, c, d, e, f] =
+            std::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
+        // SAFETY: six integer arguments all go in registers; the rest is the caller's promise.
+        unsafe { std::mem::transmute::<usize, Function>(address)(a, b, c, d, e, f) }
+    }
+
+    /// # Safety
+    /// `object` must be live and of the kind that the question is for.
+    pub unsafe fn ask<T: Default>(
+        &self,
+        object: Handle,
+        Question(function, name): Question,
+    ) -> Option<T> {
+        let mut value = T::default();
+        // SAFETY: the caller's promise, and `value` is as large as stated.
+        let status = unsafe {
+            self.call(function, [object, name as usize, size_of::<T>(), &raw mut value as usize])
+        };
+        (status == SUCCESS).then_some(value)
+    }
+
+    /// # Safety
+    /// As for `ask`.
+    pub unsafe fn ask_text(&self, object: Handle, Question(function, name): Question) -> Vec<u8> {
+        let mut size = 0usize;
+        // SAFETY: the caller's promise, and `text` is as large as stated.
+        unsafe {
+            self.call(function, [object, name as usize, 0, 0, &raw mut size as usize]);
+            let mut text = vec![0u8; size];
+            self.call(function, [object, name as usize, size, text.as_mut_ptr() as usize]);
+            text.truncate(text.iter().position(|&byte| byte == 0).unwrap_or(size));
+            text
+        }
+    }
+}
+
+/// Answers a query by OpenCL's rules.
+///
+/// # Safety
+/// `value` must be null or hold `room` bytes, and `size` must be null or valid.
+pub unsafe fn answer(bytes: &[u8], room: usize, value: *mut u8, size: *mut usize) -> i32 {
+    if !value.is_null() && room < bytes.len() {
+        return INVALID_VALUE;
+    }
+    // SAFETY: the caller's promise.
+    unsafe {
+        if !value.is_null() {
+            value.copy_from(bytes.as_ptr(), bytes.len());
+        }
+        if !size.is_null() {
+            size.write(bytes.len());
+        }
+    }
+    SUCCESS
+}

@@ -1,0 +1,151 @@
+//! A wrapper for every OpenCL function, made from the dispatch table.
+
+use wavetap_vendor::with_opencl_functions;
+use wavetap_wire::Table;
+use wavetap_wire::record::{Call, UNKNOWN};
+
+use super::commands::{self, Command, Issue};
+use super::disguise::{self, Disguise};
+use super::runtime::{SUCCESS, entry};
+use super::{LAYER, Layer};
+use crate::{guard, link, thread};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Status {
+    Returned,
+    LastArgument,
+    Nowhere,
+}
+
+/// All that is known of a function at compile time.
+#[derive(Clone, Copy)]
+struct Description {
+    index: usize,
+    status: Status,
+    command: Option<Command>,
+    disguise: Option<Disguise>,
+}
+
+/// # Safety
+/// `arguments` must be the program's, and `next` the next layer's version of the function.
+#[inline(never)]
+unsafe fn trace(
+    layer: &'static Layer,
+    function: &Description,
+    arguments: &mut [usize],
+    next: &dyn Fn(&[usize]) -> usize,
+) -> usize {
+    let last = arguments.len().saturating_sub(1);
+    let (mut own_status, mut own_event) = (SUCCESS, 0usize);
+    let link = guard::guarded(link::get).flatten();
+    let command = function.command.filter(|_| link.is_some());
+    if function.status == Status::LastArgument && arguments[last] == 0 {
+        arguments[last] = &raw mut own_status as usize;
+    }
+    let event_argument = if function.status == Status::LastArgument { last - 1 } else { last };
+    if command.is_some() && arguments[event_argument] == 0 {
+        arguments[event_argument] = &raw mut own_event as usize;
+    }
+
+    let shown = layer.shown[function.index];
+    let clock = link.filter(|_| shown || command.is_some()).map(|link| link.settings.clock);
+    let start = clock.map(|clock| clock.now());
+    let result = match function.disguise {
+        // SAFETY: the caller's promise.
+        Some(disguise) => unsafe { disguise(layer, arguments, next) },
+        None => next(arguments),
+    };
+    let (Some(start), Some(end)) = (start, clock.map(|clock| clock.now())) else { return result };
+
+    let status = match function.status {
+        Status::Returned => Some(result as i32),
+        // SAFETY: it is the program's place for the status, or ours.
+        Status::LastArgument => Some(unsafe { *(arguments[last] as *const i32) }),
+        Status::Nowhere => None,
+    };
+    let correlation = layer.next_correlation();
+    let table = shown.then_some(Table::ApiCalls);
+    thread::with(table, |thread| {
+        let status = status.map_or(UNKNOWN, |status| u64::from(status as u32));
+        let call = Call {
+            start,
+            end,
+            correlation,
+            status,
+            function: layer.ids.small(function.index as u32),
+            tid: thread.ring.tid,
+        };
+        thread.ring.send(table, &call, &[]);
+    });
+
+    if let Some(command) = command.filter(|_| status == Some(SUCCESS)) {
+        // SAFETY: the call succeeded, so its arguments are valid and it has stored an event.
+        guard::guarded(|| unsafe {
+            let event = *(arguments[event_argument] as *const usize);
+            command.follow(
+                layer,
+                arguments,
+                Issue { event, shared: own_event == 0, correlation, start, end },
+            );
+        });
+    } else if own_event != 0 {
+        // SAFETY: a blocking call can fail and still make an event, which is ours alone.
+        unsafe { layer.runtime.call(const { entry("clReleaseEvent") }, [own_event]) };
+    }
+    result
+}
+
+macro_rules! wrapper {
+    ($name:ident absent $status:ident) => { None };
+    ($name:ident 0 $status:ident) => { wrapper!(@ $name $status) };
+    ($name:ident 1 $status:ident) => { wrapper!(@ $name $status a) };
+    ($name:ident 2 $status:ident) => { wrapper!(@ $name $status a b) };
+    ($name:ident 3 $status:ident) => { wrapper!(@ $name $status a b c) };
+    ($name:ident 4 $status:ident) => { wrapper!(@ $name $status a b c d) };
+    ($name:ident 5 $status:ident) => { wrapper!(@ $name $status a b c d e) };
+    ($name:ident 6 $status:ident) => { wrapper!(@ $name $status a b c d e f) };
+    ($name:ident 7 $status:ident) => { wrapper!(@ $name $status a b c d e f g) };
+    ($name:ident 8 $status:ident) => { wrapper!(@ $name $status a b c d e f g h) };
+    ($name:ident 9 $status:ident) => { wrapper!(@ $name $status a b c d e f g h i) };
+    ($name:ident 10 $status:ident) => { wrapper!(@ $name $status a b c d e f g h i j) };
+    ($name:ident 11 $status:ident) => { wrapper!(@ $name $status a b c d e f g h i j k) };
+    ($name:ident 12 $status:ident) => { wrapper!(@ $name $status a b c d e f g h i j k l) };
+    ($name:ident 13 $status:ident) => { wrapper!(@ $name $status a b c d e f g h i j k l m) };
+    ($name:ident 14 $status:ident) => { wrapper!(@ $name $status a b c d e f g h i j k l m n) };
+    (@word $argument:ident) => { usize };
+    (@ $name:ident $status:ident $($argument:ident)*) => {{
+        type Function = unsafe extern "C" fn($(wrapper!(@word $argument)),*) -> usize;
+        static DESCRIPTION: Description = Description {
+            index: entry(stringify!($name)),
+            status: Status::$status,
+            command: commands::find(stringify!($name)),
+            disguise: disguise::find(stringify!($name)),
+        };
+
+        // Each argument takes a whole register or stack slot. The upper half of a 32-bit one is junk.
+        #[allow(non_snake_case)]
+        unsafe extern "C" fn $name($($argument: usize),*) -> usize {
+            let layer = LAYER.wait();
+            // SAFETY: the wrapper is installed only where the next layer has this function.
+            unsafe {
+                let next = std::mem::transmute::<usize, Function>(layer.runtime.table()[DESCRIPTION.index]);
+                trace(layer, &DESCRIPTION, &mut [$($argument),*], &|arguments| {
+                    let &[$($argument),*] = arguments else { unreachable!() };
+                    next($($argument),*)
+                })
+            }
+        }
+        Some($name as Function as usize)
+    }};
+}
+
+macro_rules! wrappers {
+    ($($name:ident($count:tt) $status:ident,)*) => {
+        /// Each entry's wrapper, in the table's order.
+        pub fn addresses() -> Vec<Option<usize>> {
+            vec![$(wrapper!($name $count $status)),*]
+        }
+    };
+}
+
+with_opencl_functions!(wrappers);
