@@ -1,0 +1,75 @@
+//! Where things are in a recording, and how files appear there whole, with no locks.
+
+use std::fs::{self, File};
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use crate::schema::Table;
+
+pub fn manifest_path(root: &Path) -> PathBuf {
+    root.join("manifest.json")
+}
+
+pub fn runs_folder(root: &Path) -> PathBuf {
+    root.join("runs")
+}
+
+pub fn run_path(root: &Path, run: u64) -> PathBuf {
+    runs_folder(root).join(format!("{run}.json"))
+}
+
+/// A table's rows form series, each with one author: a run or, in `devices`, a device.
+pub fn segment_path(root: &Path, table: &Table, series: u64, first_row: u64) -> PathBuf {
+    root.join(table.name).join(format!("{series}-{first_row:012}.parquet"))
+}
+
+/// The series and first row that a segment's name states.
+pub fn parse_segment_name(name: &str) -> Option<(u64, u64)> {
+    let (series, first_row) = name.strip_suffix(".parquet")?.split_once('-')?;
+    Some((series.parse().ok()?, first_row.parse().ok()?))
+}
+
+/// The names in a folder, or none if it does not exist. Hidden files are unfinished and left out.
+pub fn list(folder: &Path) -> io::Result<Vec<String>> {
+    let entries = match fs::read_dir(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries?,
+    };
+    let mut names = entries
+        .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
+        .collect::<io::Result<Vec<_>>>()?;
+    names.retain(|name| !name.starts_with('.'));
+    Ok(names)
+}
+
+/// Writes a hidden file beside `path`, has `publish` give it its name, and cleans up.
+fn via_hidden_file(
+    path: &Path,
+    bytes: &[u8],
+    publish: impl FnOnce(&Path) -> io::Result<()>,
+) -> io::Result<()> {
+    let hidden = path.with_file_name(format!(".{:016x}.part", RandomState::new().hash_one(path)));
+    let result = fs::write(&hidden, bytes).and_then(|()| publish(&hidden));
+    let _ = fs::remove_file(&hidden);
+    result
+}
+
+pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    via_hidden_file(path, bytes, |hidden| fs::rename(hidden, path))
+}
+
+/// Creates the file unless it exists, and says whether it did. Of several racing callers, one wins.
+pub fn claim(path: &Path, bytes: &[u8]) -> io::Result<bool> {
+    let claimed = via_hidden_file(path, bytes, |hidden| match fs::hard_link(hidden, path) {
+        // Some file systems have no links. There a reader may glimpse the file before it is whole.
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
+            File::create_new(path)?.write_all(bytes)
+        }
+        linked => linked,
+    });
+    match claimed {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+        claimed => claimed.map(|()| true),
+    }
+}

@@ -1,0 +1,20 @@
+//! The recording: a folder of JSON manifests and Parquet segments. `docs/recording.md` describes it.
+
+pub mod column;
+mod error;
+mod files;
+mod manifest;
+mod reader;
+pub mod schema;
+mod segment;
+mod sql;
+mod table_writer;
+mod writer;
+
+pub use arrow_array::RecordBatch;
+pub use error::{Error, Result};
+pub use manifest::{FORMAT_VERSION, Job, Manifest, Run};
+pub use reader::{Recording, Scan};
+pub use sql::{QueryError, RowSink, Value, query};
+pub use table_writer::TableWriter;
+pub use writer::RecordingWriter;

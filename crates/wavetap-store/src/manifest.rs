@@ -1,0 +1,115 @@
+//! The JSON files of a recording.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::{env, fs, io};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result, files};
+
+pub const FORMAT_VERSION: u64 = 1;
+const FORMAT_NAME: &str = "wavetap";
+
+/// `manifest.json`: written once, by the first run in the folder.
+#[derive(Clone, Serialize, Deserialize, Debug)]
+pub struct Manifest {
+    format: String,
+    version: u64,
+    pub job: Option<String>,
+    /// The boot whose `CLOCK_MONOTONIC` the recording's times are on.
+    pub boot_id: String,
+    /// Added to a time, gives nanoseconds since 1970.
+    pub unix_offset_ns: i64,
+}
+
+/// `runs/N.json`: one `record` command, rewritten as it goes.
+#[derive(Clone, Default, Serialize, Deserialize, Debug)]
+pub struct Run {
+    pub wavetap_version: String,
+    pub host: String,
+    pub rank: Option<u32>,
+    pub command: String,
+    pub start_ns: i64,
+    /// When the command and its children had ended or, until then, how far the recording reaches.
+    pub end_ns: i64,
+    /// False while recording, and for ever if wavetap was killed.
+    pub finished: bool,
+    pub exit_code: Option<i32>,
+    pub signal: Option<i32>,
+    /// The rows that each table has at least, so that a missing file is noticed.
+    pub rows: BTreeMap<String, u64>,
+}
+
+impl Manifest {
+    pub fn new(job: Option<&Job>, boot_id: String, unix_offset_ns: i64) -> Self {
+        let job = job.map(|job| job.id.clone());
+        Self { format: FORMAT_NAME.into(), version: FORMAT_VERSION, job, boot_id, unix_offset_ns }
+    }
+
+    pub(crate) fn read(root: &Path) -> Result<Self> {
+        let path = files::manifest_path(root);
+        // The version comes first: a newer manifest may have any other shape.
+        let json: serde_json::Value = match read_json(&path) {
+            Err(Error::Read { cause, .. })
+                if matches!(
+                    cause.kind(),
+                    io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+                ) =>
+            {
+                return Err(if root.exists() {
+                    Error::NotARecording(root.into())
+                } else {
+                    Error::Missing(root.into())
+                });
+            }
+            json => json?,
+        };
+        match json["version"].as_u64().filter(|_| json["format"] == FORMAT_NAME) {
+            Some(FORMAT_VERSION) => {
+                serde_json::from_value(json).map_err(|error| Error::damaged(&path, error))
+            }
+            Some(found @ FORMAT_VERSION..) => Err(Error::NewerFormat { path: root.into(), found }),
+            _ => Err(Error::damaged(&path, "it does not name wavetap's format and a version")),
+        }
+    }
+}
+
+pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    let bytes = fs::read(path).map_err(|cause| Error::read(path, cause))?;
+    // An editor may have added a byte-order mark.
+    let json = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes);
+    serde_json::from_slice(json).map_err(|error| Error::damaged(path, error))
+}
+
+pub(crate) fn to_json(value: &impl Serialize) -> Vec<u8> {
+    let mut json = serde_json::to_vec_pretty(value).expect("manifests have only text keys");
+    json.push(b'\n');
+    json
+}
+
+/// The parallel job that lets several runs share a folder.
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub id: String,
+    /// Named by the user, who may add to it as they like. A launcher's id can repeat from one job to
+    /// the next, so under one, each rank may record only once.
+    pub chosen: bool,
+}
+
+impl Job {
+    pub fn from_environment() -> Option<Self> {
+        let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
+        if let Some(id) = variable("WAVETAP_JOB") {
+            return Some(Self { id, chosen: true });
+        }
+        let slurm =
+            || Some(format!("slurm {}.{}", variable("SLURM_JOB_ID")?, variable("SLURM_STEP_ID")?));
+        let id = variable("TORCHELASTIC_RUN_ID").map(|id| format!("torchrun {id}"));
+        let id = id
+            .or_else(|| variable("PMIX_NAMESPACE").map(|id| format!("pmix {id}")))
+            .or_else(slurm)?;
+        Some(Self { id, chosen: false })
+    }
+}

@@ -1,0 +1,219 @@
+//! Reads a recording, finished or not, without changing it.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, io};
+
+use arrow_array::{RecordBatch, RecordBatchOptions, new_null_array};
+use arrow_schema::{Schema, SchemaRef};
+use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
+
+use crate::column::Column;
+use crate::manifest::read_json;
+use crate::schema::{Table, devices};
+use crate::segment::Segment;
+use crate::{Error, Manifest, Result, Run, files};
+
+pub struct Recording {
+    root: PathBuf,
+    pub manifest: Manifest,
+    pub runs: BTreeMap<u64, Run>,
+}
+
+impl Recording {
+    pub fn open(root: &Path) -> Result<Self> {
+        let manifest = Manifest::read(root)?;
+        let folder = files::runs_folder(root);
+        let names = files::list(&folder).map_err(|cause| Error::read(&folder, cause))?;
+        let numbers = names.iter().filter_map(|name| name.strip_suffix(".json")?.parse().ok());
+        let runs = numbers.map(|number| Ok((number, read_json(&files::run_path(root, number))?)));
+        Ok(Self { root: root.into(), manifest, runs: runs.collect::<Result<_>>()? })
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The columns that `wanted` picks, of all of a table's rows.
+    pub fn scan(&self, table: &'static Table, wanted: impl Fn(&str) -> bool) -> Result<Scan> {
+        let mut series = self.scan_by_run(table, wanted)?.into_values();
+        let mut all = series.next().unwrap_or_else(|| Scan::new(&self.root, table, Vec::new()));
+        all.series.extend(series.flat_map(|scan| scan.series));
+        Ok(all)
+    }
+
+    /// Like `scan`, with each run's rows apart.
+    pub fn scan_by_run(
+        &self,
+        table: &'static Table,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Result<BTreeMap<u64, Scan>> {
+        let mut listed = list_segments(&self.root, table)?;
+        if table.name != devices::TABLE.name {
+            // A rank that started after the recording was opened is left out, but not one that is gone.
+            let mut unknown = listed.keys().filter(|number| !self.runs.contains_key(number));
+            if let Some(missing) = unknown.find_map(|&number| {
+                Some(files::run_path(&self.root, number)).filter(|path| !path.exists())
+            }) {
+                return Err(Error::damaged(&missing, "it is missing"));
+            }
+            listed = self
+                .runs
+                .keys()
+                .map(|number| (*number, listed.remove(number).unwrap_or_default()))
+                .collect();
+        }
+        let columns: Vec<_> = table.columns.iter().filter(|column| wanted(column.name)).collect();
+        let scans = listed.into_iter().map(|(number, first_rows)| {
+            let stated = self.runs.get(&number).and_then(|run| run.rows.get(table.name));
+            let mut scan = Scan::new(&self.root, table, columns.clone());
+            scan.series.push_back(Series {
+                number,
+                first_rows,
+                next_row: 0,
+                least_rows: stated.copied().unwrap_or(0),
+            });
+            (number, scan)
+        });
+        Ok(scans.collect())
+    }
+}
+
+/// The first row of each segment, by series.
+fn list_segments(root: &Path, table: &Table) -> Result<BTreeMap<u64, BTreeSet<u64>>> {
+    let folder = root.join(table.name);
+    let mut series = BTreeMap::<u64, BTreeSet<u64>>::new();
+    for name in files::list(&folder).map_err(|cause| Error::read(&folder, cause))? {
+        if let Some((number, first_row)) = files::parse_segment_name(&name) {
+            series.entry(number).or_default().insert(first_row);
+        }
+    }
+    Ok(series)
+}
+
+struct Series {
+    number: u64,
+    /// Segments not yet read.
+    first_rows: BTreeSet<u64>,
+    next_row: u64,
+    least_rows: u64,
+}
+
+impl Series {
+    /// The segment that holds the next row, and how many of its rows were already read.
+    fn next_segment(&mut self, root: &Path, table: &Table) -> Result<Option<(Segment, u64)>> {
+        let mut listed_again = 0;
+        loop {
+            // Files that start before the next row were merged into one that has been read.
+            if let Some(&first_row) = self.first_rows.range(..=self.next_row).next_back() {
+                self.first_rows = self.first_rows.split_off(&(first_row + 1));
+                let path = files::segment_path(root, table, self.number, first_row);
+                match fs::read(&path) {
+                    Ok(bytes) => {
+                        let (segment, skip) =
+                            (Segment::parse(table, &path, bytes)?, self.next_row - first_row);
+                        if segment.rows() > skip {
+                            self.next_row = first_row.saturating_add(segment.rows());
+                            return Ok(Some((segment, skip)));
+                        }
+                    }
+                    Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
+                        return Err(Error::read(&path, cause));
+                    }
+                    Err(_) => {}
+                }
+            }
+            if self.first_rows.is_empty() && self.next_row >= self.least_rows {
+                return Ok(None);
+            }
+            // The run may be going on, and have merged the file away since the folder was listed.
+            if listed_again == 3 {
+                return Err(Error::damaged(
+                    &files::segment_path(root, table, self.number, self.next_row),
+                    "it is missing",
+                ));
+            }
+            listed_again += 1;
+            self.first_rows = list_segments(root, table)?.remove(&self.number).unwrap_or_default();
+        }
+    }
+}
+
+/// Batches of a table, in the order in which they were written. It ends at its first error.
+pub struct Scan {
+    root: PathBuf,
+    table: &'static Table,
+    columns: Vec<&'static Column>,
+    schema: SchemaRef,
+    series: VecDeque<Series>,
+    current: Option<(PathBuf, ParquetRecordBatchReader, u64)>,
+}
+
+impl Scan {
+    fn new(root: &Path, table: &'static Table, columns: Vec<&'static Column>) -> Self {
+        let schema =
+            Arc::new(Schema::new(columns.iter().map(|column| column.field()).collect::<Vec<_>>()));
+        Self { root: root.into(), table, columns, schema, series: VecDeque::new(), current: None }
+    }
+
+    fn advance(&mut self) -> Result<Option<RecordBatch>> {
+        loop {
+            if let Some((path, batches, rows_left)) = &mut self.current {
+                match batches.next() {
+                    Some(batch) => {
+                        let batch = batch.and_then(|batch| conform(&batch, &self.schema));
+                        let batch = batch.map_err(|problem| Error::damaged(path, problem))?;
+                        *rows_left = rows_left.wrapping_sub(batch.num_rows() as u64);
+                        return Ok(Some(batch));
+                    }
+                    None if *rows_left != 0 => {
+                        return Err(Error::damaged(
+                            path,
+                            "its footer states another number of rows",
+                        ));
+                    }
+                    None => self.current = None,
+                }
+            }
+            let Some(series) = self.series.front_mut() else { return Ok(None) };
+            match series.next_segment(&self.root, self.table)? {
+                Some((segment, skip)) => {
+                    self.current = Some((
+                        segment.path.clone(),
+                        segment.batches(&self.columns, skip)?,
+                        segment.rows() - skip,
+                    ));
+                }
+                None => drop(self.series.pop_front()),
+            }
+        }
+    }
+}
+
+/// Puts columns in the schema's order. One that is newer than the file is null.
+fn conform(
+    batch: &RecordBatch,
+    schema: &SchemaRef,
+) -> std::result::Result<RecordBatch, arrow_schema::ArrowError> {
+    let columns = schema.fields().iter().map(|field| {
+        batch
+            .column_by_name(field.name())
+            .cloned()
+            .unwrap_or_else(|| new_null_array(field.data_type(), batch.num_rows()))
+    });
+    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    RecordBatch::try_new_with_options(schema.clone(), columns.collect(), &options)
+}
+
+impl Iterator for Scan {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let next = self.advance();
+        if next.is_err() {
+            (self.series, self.current) = (VecDeque::new(), None);
+        }
+        next.transpose()
+    }
+}

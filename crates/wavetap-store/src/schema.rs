@@ -1,0 +1,252 @@
+//! Every table, declared once. `docs/recording.md` says what the columns mean.
+//!
+//! Released columns keep their name, type and meaning. A new column must be an `Option`, which
+//! recordings from before it read as null.
+
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::{Schema, SchemaRef};
+
+use crate::column::{Choice, Column, ColumnBuilder, Kind, Real, Series, Text};
+
+#[derive(Debug)]
+pub struct Table {
+    pub name: &'static str,
+    pub columns: &'static [Column],
+}
+
+impl Table {
+    pub fn arrow_schema(&self) -> SchemaRef {
+        Arc::new(Schema::new(self.columns.iter().map(Column::field).collect::<Vec<_>>()))
+    }
+}
+
+/// Gathers rows of some table into batches.
+pub trait BatchBuilder {
+    fn table(&self) -> &'static Table;
+    fn rows(&self) -> usize;
+    fn text_bytes(&self) -> usize;
+    fn finish(&mut self) -> RecordBatch;
+}
+
+macro_rules! tables {
+    ($($table:ident { $($column:ident: $kind:ty,)* })*) => {
+        pub static TABLES: &[&Table] = &[$(&$table::TABLE),*];
+
+        $(pub mod $table {
+            use super::*;
+
+            pub static TABLE: Table = Table {
+                name: stringify!($table),
+                columns: &[$(Column {
+                    name: stringify!($column),
+                    storage: <$kind as Kind>::STORAGE,
+                    nullable: <$kind as Kind>::NULLABLE,
+                }),*],
+            };
+
+            #[derive(Default)]
+            pub struct Row<'a> { $(pub $column: <$kind as Kind>::Value<'a>,)* }
+
+            #[derive(Default)]
+            pub struct Builder {
+                row_count: usize,
+                $($column: <$kind as Kind>::Builder,)*
+            }
+
+            impl Builder {
+                #[inline(always)]
+                pub fn push(&mut self, row: Row) {
+                    self.row_count += 1;
+                    $(<$kind as Kind>::push(&mut self.$column, row.$column);)*
+                }
+            }
+
+            impl BatchBuilder for Builder {
+                fn table(&self) -> &'static Table {
+                    &TABLE
+                }
+
+                fn rows(&self) -> usize {
+                    self.row_count
+                }
+
+                fn text_bytes(&self) -> usize {
+                    0 $(+ self.$column.text_bytes())*
+                }
+
+                fn finish(&mut self) -> RecordBatch {
+                    self.row_count = 0;
+                    let columns = vec![$(self.$column.finish()),*];
+                    RecordBatch::try_new(TABLE.arrow_schema(), columns).expect("builders follow the schema")
+                }
+            }
+
+            /// A batch of this table. Asking for a column that was not read is a bug, and panics.
+            pub struct Columns<'a>(pub &'a RecordBatch);
+
+            impl<'a> Columns<'a> {
+                $(pub fn $column(&self) -> <$kind as Kind>::View<'a> {
+                    <$kind as Kind>::view(self.0.column_by_name(stringify!($column)).expect("the column was read"))
+                })*
+            }
+        })*
+    };
+}
+
+tables! {
+    kernels {
+        dispatch_id: Series,
+        process: Series,
+        device: Choice,
+        queue: Choice,
+        correlation_id: Option<Series>,
+        name: Text,
+        start_ns: Series,
+        end_ns: Series,
+        mangled_name: Text,
+        grid_x: Option<Choice>,
+        grid_y: Option<Choice>,
+        grid_z: Option<Choice>,
+        block_x: Option<Choice>,
+        block_y: Option<Choice>,
+        block_z: Option<Choice>,
+        global_x: Option<Choice>,
+        global_y: Option<Choice>,
+        global_z: Option<Choice>,
+        registers: Option<Choice>,
+        shared_bytes: Option<Choice>,
+        dynamic_shared_bytes: Option<Choice>,
+        graph: Option<Choice>,
+        graph_node: Option<Series>,
+        tid: Option<Choice>,
+        range_id: Option<Series>,
+        stack_id: Option<Choice>,
+    }
+
+    api_calls {
+        process: Series,
+        tid: Choice,
+        domain: Text,
+        name: Text,
+        correlation_id: Option<Series>,
+        start_ns: Series,
+        end_ns: Series,
+        status: Option<Choice>,
+    }
+
+    copies {
+        process: Series,
+        device: Choice,
+        queue: Choice,
+        correlation_id: Option<Series>,
+        kind: Text,
+        bytes: Option<Choice>,
+        start_ns: Series,
+        end_ns: Series,
+        graph: Option<Choice>,
+        graph_node: Option<Series>,
+        tid: Option<Choice>,
+        range_id: Option<Series>,
+        stack_id: Option<Choice>,
+    }
+
+    ranges {
+        process: Series,
+        tid: Series,
+        name: Text,
+        depth: Series,
+        start_ns: Series,
+        end_ns: Option<Series>,
+        range_id: Series,
+        kind: Text,
+        domain: Option<Text>,
+    }
+
+    range_stacks {
+        process: Series,
+        stack_id: Series,
+        position: Series,
+        name: Text,
+        domain: Option<Text>,
+    }
+
+    counters {
+        process: Series,
+        dispatch_id: Series,
+        name: Text,
+        value: Option<Real>,
+        pass: Choice,
+    }
+
+    samples {
+        device: Choice,
+        name: Text,
+        time_ns: Series,
+        value: Option<Real>,
+    }
+
+    memory_sites {
+        process: Series,
+        dispatch_id: Series,
+        kernel: Text,
+        file: Option<Text>,
+        line: Option<Choice>,
+        space: Text,
+        kind: Text,
+        requests: Choice,
+        needed: Choice,
+        used: Choice,
+    }
+
+    processes {
+        process: Series,
+        pid: Option<Series>,
+        host: Option<Text>,
+        rank: Option<Choice>,
+        command: Option<Text>,
+        parent_pid: Option<Series>,
+        start_ns: Option<Series>,
+        end_ns: Option<Series>,
+        ending: Text,
+        exit_code: Option<Choice>,
+        signal: Option<Choice>,
+        waited_ns: Option<Series>,
+    }
+
+    threads {
+        process: Series,
+        tid: Series,
+        name: Text,
+    }
+
+    devices {
+        device: Choice,
+        host: Option<Text>,
+        name: Option<Text>,
+        uuid: Option<Text>,
+        api: Option<Text>,
+        architecture: Option<Text>,
+        compute_units: Option<Choice>,
+        clock_hz: Option<Choice>,
+        memory_bytes: Option<Choice>,
+        memory_bytes_per_second: Option<Choice>,
+        wave_size: Option<Choice>,
+        max_block_threads: Option<Choice>,
+        shared_bytes_per_block: Option<Choice>,
+    }
+
+    losses {
+        process: Series,
+        kind: Text,
+        count: Option<Choice>,
+        reason: Text,
+    }
+
+    notes {
+        process: Option<Series>,
+        severity: Text,
+        text: Text,
+    }
+}

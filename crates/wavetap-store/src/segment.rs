@@ -1,0 +1,188 @@
+//! One Parquet file of a table, made and read in memory.
+//!
+//! Parquet's pages have no checksum here, so the footer holds one for all of them.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::Schema;
+use bytes::Bytes;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
+    ParquetRecordBatchReaderBuilder,
+};
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::arrow::{ArrowWriter, ProjectionMask};
+use parquet::basic::{Compression, Encoding, ZstdLevel};
+use parquet::column::writer::ColumnCloseResult;
+use parquet::errors::Result as ParquetResult;
+use parquet::file::metadata::KeyValue;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::ColumnPath;
+
+use crate::column::{Column, Storage};
+use crate::schema::Table;
+use crate::{Error, Result};
+
+const CHECKSUM_KEY: &str = "wavetap.crc32";
+const BATCH_ROWS: usize = 32 << 10;
+
+pub struct Encoder(ArrowWriter<Vec<u8>>);
+
+impl Encoder {
+    pub fn new(table: &Table) -> ParquetResult<Self> {
+        let mut properties = WriterProperties::builder()
+            .set_compression(Compression::ZSTD(ZstdLevel::default()))
+            .set_statistics_enabled(EnabledStatistics::None)
+            .set_offset_index_disabled(true)
+            .set_write_batch_size(8192)
+            .set_data_page_row_count_limit(128 << 10)
+            .set_dictionary_page_size_limit(8 << 20);
+        for column in table.columns {
+            let path = || ColumnPath::from(column.name);
+            if column.storage == Storage::Series {
+                properties = properties
+                    .set_column_dictionary_enabled(path(), false)
+                    .set_column_encoding(path(), Encoding::DELTA_BINARY_PACKED);
+            }
+            // So that other tools can skip to a window of time.
+            if column.name == "start_ns" {
+                properties =
+                    properties.set_column_statistics_enabled(path(), EnabledStatistics::Chunk);
+            }
+        }
+        // Without Arrow's own schema, other tools see names as plain strings.
+        let options = ArrowWriterOptions::new()
+            .with_properties(properties.build())
+            .with_skip_arrow_metadata(true);
+        ArrowWriter::try_new_with_options(Vec::new(), table.arrow_schema(), options).map(Self)
+    }
+
+    pub fn write(&mut self, batch: &RecordBatch) -> ParquetResult<()> {
+        self.0.write(batch)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.0.bytes_written() + self.0.in_progress_size()
+    }
+
+    pub fn finish(self) -> ParquetResult<Vec<u8>> {
+        seal(self.0.into_serialized_writer()?.0)
+    }
+}
+
+fn seal(mut writer: SerializedFileWriter<Vec<u8>>) -> ParquetResult<Vec<u8>> {
+    writer.flush()?;
+    let checksum = format!("{:08x} {}", crc32fast::hash(writer.inner()), writer.inner().len());
+    writer.append_key_value_metadata(KeyValue::new(CHECKSUM_KEY.into(), checksum));
+    writer.into_inner()
+}
+
+pub fn encode(table: &Table, batch: &RecordBatch) -> ParquetResult<Vec<u8>> {
+    let mut encoder = Encoder::new(table)?;
+    encoder.write(batch)?;
+    encoder.finish()
+}
+
+/// Joins segments by copying their row groups as they are.
+pub fn concatenate(table: &Table, segments: &[Segment]) -> ParquetResult<Vec<u8>> {
+    let mut writer = Encoder::new(table)?.0.into_serialized_writer()?.0;
+    for segment in segments {
+        for group in segment.metadata.metadata().row_groups() {
+            let mut copy = writer.next_row_group()?;
+            for column in group.columns() {
+                let closed = ColumnCloseResult {
+                    bytes_written: column.compressed_size() as u64,
+                    rows_written: group.num_rows() as u64,
+                    metadata: column.clone(),
+                    bloom_filter: None,
+                    column_index: None,
+                    offset_index: None,
+                };
+                copy.append_column(&segment.bytes, closed)?;
+            }
+            copy.close()?;
+        }
+    }
+    seal(writer)
+}
+
+pub struct Segment {
+    pub path: PathBuf,
+    bytes: Bytes,
+    metadata: ArrowReaderMetadata,
+}
+
+impl Segment {
+    pub fn parse(table: &Table, path: &Path, bytes: Vec<u8>) -> Result<Self> {
+        let bytes = Bytes::from(bytes);
+        let damaged = |problem| Error::damaged(path, problem);
+        let plain = ArrowReaderMetadata::load(
+            &bytes,
+            ArrowReaderOptions::new().with_skip_arrow_metadata(true),
+        )
+        .map_err(damaged)?;
+        let footer = plain.metadata();
+
+        let stated = footer
+            .file_metadata()
+            .key_value_metadata()
+            .into_iter()
+            .flatten()
+            .find(|pair| pair.key == CHECKSUM_KEY);
+        if let Some(stated) = stated.and_then(|pair| pair.value.as_deref()) {
+            let matches = |(checksum, length): (&str, &str)| {
+                Some(
+                    u32::from_str_radix(checksum, 16).ok()?
+                        == crc32fast::hash(bytes.get(..length.parse().ok()?)?),
+                )
+            };
+            if stated.split_once(' ').and_then(matches) != Some(true) {
+                return Err(Error::damaged(path, "its checksum is wrong"));
+            }
+        }
+        let groups = footer.row_groups();
+        let inside = |column: &parquet::file::metadata::ColumnChunkMetaData| {
+            let start = column.dictionary_page_offset().unwrap_or(column.data_page_offset());
+            start >= 0 && (0..=bytes.len() as i64 - start).contains(&column.compressed_size())
+        };
+        let rows = groups.iter().try_fold(0i64, |sum, group| {
+            sum.checked_add(group.num_rows()).filter(|_| group.num_rows() >= 0)
+        });
+        if rows != Some(footer.file_metadata().num_rows())
+            || !groups.iter().flat_map(|group| group.columns()).all(inside)
+        {
+            return Err(Error::damaged(path, "its footer contradicts itself"));
+        }
+
+        // Asking for the schema's types gives names as dictionaries, and refuses any other type.
+        let expected = plain.schema().fields().iter().map(|field| {
+            let known = table.columns.iter().find(|column| column.name == field.name());
+            known.map_or_else(|| field.as_ref().clone(), Column::field)
+        });
+        let options = ArrowReaderOptions::new()
+            .with_schema(Arc::new(Schema::new(expected.collect::<Vec<_>>())));
+        let metadata = ArrowReaderMetadata::try_new(footer.clone(), options).map_err(damaged)?;
+        Ok(Self { path: path.into(), bytes, metadata })
+    }
+
+    pub fn rows(&self) -> u64 {
+        self.metadata.metadata().file_metadata().num_rows() as u64
+    }
+
+    /// Reads whichever of `columns` the file has, from row `skip` on.
+    pub fn batches(&self, columns: &[&Column], skip: u64) -> Result<ParquetRecordBatchReader> {
+        let present =
+            columns.iter().filter_map(|column| self.metadata.schema().index_of(column.name).ok());
+        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
+            self.bytes.clone(),
+            self.metadata.clone(),
+        )
+        .with_projection(ProjectionMask::roots(self.metadata.parquet_schema(), present))
+        .with_batch_size(BATCH_ROWS);
+        let builder = if skip > 0 { builder.with_offset(skip as usize) } else { builder };
+        builder.build().map_err(|problem| Error::damaged(&self.path, problem))
+    }
+}
