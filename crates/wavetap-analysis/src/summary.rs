@@ -1,0 +1,222 @@
+//! Where the time went. Field names are the keys of `summary --format json`, and so are stable.
+
+use std::cmp::Reverse;
+
+use serde::Serialize;
+use wavetap_store::{Recording, Result, Run};
+
+use crate::durations::{Durations, Statistics};
+use crate::groups::Groups;
+use crate::totals::{Totals, WorkName};
+
+const GAPS: usize = 10;
+
+#[derive(Serialize, Debug)]
+pub struct Summary {
+    pub command: String,
+    pub runs: usize,
+    /// Runs that are still going, or whose collector was killed.
+    pub runs_cut_short: usize,
+    /// Of the first run that failed, or else of the first.
+    pub exit_code: Option<i32>,
+    pub signal: Option<i32>,
+    pub start_ns: i64,
+    pub wall_ns: u64,
+    pub processes: u64,
+    pub devices: Vec<DeviceUse>,
+    /// This list and those below are longest first.
+    pub kernels: Vec<Timed>,
+    pub copies: Vec<Copies>,
+    pub calls: Vec<Timed>,
+    pub ranges: Vec<Range>,
+    pub marks: u64,
+    pub gaps: Vec<IdleGap>,
+    pub losses: Vec<Loss>,
+    pub waited_ns: u64,
+    pub notes: Vec<Note>,
+}
+
+#[derive(Serialize, Debug)]
+pub struct DeviceUse {
+    pub device: i64,
+    pub name: Option<String>,
+    /// Time with at least one kernel or copy running.
+    pub busy_ns: u64,
+    pub busy_is_lower_bound: bool,
+    /// The rest of the wall time.
+    pub idle_ns: u64,
+    /// From the start of its first work to the end of its last.
+    pub active_ns: u64,
+}
+
+#[derive(Serialize, Debug)]
+pub struct Timed {
+    pub name: String,
+    #[serde(flatten)]
+    pub time: Statistics,
+    /// Of the total time in its list.
+    pub share_percent: Option<f64>,
+}
+
+#[derive(Serialize, Debug)]
+pub struct Copies {
+    pub kind: String,
+    #[serde(flatten)]
+    pub time: Statistics,
+    pub bytes: Option<u64>,
+    pub bytes_per_second: Option<u64>,
+}
+
+#[derive(Serialize, Debug)]
+pub struct Range {
+    pub name: String,
+    /// On the host, of the ranges that ended.
+    #[serde(flatten)]
+    pub time: Statistics,
+    pub unfinished: u64,
+    /// Launched inside the range, at any depth.
+    pub kernels: u64,
+    /// Of those kernels, and of copies likewise.
+    pub device_ns: u64,
+}
+
+#[derive(Serialize, Debug)]
+pub struct IdleGap {
+    pub device: i64,
+    pub start_ns: i64,
+    pub length_ns: u64,
+    /// The kernel or kind of copy that came next.
+    pub next: String,
+}
+
+#[derive(Serialize, Debug)]
+pub struct Loss {
+    pub kind: String,
+    pub count: Option<u64>,
+    pub reason: String,
+}
+
+#[derive(Serialize, Debug)]
+pub struct Note {
+    pub severity: String,
+    pub text: String,
+}
+
+/// Longest first, and by name among equals.
+fn ranked<T, K: Ord>(mut rows: Vec<T>, key: impl Fn(&T) -> (K, &str)) -> Vec<T> {
+    rows.sort_by(|a, b| {
+        let ((a_time, a_name), (b_time, b_name)) = (key(a), key(b));
+        b_time.cmp(&a_time).then(a_name.cmp(b_name))
+    });
+    rows
+}
+
+fn timed(groups: &Groups<Durations>) -> Vec<Timed> {
+    let times: Vec<_> =
+        groups.all.iter().map(|(name, durations)| (name, durations.statistics())).collect();
+    let whole: f64 = times.iter().map(|(_, time)| time.total_ns as f64).sum();
+    let share = |time: Statistics| {
+        (whole > 0.0).then(|| (time.total_ns as f64 / whole * 1e5).round() / 1e3)
+    };
+    let rows = times.into_iter().map(|(name, time)| Timed {
+        name: name.to_string(),
+        time,
+        share_percent: share(time),
+    });
+    ranked(rows.collect(), |row| (row.time.total_ns, &row.name))
+}
+
+impl Summary {
+    pub fn of(recording: &Recording) -> Result<Self> {
+        Ok(Self::new(Totals::of(recording)?, &recording.runs.values().collect::<Vec<_>>()))
+    }
+
+    /// Whether something was recorded, to its end, with no loss.
+    pub fn is_whole(&self) -> bool {
+        self.processes > 0 && self.runs_cut_short == 0 && self.losses.is_empty()
+    }
+
+    pub fn new(mut totals: Totals, runs: &[&Run]) -> Self {
+        let start_ns = runs.iter().map(|run| run.start_ns).min().unwrap_or(0);
+        let wall_ns = runs
+            .iter()
+            .map(|run| run.end_ns.saturating_sub(start_ns).max(0) as u64)
+            .max()
+            .unwrap_or(0);
+        let telling = runs
+            .iter()
+            .find(|run| run.signal.is_some() || run.exit_code.is_some_and(|code| code != 0))
+            .or(runs.first());
+
+        let (mut devices, mut gaps) = (Vec::new(), Vec::new());
+        for (&device, busy) in &mut totals.busy {
+            busy.finish();
+            devices.push(DeviceUse {
+                device,
+                name: totals.device_names.remove(&device),
+                busy_ns: busy.busy_ns,
+                busy_is_lower_bound: busy.is_lower_bound,
+                idle_ns: wall_ns.saturating_sub(busy.busy_ns),
+                active_ns: busy.span.map_or(0, |(first, last)| last.abs_diff(first)),
+            });
+            gaps.extend(busy.gaps.iter().take(GAPS).map(|gap| {
+                let next = match gap.next {
+                    WorkName::Kernel(group) => totals.kernels.name(group),
+                    WorkName::Copy(group) => totals.copies.name(group),
+                };
+                IdleGap { device, start_ns: gap.start, length_ns: gap.length, next: next.into() }
+            }));
+        }
+        gaps.sort_by_key(|gap| Reverse(gap.length_ns));
+        gaps.truncate(GAPS);
+
+        let copies = totals.copies.all.iter().map(|(kind, copies)| {
+            // Mapping may move nothing, so its size over its time is no bandwidth.
+            let moved = copies.bytes.filter(|_| copies.sized_ns > 0 && &**kind != "map");
+            let bytes_per_second =
+                moved.map(|bytes| (bytes as f64 / copies.sized_ns as f64 * 1e9) as u64);
+            Copies {
+                kind: kind.to_string(),
+                time: copies.durations.statistics(),
+                bytes: copies.bytes,
+                bytes_per_second,
+            }
+        });
+        let ranges = totals.ranges.all.iter().map(|(name, range)| Range {
+            name: name.to_string(),
+            time: range.durations.statistics(),
+            unfinished: range.unfinished,
+            kernels: range.kernels,
+            device_ns: range.device_ns,
+        });
+
+        Self {
+            command: runs.first().map(|run| run.command.clone()).unwrap_or_default(),
+            runs: runs.len(),
+            runs_cut_short: runs.iter().filter(|run| !run.finished).count(),
+            exit_code: telling.and_then(|run| run.exit_code),
+            signal: telling.and_then(|run| run.signal),
+            start_ns,
+            wall_ns,
+            processes: totals.processes,
+            devices,
+            kernels: timed(&totals.kernels),
+            copies: ranked(copies.collect(), |row| (row.time.total_ns, &row.kind)),
+            calls: timed(&totals.calls),
+            ranges: ranked(ranges.collect(), |row| ((row.device_ns, row.time.total_ns), &row.name)),
+            marks: totals.marks,
+            gaps,
+            losses: totals
+                .losses
+                .into_iter()
+                .map(|((reason, kind), count)| Loss { kind, count, reason })
+                .collect(),
+            waited_ns: totals.waited_ns,
+            notes: totals
+                .notes
+                .into_iter()
+                .map(|(severity, text)| Note { severity, text })
+                .collect(),
+        }
+    }
+}
