@@ -1,0 +1,99 @@
+//! What a process's ids stand for.
+
+use std::rc::Rc;
+
+use foldhash::HashMap;
+use wavetap_analysis::names;
+use wavetap_wire::record::{self, Domain, Effect};
+
+const MISSING_NAME: &str = "(name missing)";
+
+pub struct Function {
+    pub name: Box<str>,
+    pub domain: Domain,
+    pub effect: Effect,
+    pub shown: bool,
+}
+
+impl Function {
+    /// Whether a call is sent as it returns, rather than later by a vendor's library.
+    pub fn is_reported_in_order(&self) -> bool {
+        !matches!(self.domain, Domain::CudaRuntime | Domain::CudaDriver)
+    }
+}
+
+pub struct Label {
+    pub domain_id: u32,
+    pub domain: Option<Rc<str>>,
+    pub name: Rc<str>,
+}
+
+pub struct KernelName {
+    pub mangled: Rc<str>,
+    pub demangled: Box<str>,
+}
+
+#[derive(Default)]
+pub struct Definitions {
+    texts: HashMap<u32, Rc<str>>,
+    kernel_names: HashMap<u32, KernelName>,
+    functions: HashMap<u32, Function>,
+    /// The recording's id for each of the agent's.
+    pub devices: HashMap<u32, i64>,
+    missed_name: bool,
+}
+
+impl Definitions {
+    pub fn add_text(&mut self, id: u32, bytes: &[u8]) {
+        self.texts.insert(id, names::text(bytes).into());
+    }
+
+    pub fn add_function(&mut self, function: record::Function, name: &[u8]) -> Option<()> {
+        let (domain, effect) = (
+            Domain::from_code(function.domain.into())?,
+            Effect::from_code(function.effect.into())?,
+        );
+        self.functions.insert(
+            function.id,
+            Function { name: names::text(name).into(), domain, effect, shown: function.shown != 0 },
+        );
+        Some(())
+    }
+
+    pub fn add_device(&mut self, id: u32, recording_id: i64) {
+        self.devices.insert(id, recording_id);
+    }
+
+    pub fn function(&self, id: u32) -> Option<&Function> {
+        self.functions.get(&id)
+    }
+
+    fn text(&mut self, id: u32) -> Rc<str> {
+        self.texts.get(&id).cloned().unwrap_or_else(|| {
+            self.missed_name = true;
+            MISSING_NAME.into()
+        })
+    }
+
+    pub fn take_missed_name(&mut self) -> bool {
+        std::mem::take(&mut self.missed_name)
+    }
+
+    pub fn label(&mut self, label: record::Label, text: &[u8]) -> Rc<Label> {
+        let name = if label.name == 0 { names::text(text).into() } else { self.text(label.name) };
+        Rc::new(Label {
+            domain_id: label.domain,
+            domain: (label.domain != 0).then(|| self.text(label.domain)),
+            name,
+        })
+    }
+
+    pub fn kernel_name(&mut self, id: u32) -> &KernelName {
+        if !self.kernel_names.contains_key(&id) {
+            let mangled = self.text(id);
+            self.kernel_names
+                .insert(id, KernelName { demangled: names::demangle(&mangled).into(), mangled });
+        }
+        &self.kernel_names[&id]
+    }
+}

@@ -1,0 +1,88 @@
+//! The run's devices. Processes number them differently, so they are matched by UUID.
+
+use wavetap_analysis::names;
+use wavetap_store::RecordBatch;
+use wavetap_store::schema::{BatchBuilder, devices};
+use wavetap_wire::record::{self, UNKNOWN};
+
+pub struct Device {
+    pub id: i64,
+    pub row: RecordBatch,
+    pub written: bool,
+    identity: String,
+}
+
+pub struct DeviceList {
+    host: String,
+    /// Other runs write to this recording, and must give the same device the same id.
+    shared: bool,
+    all: Vec<Device>,
+}
+
+/// FNV-1a, cut to the 52 bits that JSON readers keep exact. Ranks must agree on it across versions.
+fn stable_id(identity: &str) -> i64 {
+    let hash = identity.bytes().fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+    });
+    ((hash ^ hash >> 52) & ((1 << 52) - 1)) as i64
+}
+
+pub fn known(value: u64) -> Option<i64> {
+    (value != UNKNOWN).then_some(value as i64)
+}
+
+impl DeviceList {
+    pub fn new(host: String, shared: bool) -> Self {
+        Self { host, shared, all: Vec::new() }
+    }
+
+    pub fn all(&self) -> &[Device] {
+        &self.all
+    }
+
+    pub fn unwritten(&mut self) -> impl Iterator<Item = &mut Device> {
+        self.all.iter_mut().filter(|device| !device.written)
+    }
+
+    pub fn add(&mut self, device: record::Device, tail: &[u8]) -> Option<i64> {
+        let texts: Vec<_> = tail.split(|&byte| byte == 0).map(names::text).collect();
+        let [name, uuid, architecture, api] = &texts[..] else { return None };
+        let identity = if uuid.is_empty() {
+            format!("{api} {name} {architecture} {}", device.index)
+        } else {
+            format!("{api} {uuid}")
+        };
+        let row = devices::Row {
+            name: Some(name),
+            uuid: Some(&**uuid).filter(|uuid| !uuid.is_empty()),
+            api: Some(api),
+            architecture: Some(architecture),
+            compute_units: known(device.compute_units),
+            clock_hz: known(device.clock_hz),
+            memory_bytes: known(device.memory_bytes),
+            memory_bytes_per_second: known(device.memory_bytes_per_second),
+            wave_size: known(device.wave_size),
+            max_block_threads: known(device.max_block_threads),
+            shared_bytes_per_block: known(device.shared_bytes_per_block),
+            ..Default::default()
+        };
+        Some(self.insert(&identity, row))
+    }
+
+    /// For work on a device that the driver never described.
+    pub fn add_undescribed(&mut self, process: i64, id: u32) -> i64 {
+        self.insert(&format!("undescribed {process} {id}"), devices::Row::default())
+    }
+
+    fn insert(&mut self, identity: &str, row: devices::Row) -> i64 {
+        let identity = format!("{} {identity}", self.host);
+        if let Some(device) = self.all.iter().find(|device| device.identity == identity) {
+            return device.id;
+        }
+        let id = if self.shared { stable_id(&identity) } else { self.all.len() as i64 };
+        let mut rows = devices::Builder::default();
+        rows.push(devices::Row { device: id, host: Some(&self.host), ..row });
+        self.all.push(Device { id, row: rows.finish(), written: false, identity });
+        id
+    }
+}

@@ -1,0 +1,150 @@
+//! What is known of a process as a whole: its rows in the small tables.
+
+use std::collections::BTreeMap;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+use wavetap_store::schema::{
+    api_calls, copies, kernels, losses, notes, processes, ranges, threads,
+};
+use wavetap_wire::record::Severity;
+use wavetap_wire::{Ending, Hello, Table};
+
+use crate::drain::{Counts, End};
+
+pub struct ProcessFacts {
+    id: i64,
+    hello: Hello,
+    start_ns: i64,
+    pub local_pid: u32,
+    pub command: String,
+    pub counts: Counts,
+    /// How and when.
+    pub end: Option<(End, i64)>,
+    /// The kernel's word on how it ended, which only a parent gets.
+    pub reaped: Option<ExitStatus>,
+    /// Each thread's name, and whether the program chose it.
+    threads: BTreeMap<u32, (String, bool)>,
+    losses: Vec<(Table, Option<u64>, String)>,
+    notes: Vec<(Severity, String)>,
+}
+
+fn table_name(table: Table) -> &'static str {
+    match table {
+        Table::Kernels => kernels::TABLE.name,
+        Table::Copies => copies::TABLE.name,
+        Table::ApiCalls => api_calls::TABLE.name,
+        Table::Ranges => ranges::TABLE.name,
+    }
+}
+
+impl ProcessFacts {
+    pub fn new(id: i64, hello: Hello, local_pid: u32, start_ns: i64) -> Self {
+        let (command, counts, threads, losses, notes) = Default::default();
+        Self {
+            id,
+            hello,
+            start_ns,
+            local_pid,
+            command,
+            counts,
+            end: None,
+            reaped: None,
+            threads,
+            losses,
+            notes,
+        }
+    }
+
+    pub fn name_thread(&mut self, tid: u32, name: &str, chosen: bool) {
+        if chosen || !self.threads.get(&tid).is_some_and(|(_, chosen)| *chosen) {
+            self.threads.insert(tid, (name.into(), chosen));
+        }
+    }
+
+    pub fn note(&mut self, severity: Severity, text: &str) {
+        if !self.notes.iter().any(|(_, known)| known == text) {
+            self.notes.push((severity, text.into()));
+        }
+    }
+
+    pub fn lose(&mut self, table: Table, count: u64, reason: &str) {
+        if count > 0 {
+            *self.loss(table, reason).get_or_insert(0) += count;
+        }
+    }
+
+    pub fn lose_uncounted(&mut self, tables: &[Table], reason: &str) {
+        tables.iter().for_each(|&table| _ = self.loss(table, reason));
+    }
+
+    fn loss(&mut self, table: Table, reason: &str) -> &mut Option<u64> {
+        let position =
+            self.losses.iter().position(|loss| loss.0 == table && loss.2 == reason).unwrap_or_else(
+                || {
+                    self.losses.push((table, None, reason.into()));
+                    self.losses.len() - 1
+                },
+            );
+        &mut self.losses[position].1
+    }
+
+    pub fn row<'a>(&'a self, host: &'a str) -> processes::Row<'a> {
+        let (ending, exit_code, signal) = match (self.end.map(|(end, _)| end), self.reaped) {
+            (None | Some(End::StillRunning), _) => ("running", None, None),
+            (Some(End::Gone(Ending::Exec)), _) => ("exec", None, None),
+            (_, Some(status)) => (
+                if status.signal().is_some() { "signal" } else { "exit" },
+                status.code(),
+                status.signal(),
+            ),
+            (Some(End::Gone(Ending::Exit(code))), None) => ("exit", Some(code.into()), None),
+            (Some(End::Gone(Ending::Unannounced)), None) => ("killed", None, None),
+        };
+        processes::Row {
+            process: self.id,
+            pid: Some(self.hello.pid.into()),
+            host: Some(host),
+            rank: (self.hello.rank >= 0).then_some(self.hello.rank.into()),
+            command: Some(&self.command),
+            parent_pid: Some(self.hello.parent_pid.into()),
+            start_ns: Some(self.start_ns),
+            end_ns: self.end.filter(|(end, _)| matches!(end, End::Gone(_))).map(|(_, ns)| ns),
+            ending,
+            exit_code: exit_code.map(i64::from),
+            signal: signal.map(i64::from),
+            waited_ns: Some(self.counts.waited_ns as i64),
+        }
+    }
+
+    pub fn thread_rows(&self) -> impl Iterator<Item = threads::Row<'_>> {
+        self.threads.iter().map(|(&tid, (name, _))| threads::Row {
+            process: self.id,
+            tid: tid.into(),
+            name,
+        })
+    }
+
+    pub fn loss_rows<'a>(&'a self, full_buffer: &'a str) -> impl Iterator<Item = losses::Row<'a>> {
+        let dropped =
+            Table::ALL.into_iter().zip(self.counts.dropped).filter(|(_, count)| *count > 0);
+        let dropped = dropped.map(move |(table, count)| (table, Some(count), full_buffer));
+        let all = dropped.chain(
+            self.losses.iter().map(|(table, count, reason)| (*table, *count, reason.as_str())),
+        );
+        all.map(|(table, count, reason)| losses::Row {
+            process: self.id,
+            kind: table_name(table),
+            count: count.map(|count| count as i64),
+            reason,
+        })
+    }
+
+    pub fn note_rows(&self) -> impl Iterator<Item = notes::Row<'_>> {
+        self.notes.iter().map(|(severity, text)| notes::Row {
+            process: Some(self.id),
+            severity: severity.word(),
+            text,
+        })
+    }
+}

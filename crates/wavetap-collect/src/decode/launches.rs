@@ -1,0 +1,118 @@
+//! Calls that issued device work, kept until that work arrives, and counted if it never does.
+
+use std::collections::VecDeque;
+
+use foldhash::HashMap;
+use wavetap_wire::record::Effect;
+
+use super::attribution::Attribution;
+use super::ranges::Ranges;
+use crate::output::Rows;
+
+/// Work that is further behind its call than this has no thread or range.
+const MOST_UNMATCHED: usize = 512 << 10;
+/// A graph launch or a large copy goes on producing work after its first.
+const MOST_MATCHED: usize = 32 << 10;
+
+pub struct Launch {
+    pub correlation: u64,
+    pub tid: u32,
+    pub start_ns: i64,
+    pub effect: Effect,
+    pub succeeded: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Origin {
+    pub tid: u32,
+    pub attribution: Option<Attribution>,
+    start_ns: i64,
+    owes_kernel: bool,
+    matched: bool,
+}
+
+#[derive(Default)]
+pub struct Launches {
+    /// Read in this sweep, and in the one before.
+    arriving: [Vec<Launch>; 2],
+    origins: HashMap<u64, Origin>,
+    /// Oldest first. Entries may have been matched since.
+    unmatched: VecDeque<u64>,
+    matched: VecDeque<u64>,
+    /// When stream captures began and ended, in order.
+    captures: [Vec<i64>; 2],
+    forgotten_without_kernel: u64,
+}
+
+impl Launches {
+    pub fn add(&mut self, launch: Launch) {
+        let times = match launch.effect {
+            Effect::BeginCapture if launch.succeeded => &mut self.captures[0],
+            Effect::EndCapture => &mut self.captures[1],
+            Effect::Kernel | Effect::Work if launch.succeeded => {
+                return self.arriving[0].push(launch);
+            }
+            _ => return,
+        };
+        times.insert(times.partition_point(|&ns| ns <= launch.start_ns), launch.start_ns);
+    }
+
+    pub fn end_sweep(&mut self, ranges: &mut Ranges, rows: &mut Rows) {
+        self.arriving.swap(0, 1);
+        for Launch { correlation, tid, start_ns, effect, .. } in self.arriving[0].drain(..) {
+            let attribution = ranges.attribution(tid, start_ns, rows);
+            // An old CUPTI may report a runtime call and the driver call inside it under one id.
+            self.origins.entry(correlation).or_insert_with(|| {
+                self.unmatched.push_back(correlation);
+                Origin {
+                    tid,
+                    attribution,
+                    start_ns,
+                    owes_kernel: effect == Effect::Kernel,
+                    matched: false,
+                }
+            });
+        }
+        while let Some(oldest) = self.unmatched.front() {
+            if let Some(&origin) = self.origins.get(oldest).filter(|origin| !origin.matched) {
+                if self.unmatched.len() <= MOST_UNMATCHED {
+                    break;
+                }
+                self.origins.remove(oldest);
+                self.forgotten_without_kernel += u64::from(self.lacks_kernel(&origin));
+            }
+            self.unmatched.pop_front();
+        }
+    }
+
+    pub fn knows(&self, correlation: u64) -> bool {
+        self.origins.contains_key(&correlation)
+    }
+
+    /// The call that issued some work, which is noted as having led to it.
+    pub fn claim(&mut self, correlation: u64) -> Option<Origin> {
+        let origin = self.origins.get_mut(&correlation)?;
+        let (first, origin) = (!std::mem::replace(&mut origin.matched, true), *origin);
+        if first {
+            self.matched.push_back(correlation);
+            if self.matched.len() > MOST_MATCHED {
+                self.matched.pop_front().and_then(|oldest| self.origins.remove(&oldest));
+            }
+        }
+        Some(origin)
+    }
+
+    /// A launch made during a capture only adds a node to a graph.
+    fn lacks_kernel(&self, origin: &Origin) -> bool {
+        let [begun, ended] = self
+            .captures
+            .each_ref()
+            .map(|times| times.partition_point(|&ns| ns <= origin.start_ns));
+        origin.owes_kernel && !origin.matched && begun <= ended
+    }
+
+    pub fn missing_kernels(&self) -> u64 {
+        self.forgotten_without_kernel
+            + self.origins.values().filter(|origin| self.lacks_kernel(origin)).count() as u64
+    }
+}

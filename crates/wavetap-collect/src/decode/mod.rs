@@ -1,0 +1,248 @@
+//! Turns one process's records into rows.
+
+mod attribution;
+mod definitions;
+mod devices;
+mod facts;
+mod launches;
+mod ranges;
+mod work;
+
+use wavetap_analysis::names;
+use wavetap_store::schema::api_calls;
+use wavetap_wire::Table;
+use wavetap_wire::record::{Call, Effect, Record, Records, Severity, UNKNOWN};
+
+use self::definitions::Definitions;
+pub use self::devices::DeviceList;
+pub use self::facts::ProcessFacts;
+use self::launches::{Launch, Launches};
+use self::ranges::Ranges;
+use self::work::WorkQueue;
+use crate::drain::{End, Update};
+use crate::host_clock::HostClock;
+use crate::output::Output;
+
+const UNFINISHED: &str = "they had not finished when the process ended, or they failed";
+const NO_KERNEL: &str = "they were launched, but the driver never reported them";
+const IN_VENDOR_BUFFER: &str = "CUPTI still held the last records when the process ended";
+const CORRUPT: &str = "the program overwrote wavetap's buffers, or they could not be read";
+const STILL_RUNNING: &str = "the process was still running when the recording ended";
+
+/// What all processes' decoders have in common.
+pub struct Shared {
+    pub clock: HostClock,
+    pub output: Output,
+    pub devices: DeviceList,
+    /// When the sweep being decoded was made.
+    pub now_ns: i64,
+}
+
+pub struct Decoder {
+    process: i64,
+    definitions: Definitions,
+    ranges: Ranges,
+    launches: Launches,
+    work: WorkQueue,
+}
+
+impl Decoder {
+    pub fn new(process: i64) -> Self {
+        Self {
+            process,
+            definitions: Definitions::default(),
+            ranges: Ranges::new(process),
+            launches: Launches::default(),
+            work: WorkQueue::new(process),
+        }
+    }
+
+    pub fn read(
+        &mut self,
+        update: &Update,
+        words: Option<&[u32]>,
+        facts: &mut ProcessFacts,
+        shared: &mut Shared,
+    ) {
+        facts.counts = update.counts;
+        let Some(words) = words else { return facts.lose_uncounted(&Table::ALL, CORRUPT) };
+        let (mut spans, definitions) = words.split_at(words.len() - update.definitions);
+        if self.define(definitions, facts, shared).is_none() {
+            facts.lose_uncounted(&Table::ALL, CORRUPT);
+        }
+        for &(tid, length) in &update.spans {
+            if spans
+                .split_off(..length)
+                .and_then(|span| self.read_span(tid, span, facts, shared))
+                .is_none()
+            {
+                facts.lose_uncounted(&Table::ALL, CORRUPT);
+            }
+            shared.output.flush_if_full();
+        }
+        if self.definitions.take_missed_name() {
+            facts.note(
+                Severity::Warning,
+                "The program used more than 64 MB of distinct names, so later ones are missing.",
+            );
+        }
+    }
+
+    /// Here and below, `None` means that the words made no sense.
+    fn define(
+        &mut self,
+        words: &[u32],
+        facts: &mut ProcessFacts,
+        shared: &mut Shared,
+    ) -> Option<()> {
+        for record in Records(words) {
+            match record.ok()? {
+                Record::Text(text, bytes) => self.definitions.add_text(text.id, bytes),
+                Record::Function(function, name) => {
+                    self.definitions.add_function(function, name)?
+                }
+                Record::Device(device, tail) => {
+                    self.definitions.add_device(device.id, shared.devices.add(device, tail)?)
+                }
+                Record::Command(_, line) => {
+                    facts.command = names::command_line(
+                        line.strip_suffix(&[0]).unwrap_or(line).split(|&byte| byte == 0),
+                    );
+                }
+                Record::Note(note, text) => {
+                    facts.note(Severity::from_code(note.severity)?, &names::text(text))
+                }
+                Record::UncountedLoss(loss, reason) => facts
+                    .lose_uncounted(&[*Table::ALL.get(loss.table as usize)?], &names::text(reason)),
+                _ => return None,
+            }
+        }
+        Some(())
+    }
+
+    fn read_span(
+        &mut self,
+        tid: u32,
+        words: &[u32],
+        facts: &mut ProcessFacts,
+        shared: &mut Shared,
+    ) -> Option<()> {
+        let Self { process, definitions, ranges, launches, work } = self;
+        let (clock, rows) = (&shared.clock, &mut shared.output.rows);
+        let mut thread = ranges.thread(tid, clock);
+        for record in Records(words) {
+            match record.ok()? {
+                Record::PushSlot { slot, ticks } => thread.push_slot(slot, ticks)?,
+                Record::PopLatest { ticks } => thread.pop_latest(ticks, rows)?,
+                Record::Push(push, text) => thread.push(push, definitions.label(push.label, text)),
+                Record::Pop(pop, _) => thread.pop(pop, rows)?,
+                Record::RangeStart(start, text) => {
+                    thread.start(start, definitions.label(start.label, text), rows)
+                }
+                Record::RangeEnd(end, _) => thread.end(end, rows),
+                Record::Mark(mark, text) => {
+                    thread.mark(mark.stamp, definitions.label(mark.label, text), rows)
+                }
+                Record::CallBegins(call, _) => thread.note_call(clock.ns(call.stamp), rows),
+                Record::ThreadEnd(end, _) => thread.close(end.stamp, rows),
+                Record::ThreadName(name, text) => {
+                    facts.name_thread(name.tid, &names::text(text), name.chosen != 0)
+                }
+                Record::Kernel(kernel, tail) => {
+                    work.add_kernel(kernel, tail, clock, shared.now_ns, facts)
+                }
+                Record::Transfer(transfer, tail) => {
+                    work.add_transfer(transfer, tail, clock, shared.now_ns, facts)?
+                }
+                Record::Call(Call { start: UNKNOWN, function, .. }, _) => {
+                    facts.lose(
+                        Table::ApiCalls,
+                        definitions.function(function)?.shown.into(),
+                        UNFINISHED,
+                    );
+                }
+                Record::Call(call, _) => {
+                    let function = definitions.function(call.function)?;
+                    let (start_ns, status) = (
+                        clock.ns(call.start),
+                        (call.status != UNKNOWN).then_some(i64::from(call.status as i32)),
+                    );
+                    if function.effect != Effect::Nothing {
+                        // A call in its own thread's ring is in order with that thread's ranges.
+                        if call.tid == tid && function.is_reported_in_order() {
+                            thread.note_call(start_ns, rows);
+                        }
+                        let succeeded = status.is_none_or(|status| status == 0);
+                        launches.add(Launch {
+                            correlation: call.correlation,
+                            tid: call.tid,
+                            start_ns,
+                            effect: function.effect,
+                            succeeded,
+                        });
+                    }
+                    if function.shown {
+                        rows.api_calls.push(api_calls::Row {
+                            process: *process,
+                            tid: call.tid.into(),
+                            domain: function.domain.word(),
+                            name: &function.name,
+                            correlation_id: Some(call.correlation as i64),
+                            start_ns,
+                            end_ns: clock.ns(call.end).max(start_ns),
+                            status,
+                        });
+                    }
+                }
+                _ => return None,
+            }
+        }
+        Some(())
+    }
+
+    /// Rings are read one after another, so a record can be seen a sweep before another thread's
+    /// record that preceded it. Joins across threads therefore wait for the next sweep's end.
+    pub fn end_sweep(&mut self, shared: &mut Shared) {
+        self.launches.end_sweep(&mut self.ranges, &mut shared.output.rows);
+        self.ranges.end_sweep(shared.now_ns);
+        self.work.write_ready(false, &mut self.launches, &mut self.definitions, shared);
+    }
+
+    pub fn finish(mut self, end: End, facts: &mut ProcessFacts, shared: &mut Shared) {
+        for _ in 0..2 {
+            self.launches.end_sweep(&mut self.ranges, &mut shared.output.rows);
+        }
+        self.work.write_ready(true, &mut self.launches, &mut self.definitions, shared);
+        self.ranges.close_all(&mut shared.output.rows);
+        facts.end = Some((end, shared.now_ns));
+
+        let counts = facts.counts;
+        for table in [Table::Kernels, Table::Copies] {
+            let accounted = self
+                .work
+                .received_of_promised(table)
+                .saturating_add(counts.dropped[table as usize]);
+            facts.lose(
+                table,
+                counts.promised[table as usize].saturating_sub(accounted),
+                UNFINISHED,
+            );
+        }
+        // A dropped kernel leaves its launch unmatched, and is counted already.
+        facts.lose(
+            Table::Kernels,
+            self.launches.missing_kernels().saturating_sub(counts.dropped[Table::Kernels as usize]),
+            NO_KERNEL,
+        );
+        match end {
+            End::StillRunning => facts.lose_uncounted(&Table::ALL, STILL_RUNNING),
+            End::Gone(_) if counts.vendor_buffers > 0 => {
+                facts.lose_uncounted(
+                    &[Table::Kernels, Table::Copies, Table::ApiCalls],
+                    IN_VENDOR_BUFFER,
+                );
+            }
+            End::Gone(_) => {}
+        }
+    }
+}

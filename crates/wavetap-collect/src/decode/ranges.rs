@@ -1,0 +1,263 @@
+//! Pairs the starts and ends of ranges, thread by thread.
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use foldhash::HashMap;
+use wavetap_store::schema::ranges;
+use wavetap_wire::record::{NAME_SLOTS, Pop, Push, RangeEnd, RangeStart};
+
+use super::attribution::{Attribution, History, Stacks};
+use super::definitions::Label;
+use crate::host_clock::HostClock;
+use crate::output::Rows;
+
+/// An ended thread's history is kept this long, for its calls that a vendor has yet to deliver.
+const ENDED_THREAD_NS: i64 = 60_000_000_000;
+const MOST_ENDED_THREADS: usize = 4096;
+
+/// A range that has begun.
+#[derive(Clone)]
+pub struct Open {
+    pub id: i64,
+    pub label: Rc<Label>,
+    depth: u32,
+    start_ns: i64,
+    /// For a range that any thread may end: its end, once that is known.
+    pub end_ns: Option<Rc<Cell<Option<i64>>>>,
+}
+
+impl Open {
+    pub fn had_ended_by(&self, ns: i64) -> bool {
+        self.end_ns.as_ref().and_then(|end| end.get()).is_some_and(|end| end <= ns)
+    }
+}
+
+#[derive(Default)]
+struct ThreadState {
+    pushed: Vec<Open>,
+    /// Ranges begun here with a start, some of which may have ended.
+    started: Vec<Open>,
+    slots: Vec<Option<Rc<Label>>>,
+    last_stamp: u64,
+    changed_since_call: bool,
+    history: History,
+    ended: bool,
+}
+
+#[derive(Default)]
+struct ProcessState {
+    process: i64,
+    last_id: i64,
+    /// By the agent's id, with the thread that began each.
+    started: HashMap<u64, (u32, Open)>,
+    /// Ends that were read before their starts, in this sweep and in the last.
+    early_ends: [HashMap<u64, i64>; 2],
+    stacks: Stacks,
+    just_ended: Vec<u32>,
+}
+
+pub struct Ranges {
+    threads: HashMap<u32, ThreadState>,
+    ended: VecDeque<(i64, u32)>,
+    state: ProcessState,
+}
+
+impl Ranges {
+    pub fn new(process: i64) -> Self {
+        Self {
+            threads: HashMap::default(),
+            ended: VecDeque::new(),
+            state: ProcessState { process, ..Default::default() },
+        }
+    }
+
+    pub fn thread<'a>(&'a mut self, tid: u32, clock: &'a HostClock) -> Thread<'a> {
+        let thread = self.threads.entry(tid).or_default();
+        thread.ended = false;
+        Thread { tid, clock, thread, process: &mut self.state }
+    }
+
+    /// The ranges around a call that began on `tid` at `ns`.
+    pub fn attribution(&mut self, tid: u32, ns: i64, rows: &mut Rows) -> Option<Attribution> {
+        self.threads.get(&tid)?.history.at(ns, self.state.process, &mut self.state.stacks, rows)
+    }
+
+    pub fn end_sweep(&mut self, now_ns: i64) {
+        self.state.early_ends.swap(0, 1);
+        self.state.early_ends[0].clear();
+        self.ended.extend(self.state.just_ended.drain(..).map(|tid| (now_ns, tid)));
+        while let Some(&(ended_ns, tid)) = self.ended.front() {
+            if now_ns - ended_ns < ENDED_THREAD_NS && self.ended.len() <= MOST_ENDED_THREADS {
+                break;
+            }
+            self.ended.pop_front();
+            if self.threads.get(&tid).is_some_and(|thread| thread.ended) {
+                self.threads.remove(&tid);
+            }
+        }
+    }
+
+    /// Writes the ranges that never ended.
+    pub fn close_all(&self, rows: &mut Rows) {
+        let pushed = self
+            .threads
+            .iter()
+            .flat_map(|(tid, thread)| thread.pushed.iter().map(|range| (*tid, range, "push")));
+        let mut open: Vec<_> = pushed
+            .chain(self.state.started.values().map(|(tid, range)| (*tid, range, "start")))
+            .collect();
+        open.sort_unstable_by_key(|(_, range, _)| range.id);
+        open.into_iter()
+            .for_each(|(tid, range, kind)| self.state.write(tid, range, kind, None, rows));
+    }
+}
+
+impl ProcessState {
+    #[inline(always)]
+    fn write(&self, tid: u32, range: &Open, kind: &str, end_ns: Option<i64>, rows: &mut Rows) {
+        rows.ranges.push(ranges::Row {
+            process: self.process,
+            tid: tid.into(),
+            name: &range.label.name,
+            depth: range.depth.into(),
+            start_ns: range.start_ns,
+            end_ns: end_ns.map(|end_ns| end_ns.max(range.start_ns)),
+            range_id: range.id,
+            kind,
+            domain: range.label.domain.as_deref(),
+        });
+    }
+
+    fn end_started(&self, tid: u32, range: &Open, end_ns: i64, rows: &mut Rows) {
+        range.end_ns.iter().for_each(|end| end.set(Some(end_ns)));
+        self.write(tid, range, "start", Some(end_ns), rows);
+    }
+}
+
+/// One thread's ranges, while its records are being read. `None` means a record that cannot be right.
+pub struct Thread<'a> {
+    tid: u32,
+    clock: &'a HostClock,
+    thread: &'a mut ThreadState,
+    process: &'a mut ProcessState,
+}
+
+impl Thread<'_> {
+    #[inline(always)]
+    fn open(&mut self, label: Rc<Label>, depth: u32, stamp: u64) -> Open {
+        self.process.last_id += 1;
+        Open {
+            id: self.process.last_id,
+            label,
+            depth,
+            start_ns: self.clock.ns(stamp),
+            end_ns: None,
+        }
+    }
+
+    #[inline(always)]
+    fn next_depth(&self, domain: u32) -> u32 {
+        let parent = self.thread.pushed.iter().rev().find(|range| range.label.domain_id == domain);
+        parent.map_or(0, |parent| parent.depth.saturating_add(1))
+    }
+
+    #[inline(always)]
+    fn enter(&mut self, label: Rc<Label>, depth: u32, stamp: u64) {
+        let range = self.open(label, depth, stamp);
+        self.thread.pushed.push(range);
+        (self.thread.last_stamp, self.thread.changed_since_call) = (stamp, true);
+    }
+
+    #[inline(always)]
+    fn leave(&mut self, range: Open, stamp: u64, rows: &mut Rows) {
+        self.process.write(self.tid, &range, "push", Some(self.clock.ns(stamp)), rows);
+        (self.thread.last_stamp, self.thread.changed_since_call) = (stamp, true);
+    }
+
+    pub fn push(&mut self, push: Push, label: Rc<Label>) {
+        self.thread.slots.resize(NAME_SLOTS, None);
+        if let Some(slot) = self.thread.slots.get_mut(push.slot as usize) {
+            *slot = Some(label.clone());
+        }
+        self.enter(label, push.depth, push.stamp);
+    }
+
+    #[inline(always)]
+    pub fn push_slot(&mut self, slot: usize, ticks: u64) -> Option<()> {
+        let label = self.thread.slots.get(slot)?.clone()?;
+        let depth = self.next_depth(label.domain_id);
+        self.enter(label, depth, self.thread.last_stamp.wrapping_add(ticks));
+        Some(())
+    }
+
+    pub fn pop(&mut self, pop: Pop, rows: &mut Rows) -> Option<()> {
+        let position = self
+            .thread
+            .pushed
+            .iter()
+            .rposition(|range| u64::from(range.label.domain_id) == pop.domain)?;
+        let range = self.thread.pushed.remove(position);
+        self.leave(range, pop.stamp, rows);
+        Some(())
+    }
+
+    #[inline(always)]
+    pub fn pop_latest(&mut self, ticks: u64, rows: &mut Rows) -> Option<()> {
+        let range = self.thread.pushed.pop()?;
+        self.leave(range, self.thread.last_stamp.wrapping_add(ticks), rows);
+        Some(())
+    }
+
+    pub fn start(&mut self, start: RangeStart, label: Rc<Label>, rows: &mut Rows) {
+        let range = Open { end_ns: Some(Rc::default()), ..self.open(label, 0, start.stamp) };
+        match self.process.early_ends.iter_mut().find_map(|ends| ends.remove(&start.id)) {
+            Some(end_ns) => self.process.end_started(self.tid, &range, end_ns, rows),
+            None => _ = self.process.started.insert(start.id, (self.tid, range.clone())),
+        }
+        // Only when the list would grow, so that many open ranges do not make this quadratic.
+        let started = &mut self.thread.started;
+        if started.len() == started.capacity() {
+            started.retain(|earlier| !earlier.had_ended_by(range.start_ns));
+            started.reserve(started.len());
+        }
+        started.push(range);
+        self.thread.changed_since_call = true;
+    }
+
+    pub fn end(&mut self, end: RangeEnd, rows: &mut Rows) {
+        let end_ns = self.clock.ns(end.stamp);
+        match self.process.started.remove(&end.id) {
+            Some((tid, range)) => self.process.end_started(tid, &range, end_ns, rows),
+            None => _ = self.process.early_ends[0].insert(end.id, end_ns),
+        }
+    }
+
+    pub fn mark(&mut self, stamp: u64, label: Rc<Label>, rows: &mut Rows) {
+        let depth = self.next_depth(label.domain_id);
+        let mark = self.open(label, depth, stamp);
+        self.process.write(self.tid, &mark, "mark", Some(mark.start_ns), rows);
+    }
+
+    /// Remembers which ranges are open, for a call that begins at `ns`.
+    pub fn note_call(&mut self, ns: i64, rows: &mut Rows) {
+        if std::mem::take(&mut self.thread.changed_since_call) {
+            let ThreadState { pushed, started, history, .. } = self.thread;
+            history.add(ns, pushed, started, self.process.process, &mut self.process.stacks, rows);
+        }
+    }
+
+    /// The thread has ended. Another may be given its id.
+    pub fn close(&mut self, stamp: u64, rows: &mut Rows) {
+        self.thread
+            .pushed
+            .iter()
+            .rev()
+            .for_each(|range| self.process.write(self.tid, range, "push", None, rows));
+        let mut history = std::mem::take(&mut self.thread.history);
+        history.end(self.clock.ns(stamp));
+        *self.thread = ThreadState { history, ended: true, ..Default::default() };
+        self.process.just_ended.push(self.tid);
+    }
+}

@@ -1,0 +1,223 @@
+//! Kernels and copies: put on the host's clock, held until their call has been read, then written.
+
+use std::collections::VecDeque;
+
+use foldhash::HashMap;
+use wavetap_store::schema::{copies, kernels};
+use wavetap_wire::Table;
+use wavetap_wire::record::{Bracket, Kernel, Transfer, TransferKind, UNKNOWN, Work};
+
+use super::definitions::Definitions;
+use super::devices::known;
+use super::launches::Launches;
+use super::{ProcessFacts, Shared, UNFINISHED};
+use crate::device_clock::{DeviceClock, Observed};
+use crate::host_clock::HostClock;
+
+/// Work whose call has not come by now is written without its thread and ranges.
+const PATIENCE_NS: i64 = 500_000_000;
+
+enum Details {
+    Kernel(Kernel),
+    Transfer(TransferKind, u64),
+}
+
+struct Waiting {
+    work: Work,
+    /// `None` if it never finished. It still answers for its launch.
+    times: Option<(i64, i64)>,
+    details: Details,
+    since_ns: i64,
+}
+
+pub struct WorkQueue {
+    process: i64,
+    waiting: VecDeque<Waiting>,
+    device_clocks: HashMap<u32, DeviceClock>,
+    last_dispatch: i64,
+    received_of_promised: [u64; 4],
+}
+
+impl WorkQueue {
+    pub fn new(process: i64) -> Self {
+        Self {
+            process,
+            waiting: VecDeque::new(),
+            device_clocks: HashMap::default(),
+            last_dispatch: 0,
+            received_of_promised: [0; 4],
+        }
+    }
+
+    pub fn received_of_promised(&self, table: Table) -> u64 {
+        self.received_of_promised[table as usize]
+    }
+
+    pub fn add_kernel(
+        &mut self,
+        kernel: Kernel,
+        tail: &[u8],
+        clock: &HostClock,
+        now_ns: i64,
+        facts: &mut ProcessFacts,
+    ) {
+        let times = self.times(Table::Kernels, kernel.work, tail, clock, facts);
+        self.waiting.push_back(Waiting {
+            work: kernel.work,
+            times,
+            details: Details::Kernel(kernel),
+            since_ns: now_ns,
+        });
+    }
+
+    pub fn add_transfer(
+        &mut self,
+        transfer: Transfer,
+        tail: &[u8],
+        clock: &HostClock,
+        now_ns: i64,
+        facts: &mut ProcessFacts,
+    ) -> Option<()> {
+        let details =
+            Details::Transfer(TransferKind::from_code(transfer.kind as u32)?, transfer.bytes);
+        let times = self.times(Table::Copies, transfer.work, tail, clock, facts);
+        self.waiting.push_back(Waiting { work: transfer.work, times, details, since_ns: now_ns });
+        Some(())
+    }
+
+    fn times(
+        &mut self,
+        table: Table,
+        work: Work,
+        tail: &[u8],
+        clock: &HostClock,
+        facts: &mut ProcessFacts,
+    ) -> Option<(i64, i64)> {
+        if work.start == UNKNOWN {
+            facts.lose(table, 1, UNFINISHED);
+            return None;
+        }
+        let Ok(bracket) = bytemuck::try_pod_read_unaligned::<Bracket>(tail) else {
+            return Some((clock.ns(work.start), clock.ns(work.end.max(work.start))));
+        };
+        self.received_of_promised[table as usize] += 1;
+        let [before, after, seen] =
+            [bracket.before, bracket.after, bracket.seen].map(|stamp| clock.ns(stamp));
+        let observed = Observed {
+            queued: bracket.queued as i64,
+            start: work.start as i64,
+            end: work.end as i64,
+            before,
+            after,
+            seen,
+        };
+        Some(self.device_clocks.entry(work.device).or_default().place(observed))
+    }
+
+    /// Writes, in order of arrival, the work that need wait no longer, or else `all` of it.
+    pub fn write_ready(
+        &mut self,
+        all: bool,
+        launches: &mut Launches,
+        definitions: &mut Definitions,
+        shared: &mut Shared,
+    ) {
+        for written in 1u64.. {
+            let is_ready = |next: &mut Waiting| {
+                let joinable = launches.knows(next.work.correlation)
+                    && definitions.devices.contains_key(&next.work.device);
+                all || joinable || shared.now_ns - next.since_ns > PATIENCE_NS
+            };
+            if !self.waiting.front_mut().is_some_and(is_ready) {
+                break;
+            }
+            if let Some(next) = self.waiting.pop_front() {
+                self.write(next, launches, definitions, shared);
+            }
+            if written % 1024 == 0 {
+                shared.output.flush_if_full();
+            }
+        }
+    }
+
+    fn write(
+        &mut self,
+        Waiting { work, times, details, .. }: Waiting,
+        launches: &mut Launches,
+        definitions: &mut Definitions,
+        shared: &mut Shared,
+    ) {
+        let origin = launches.claim(work.correlation);
+        let Some((start_ns, end_ns)) = times else { return };
+        let (process, queue, correlation_id) =
+            (self.process, work.queue as i64, Some(work.correlation as i64));
+        let device = *definitions
+            .devices
+            .entry(work.device)
+            .or_insert_with(|| shared.devices.add_undescribed(process, work.device));
+        let (tid, attribution) =
+            (origin.map(|origin| origin.tid.into()), origin.and_then(|origin| origin.attribution));
+        let (range_id, stack_id) =
+            attribution.map(|ranges| (ranges.range_id, ranges.stack_id)).unzip();
+        let (graph, graph_node) =
+            (work.graph_node != 0).then_some((work.graph.into(), work.graph_node as i64)).unzip();
+
+        let rows = &mut shared.output.rows;
+        match details {
+            Details::Transfer(kind, bytes) => rows.copies.push(copies::Row {
+                process,
+                device,
+                queue,
+                correlation_id,
+                kind: kind.word(),
+                bytes: known(bytes),
+                start_ns,
+                end_ns,
+                graph,
+                graph_node,
+                tid,
+                range_id,
+                stack_id,
+            }),
+            Details::Kernel(kernel) => {
+                let positive = |size: u64| (size > 0).then_some(size as i64);
+                let [global_x, global_y, global_z] = kernel.global.map(positive);
+                let [block_x, block_y, block_z] = kernel.block.map(|size| positive(size.into()));
+                let blocks = |axis: usize| {
+                    (kernel.block[axis] > 0)
+                        .then(|| kernel.global[axis].div_ceil(kernel.block[axis].into()) as i64)
+                };
+                let name = definitions.kernel_name(kernel.name);
+                self.last_dispatch += 1;
+                rows.kernels.push(kernels::Row {
+                    dispatch_id: self.last_dispatch,
+                    process,
+                    device,
+                    queue,
+                    correlation_id,
+                    name: &name.demangled,
+                    start_ns,
+                    end_ns,
+                    mangled_name: &name.mangled,
+                    grid_x: blocks(0),
+                    grid_y: blocks(1),
+                    grid_z: blocks(2),
+                    block_x,
+                    block_y,
+                    block_z,
+                    global_x,
+                    global_y,
+                    global_z,
+                    registers: known(kernel.registers),
+                    shared_bytes: known(kernel.shared_bytes),
+                    dynamic_shared_bytes: known(kernel.dynamic_shared_bytes),
+                    graph,
+                    graph_node,
+                    tid,
+                    range_id,
+                    stack_id,
+                });
+            }
+        }
+    }
+}

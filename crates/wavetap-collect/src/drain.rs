@@ -1,0 +1,231 @@
+//! Copies what the agents have published, and nothing more, so that it keeps up with them.
+
+use std::io;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::process::ExitStatus;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use wavetap_wire::{Arrival, Clock, Ending, Hello, RingReader, Status};
+
+use crate::backlog::Sender;
+use crate::host_clock::Reading;
+
+/// The encoder hears at least this often, to commit and to time things out.
+const TICK: Duration = Duration::from_millis(50);
+
+/// One pass over every process. It holds everything that was published before it began.
+pub struct Sweep {
+    pub reading: Reading,
+    pub updates: Vec<Update>,
+    /// Of processes that were our own children, by pid.
+    pub exits: Vec<(u32, ExitStatus)>,
+    pub warnings: Vec<String>,
+}
+
+pub struct Update {
+    /// Counts from 0 in order of arrival.
+    pub process: usize,
+    /// With the pid as the collector sees it, which a pid namespace makes different.
+    pub arrived: Option<(Hello, u32)>,
+    /// The thread and length of each span of this process's words, in order.
+    pub spans: Vec<(u32, usize)>,
+    /// The length of the definitions that follow the spans, and must be read before them.
+    pub definitions: usize,
+    pub counts: Counts,
+    pub end: Option<End>,
+}
+
+#[derive(Clone, Copy)]
+pub enum End {
+    Gone(Ending),
+    /// The recording stopped first.
+    StillRunning,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Counts {
+    pub dropped: [u64; 4],
+    pub promised: [u64; 4],
+    pub waited_ns: u64,
+    pub vendor_buffers: u64,
+}
+
+impl Counts {
+    fn read(status: &Status) -> Self {
+        Self {
+            dropped: status.dropped.each_ref().map(|count| count.load(Relaxed)),
+            promised: status.promised.each_ref().map(|count| count.load(Relaxed)),
+            waited_ns: status.waited_ns.load(Relaxed),
+            vendor_buffers: status.vendor_buffers.load(Relaxed),
+        }
+    }
+}
+
+struct Traced {
+    process: usize,
+    arrival: Arrival,
+    unannounced_pid: Option<u32>,
+    reader: RingReader,
+    log_position: usize,
+    counts: Counts,
+}
+
+impl Traced {
+    fn copy(&mut self, words: &mut Vec<u32>, stopping: bool) -> Option<Update> {
+        let (region, pool) = (&self.arrival.region, self.arrival.region.pool());
+        // Asked first, so that what follows is all that a dead process ever wrote.
+        let alive = self.arrival.life.is_alive();
+        let first_word = words.len();
+        let mut spans = Vec::new();
+        for span in self.reader.scan(&pool) {
+            let start = words.len();
+            self.reader.copy(&pool, &span, words);
+            spans.push((span.owner, words.len() - start));
+        }
+        // Read last, so that it has the definition of every id in the spans.
+        let log_start = words.len();
+        region.log().copy_from(&mut self.log_position, words);
+
+        let end = if alive {
+            stopping.then_some(End::StillRunning)
+        } else {
+            Some(End::Gone(region.status().ending()))
+        };
+        let arrived = self.unannounced_pid.take().map(|pid| (self.arrival.hello, pid));
+        let counts = Counts::read(region.status());
+        let changed =
+            std::mem::replace(&mut self.counts, counts) != counts || words.len() > first_word;
+        (changed || arrived.is_some() || end.is_some()).then_some(Update {
+            process: self.process,
+            arrived,
+            spans,
+            definitions: words.len() - log_start,
+            counts,
+            end,
+        })
+    }
+}
+
+pub struct Drain {
+    listener: UnixListener,
+    /// Connections whose hello has yet to come.
+    greeting: Vec<UnixStream>,
+    traced: Vec<Traced>,
+    arrivals: usize,
+    backlog: Sender,
+    clock: Clock,
+    exits: Vec<(u32, ExitStatus)>,
+    warnings: Vec<String>,
+    last_sent: Instant,
+    last_activity: Instant,
+    pressure: f32,
+}
+
+impl Drain {
+    pub fn new(listener: UnixListener, backlog: Sender, clock: Clock) -> Self {
+        let (greeting, traced, exits, warnings) = Default::default();
+        let now = Instant::now();
+        Self {
+            listener,
+            greeting,
+            traced,
+            arrivals: 0,
+            backlog,
+            clock,
+            exits,
+            warnings,
+            last_sent: now,
+            last_activity: now,
+            pressure: 0.0,
+        }
+    }
+
+    pub fn has_processes(&self) -> bool {
+        !self.traced.is_empty()
+    }
+
+    pub fn last_activity(&self) -> Instant {
+        self.last_activity
+    }
+
+    pub fn note_exit(&mut self, pid: u32, status: ExitStatus) {
+        self.exits.push((pid, status));
+    }
+
+    /// How long to rest before the next sweep.
+    pub fn pause(&self) -> Duration {
+        Duration::from_micros(match self.pressure {
+            0.25.. => 100,
+            0.002.. => 1_000,
+            _ => 5_000,
+        })
+    }
+
+    /// While the backlog is full the rings are left to fill, and agents drop or wait as they were told.
+    pub fn sweep(&mut self) {
+        self.admit();
+        self.pressure = 0.0;
+        if self.backlog.has_room() {
+            self.copy_all(false);
+        } else {
+            self.last_activity = Instant::now();
+        }
+    }
+
+    pub fn finish(mut self) {
+        self.admit();
+        self.copy_all(true);
+    }
+
+    fn admit(&mut self) {
+        self.greeting.extend(self.listener.incoming().map_while(Result::ok));
+        for connection in std::mem::take(&mut self.greeting) {
+            match Arrival::receive(&connection) {
+                Ok(Some(arrival)) => {
+                    let peer = rustix::net::sockopt::socket_peercred(&connection);
+                    let pid = peer
+                        .map_or(arrival.hello.pid, |peer| peer.pid.as_raw_nonzero().get() as u32);
+                    let (reader, counts) = Default::default();
+                    self.traced.push(Traced {
+                        process: self.arrivals,
+                        arrival,
+                        unannounced_pid: Some(pid),
+                        reader,
+                        log_position: 0,
+                        counts,
+                    });
+                    self.arrivals += 1;
+                }
+                Ok(None) => {}
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    self.greeting.push(connection)
+                }
+                Err(error) => {
+                    self.warnings.push(format!("A process could not be recorded: {error}."))
+                }
+            }
+        }
+    }
+
+    fn copy_all(&mut self, stopping: bool) {
+        let reading = Reading::take(self.clock);
+        let (mut words, mut updates) = (Vec::new(), Vec::new());
+        self.traced.retain_mut(|traced| {
+            self.pressure = self.pressure.max(traced.arrival.region.pool().pressure());
+            let update = traced.copy(&mut words, stopping);
+            let goes_on = update.as_ref().is_none_or(|update| update.end.is_none());
+            updates.extend(update);
+            goes_on
+        });
+        if !updates.is_empty() {
+            self.last_activity = Instant::now();
+        }
+        if !updates.is_empty() || stopping || self.last_sent.elapsed() >= TICK {
+            self.last_sent = Instant::now();
+            let (exits, warnings) =
+                (std::mem::take(&mut self.exits), std::mem::take(&mut self.warnings));
+            self.backlog.send(Sweep { reading, updates, exits, warnings }, words);
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! Turns sweeps into rows, and keeps the recording on disk up to date.
+
+use std::collections::BTreeMap;
+use std::os::unix::process::ExitStatusExt;
+use std::time::{Duration, Instant};
+
+use wavetap_analysis::Summary;
+use wavetap_store::schema::{BatchBuilder, Table, devices, losses, notes, processes, threads};
+use wavetap_store::{RecordBatch, RecordingWriter, Run};
+use wavetap_wire::record::Severity;
+use wavetap_wire::{OnFull, Settings};
+
+use crate::backlog::Receiver;
+use crate::decode::{Decoder, DeviceList, ProcessFacts, Shared};
+use crate::drain::Sweep;
+use crate::host_clock::HostClock;
+use crate::output::Output;
+use crate::supervise::Ended;
+
+/// With the agents' own delay, this keeps what a kill of wavetap loses under two seconds.
+const COMMIT_PERIOD: Duration = Duration::from_secs(1);
+
+const NEVER_ATTACHED: &str = "No process used CUDA, OpenCL or NVTX, or the agent never attached. If the \
+    program did use them, likely causes are: it cleared its environment (sudo, env -i, a container or \
+    ssh started by it); it is setuid, 32-bit or statically linked; or its OpenCL loader has no layer \
+    support, as the CUDA toolkit's has not. `wavetap doctor` checks this machine.";
+
+pub struct Encoder {
+    writer: RecordingWriter,
+    run: Run,
+    shared: Shared,
+    /// Every process so far, in order of arrival, and the decoders of those that have not ended.
+    processes: Vec<ProcessFacts>,
+    decoders: BTreeMap<usize, Decoder>,
+    warnings: Vec<String>,
+    full_buffer_reason: String,
+    /// The small tables as they were last written.
+    written: BTreeMap<&'static str, RecordBatch>,
+}
+
+fn full_buffer_reason(settings: &Settings) -> String {
+    let larger = (settings.buffer_bytes * 4).div_ceil(1 << 20).max(32);
+    match settings.on_full {
+        OnFull::Drop => {
+            format!("the buffer was full: use --buffer-size {larger}M or --on-full wait")
+        }
+        OnFull::Wait => {
+            "recorded from a signal handler, or by more threads than have buffers".into()
+        }
+    }
+}
+
+impl Encoder {
+    pub fn new(
+        writer: RecordingWriter,
+        mut run: Run,
+        clock: HostClock,
+        settings: &Settings,
+        warnings: Vec<String>,
+    ) -> Self {
+        let devices = DeviceList::new(run.host.clone(), writer.manifest().job.is_some());
+        let shared = Shared { clock, output: Output::new(&writer), devices, now_ns: run.start_ns };
+        run.end_ns = run.start_ns;
+        let (processes, decoders, written) = Default::default();
+        Self {
+            writer,
+            run,
+            shared,
+            processes,
+            decoders,
+            warnings,
+            full_buffer_reason: full_buffer_reason(settings),
+            written,
+        }
+    }
+
+    /// Returns when the drain has finished.
+    pub fn run(mut self, sweeps: Receiver) -> Self {
+        self.shared.output.succeeded(self.writer.prepare());
+        self.commit();
+        let mut last_commit = Instant::now();
+        for (sweep, words) in sweeps {
+            let words = words.unwrap_or_else(|error| {
+                self.warnings
+                    .push(format!("Records spilled to disk could not be read back: {error}."));
+                Vec::new()
+            });
+            self.decode(sweep, &words);
+            if last_commit.elapsed() >= COMMIT_PERIOD || self.shared.output.wants_commit() {
+                last_commit = Instant::now();
+                self.run.end_ns = self.shared.now_ns;
+                self.commit();
+                self.shared.output.compact();
+            }
+        }
+        self
+    }
+
+    fn decode(&mut self, sweep: Sweep, mut words: &[u32]) {
+        self.shared.clock.observe(sweep.reading);
+        self.shared.now_ns = self.shared.clock.ns(sweep.reading.ticks);
+        self.warnings.extend(sweep.warnings);
+        for update in sweep.updates {
+            if let Some((hello, local_pid)) = update.arrived {
+                let id = self.writer.first_process_id() + update.process as i64;
+                self.processes.push(ProcessFacts::new(
+                    id,
+                    hello,
+                    local_pid,
+                    self.shared.clock.ns(hello.stamp),
+                ));
+                self.decoders.insert(update.process, Decoder::new(id));
+            }
+            let length =
+                update.spans.iter().map(|(_, length)| length).sum::<usize>() + update.definitions;
+            let (facts, own_words) =
+                (&mut self.processes[update.process], words.split_off(..length));
+            if let Some(decoder) = self.decoders.get_mut(&update.process) {
+                decoder.read(&update, own_words, facts, &mut self.shared);
+            }
+            if let Some((end, decoder)) =
+                update.end.and_then(|end| Some((end, self.decoders.remove(&update.process)?)))
+            {
+                decoder.finish(end, facts, &mut self.shared);
+            }
+        }
+        for decoder in self.decoders.values_mut() {
+            decoder.end_sweep(&mut self.shared);
+        }
+        for (pid, status) in sweep.exits {
+            if let Some(facts) =
+                self.processes.iter_mut().rev().find(|facts| facts.local_pid == pid)
+            {
+                facts.reaped.get_or_insert(status);
+            }
+        }
+    }
+
+    /// The run's own file goes last, so that it never claims rows that are not there.
+    fn commit(&mut self) {
+        self.shared.output.commit();
+        self.write_small_tables();
+    }
+
+    fn write_small_tables(&mut self) {
+        let small_tables = self.small_tables();
+        let output = &mut self.shared.output;
+        for device in self.shared.devices.unwritten() {
+            device.written = output.succeeded(self.writer.replace_device(device.id, &device.row));
+        }
+        let mut all_written = true;
+        for (table, rows) in small_tables {
+            if self.written.get(table.name).map_or(rows.num_rows() > 0, |written| *written != rows)
+            {
+                if output.succeeded(self.writer.replace_table(table, &rows)) {
+                    self.written.insert(table.name, rows);
+                } else {
+                    all_written = false;
+                }
+            }
+        }
+        // A run that cannot record its losses must go on looking cut short.
+        if all_written {
+            let small = self.written.iter().map(|(name, rows)| (*name, rows.num_rows() as u64));
+            self.run.rows = output
+                .committed_rows()
+                .chain(small)
+                .map(|(name, rows)| (name.into(), rows))
+                .collect();
+            output.succeeded(self.writer.replace_run(&self.run));
+        }
+    }
+
+    fn small_tables(&self) -> [(&'static Table, RecordBatch); 4] {
+        let (mut processes, mut threads) =
+            (processes::Builder::default(), threads::Builder::default());
+        let (mut losses, mut notes) = (losses::Builder::default(), notes::Builder::default());
+        for facts in &self.processes {
+            processes.push(facts.row(&self.run.host));
+            facts.thread_rows().for_each(|row| threads.push(row));
+            facts.loss_rows(&self.full_buffer_reason).for_each(|row| losses.push(row));
+            facts.note_rows().for_each(|row| notes.push(row));
+        }
+        for (&(process, kind), &count) in &self.shared.output.unwritten {
+            losses.push(losses::Row {
+                process,
+                kind,
+                count: Some(count as i64),
+                reason: "they could not be written to disk",
+            });
+        }
+        for text in self.warnings.iter().chain(&self.shared.output.first_failure) {
+            notes.push(notes::Row { process: None, severity: Severity::Warning.word(), text });
+        }
+        [&mut processes as &mut dyn BatchBuilder, &mut threads, &mut losses, &mut notes]
+            .map(|rows| (rows.table(), rows.finish()))
+    }
+
+    pub fn close(mut self, Ended { status, at_ns, warning }: Ended) -> Summary {
+        self.warnings.extend(warning);
+        self.warnings.extend(self.processes.is_empty().then(|| NEVER_ATTACHED.into()));
+        self.run = Run {
+            end_ns: at_ns,
+            exit_code: status.code(),
+            signal: status.signal(),
+            finished: true,
+            ..self.run
+        };
+        self.shared.output.commit();
+        self.writer.release_reserve();
+        self.write_small_tables();
+
+        for (table, rows) in self.small_tables() {
+            self.shared.output.totals.add(table, &rows);
+        }
+        for device in self.shared.devices.all() {
+            self.shared.output.totals.add(&devices::TABLE, &device.row);
+        }
+        Summary::new(self.shared.output.totals, &[&self.run])
+    }
+}

@@ -1,0 +1,73 @@
+//! Starts the command with the agent injected, and otherwise just as a shell would.
+
+use std::env;
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+
+use rustix::process::{self, Pid, Resource, Rlimit};
+use wavetap_wire::COLLECTOR_VARIABLE;
+
+use crate::Error;
+use crate::signals::Signals;
+
+/// Variables that hold a list of libraries.
+const LISTS: [&str; 2] = ["LD_PRELOAD", "OPENCL_LAYERS"];
+/// Variables that hold one library, and what goes unrecorded if another tool has set them.
+const SLOTS: [(&str, &str); 2] =
+    [("CUDA_INJECTION64_PATH", "CUDA"), ("NVTX_INJECTION64_PATH", "NVTX")];
+
+/// What to add to the environment, and a warning for each tool that is in the way.
+pub fn injection_variables(agent: &Path) -> (Vec<(&'static str, OsString)>, Vec<String>) {
+    // An enclosing `wavetap record` gives way to this one.
+    let is_other_tool =
+        |path: &Path| !path.as_os_str().is_empty() && path.file_name() != agent.file_name();
+    let (mut variables, mut warnings) = (Vec::new(), Vec::new());
+    for name in LISTS {
+        let mut value = OsString::new();
+        for entry in env::split_paths(&env::var_os(name).unwrap_or_default())
+            .filter(|entry| is_other_tool(entry))
+        {
+            value.extend([entry.as_os_str(), ":".as_ref()]);
+        }
+        value.push(agent);
+        variables.push((name, value));
+    }
+    for (name, api) in SLOTS {
+        match env::var_os(name).filter(|value| is_other_tool(value.as_ref())) {
+            Some(other) => warnings.push(format!(
+                "{api} is not recorded, because {name} already names another tool ({}). Unset it, or run without that tool.",
+                other.display()
+            )),
+            None => variables.push((name, agent.into())),
+        }
+    }
+    (variables, warnings)
+}
+
+pub fn spawn(
+    command: &[OsString],
+    agent: &Path,
+    collector: &Path,
+    signals: &Signals,
+    warnings: &mut Vec<String>,
+) -> Result<Pid, Error> {
+    let (program, arguments) = command.split_first().expect("the command line requires a command");
+    let (variables, conflicts) = injection_variables(agent);
+    warnings.extend(conflicts);
+    let mut command = Command::new(program);
+    command.args(arguments).envs(variables).env(COLLECTOR_VARIABLE, collector);
+    // SAFETY: the closure only makes system calls.
+    unsafe { command.pre_exec(signals.restorer()) };
+
+    // Orphaned descendants then become our children, so we know when the last has gone.
+    let _ = process::set_child_subreaper(Some(process::getpid()));
+    let child = command
+        .spawn()
+        .map_err(|cause| Error::Launch { program: program.to_string_lossy().into(), cause })?;
+    // Each traced process holds a descriptor here. The command has already inherited the old limit.
+    let maximum = process::getrlimit(Resource::Nofile).maximum;
+    let _ = process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    Ok(Pid::from_child(&child))
+}

@@ -1,0 +1,59 @@
+//! Runs a command and turns what its agents publish into a recording.
+//!
+//! Two threads share the work. The drain only copies rings, so that it keeps up with any program.
+//! The encoder decodes and writes behind it, through a backlog that spills to disk.
+
+mod backlog;
+mod decode;
+mod device_clock;
+mod drain;
+mod encoder;
+mod host_clock;
+mod launch;
+mod output;
+mod record;
+mod signals;
+mod supervise;
+mod witness;
+
+use std::io;
+
+pub use launch::injection_variables;
+pub use record::{Options, Outcome, WaitFor, record};
+pub use signals::end_as;
+pub use witness::serve_if_witness;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Store(#[from] wavetap_store::Error),
+    #[error("cannot run `{program}`: {}", launch_remedy(cause))]
+    Launch { program: String, cause: io::Error },
+    #[error(
+        "cannot make a private folder for the collector's socket: {0}. Set TMPDIR to a short, writable path"
+    )]
+    PrivateFolder(io::Error),
+    #[error("cannot set up the collector: {0}. Check `ulimit -n` and `ulimit -u`")]
+    Setup(#[from] io::Error),
+    #[error(
+        "a bug stopped the recording early, and the command ran on; please report the message above"
+    )]
+    EncoderPanicked,
+}
+
+fn launch_remedy(cause: &io::Error) -> String {
+    match cause.kind() {
+        io::ErrorKind::NotFound => {
+            "command not found. Check its spelling and PATH, or the `#!` line of a script".into()
+        }
+        io::ErrorKind::PermissionDenied => {
+            "permission denied. Check that it is an executable file (`chmod +x`)".into()
+        }
+        _ => cause.to_string(),
+    }
+}
+
+/// A message for the user that cannot fail, as `eprintln` does on a closed pipe.
+fn tell(message: &str) {
+    let _ = io::Write::write_all(&mut io::stderr(), format!("wavetap: {message}\n").as_bytes());
+}

@@ -1,0 +1,138 @@
+//! Takes rows to the recording and to the running totals, and counts any that cannot be written.
+
+use std::collections::BTreeMap;
+
+use wavetap_analysis::Totals;
+use wavetap_store::schema::{BatchBuilder, api_calls, copies, kernels, range_stacks, ranges};
+use wavetap_store::{RecordingWriter, Result, TableWriter};
+
+const BATCH_ROWS: usize = 16 << 10;
+const BATCH_TEXT_BYTES: usize = 4 << 20;
+
+/// The tables that only grow.
+#[derive(Default)]
+pub struct Rows {
+    pub range_stacks: range_stacks::Builder,
+    pub kernels: kernels::Builder,
+    pub copies: copies::Builder,
+    pub api_calls: api_calls::Builder,
+    pub ranges: ranges::Builder,
+}
+
+impl Rows {
+    /// Stacks come first, so that they are known by the time work names them.
+    fn all(&mut self) -> [&mut dyn BatchBuilder; 5] {
+        [
+            &mut self.range_stacks,
+            &mut self.kernels,
+            &mut self.copies,
+            &mut self.api_calls,
+            &mut self.ranges,
+        ]
+    }
+}
+
+struct Destination {
+    writer: TableWriter,
+    /// Rows since the last commit, by process.
+    uncommitted: BTreeMap<i64, u64>,
+}
+
+pub struct Output {
+    pub rows: Rows,
+    pub totals: Totals,
+    destinations: Vec<Destination>,
+    /// Rows that could not be written, by process and table.
+    pub unwritten: BTreeMap<(i64, &'static str), u64>,
+    pub first_failure: Option<String>,
+}
+
+impl Output {
+    pub fn new(writer: &RecordingWriter) -> Self {
+        let mut rows = Rows::default();
+        let destination = |rows: &mut dyn BatchBuilder| Destination {
+            writer: writer.table_writer(rows.table()),
+            uncommitted: BTreeMap::new(),
+        };
+        let destinations = rows.all().map(destination).into();
+        Self {
+            rows,
+            totals: Totals::for_live_run(),
+            destinations,
+            unwritten: BTreeMap::new(),
+            first_failure: None,
+        }
+    }
+
+    pub fn flush_if_full(&mut self) {
+        if self
+            .rows
+            .all()
+            .iter()
+            .any(|rows| rows.rows() >= BATCH_ROWS || rows.text_bytes() >= BATCH_TEXT_BYTES)
+        {
+            self.flush();
+        }
+    }
+
+    /// Whether enough is held in memory that it should be committed before its time.
+    pub fn wants_commit(&self) -> bool {
+        self.destinations.iter().any(|destination| destination.writer.wants_commit())
+    }
+
+    fn flush(&mut self) {
+        for index in 0..self.destinations.len() {
+            let rows = &mut self.rows.all()[index];
+            if rows.rows() == 0 {
+                continue;
+            }
+            let (table, batch, destination) =
+                (rows.table(), rows.finish(), &mut self.destinations[index]);
+            self.totals.add(table, &batch);
+            // Every one of these tables has this column.
+            for run in kernels::Columns(&batch).process().values().chunk_by(|a, b| a == b) {
+                *destination.uncommitted.entry(run[0]).or_default() += run.len() as u64;
+            }
+            let appended = destination.writer.append(&batch);
+            self.count_if_failed(index, appended);
+        }
+    }
+
+    pub fn commit(&mut self) {
+        self.flush();
+        for index in 0..self.destinations.len() {
+            let committed = self.destinations[index].writer.commit();
+            self.count_if_failed(index, committed);
+            self.destinations[index].uncommitted.clear();
+        }
+    }
+
+    pub fn compact(&mut self) {
+        self.destinations.iter_mut().for_each(|destination| destination.writer.compact());
+    }
+
+    pub fn committed_rows(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        self.destinations.iter().map(|destination| {
+            (destination.writer.table().name, destination.writer.committed_rows())
+        })
+    }
+
+    fn count_if_failed(&mut self, index: usize, result: Result<()>) {
+        if !self.succeeded(result) {
+            let destination = &mut self.destinations[index];
+            for (process, rows) in std::mem::take(&mut destination.uncommitted) {
+                *self.unwritten.entry((process, destination.writer.table().name)).or_default() +=
+                    rows;
+            }
+        }
+    }
+
+    /// Reports the first failure at once, since the user may be able to make room.
+    pub fn succeeded(&mut self, result: Result<()>) -> bool {
+        if let (Err(error), None) = (&result, &self.first_failure) {
+            crate::tell(&format!("{error}. The command runs on."));
+            self.first_failure = Some(format!("The recording is incomplete: {error}."));
+        }
+        result.is_ok()
+    }
+}

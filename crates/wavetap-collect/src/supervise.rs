@@ -1,0 +1,149 @@
+//! The main loop: drains rings, passes signals on, and decides when the run is over.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{self, Pid, WaitOptions};
+use wavetap_wire::monotonic_ns;
+
+use crate::WaitFor;
+use crate::drain::Drain;
+use crate::signals::{Received, Signals};
+use crate::witness::Witness;
+
+/// How long a process that the command left behind may be quiet before it is taken for a daemon.
+const TRACED_PATIENCE: Duration = Duration::from_secs(10);
+const UNTRACED_PATIENCE: Duration = Duration::from_secs(2);
+const ANNOUNCE_WAIT_AFTER: Duration = Duration::from_secs(1);
+
+pub struct Ended {
+    pub status: ExitStatus,
+    pub at_ns: i64,
+    pub warning: Option<String>,
+}
+
+struct Supervisor {
+    command: Pid,
+    drain: Drain,
+    signals: Signals,
+    witness: Option<Witness>,
+    status: Option<ExitStatus>,
+    has_children: bool,
+    told_to_stop: bool,
+}
+
+pub fn until_ended(command: Pid, drain: Drain, signals: Signals, wait_for: WaitFor) -> Ended {
+    let witness = Witness::spawn();
+    let mut supervisor = Supervisor {
+        command,
+        drain,
+        signals,
+        witness,
+        status: None,
+        has_children: true,
+        told_to_stop: false,
+    };
+    let status = loop {
+        supervisor.step();
+        if let Some(status) = supervisor.status {
+            break status;
+        }
+        supervisor.rest();
+    };
+    let (ended, mut at_ns) = (Instant::now(), monotonic_ns() as i64);
+
+    let mut announced = false;
+    while supervisor.anything_runs() && !supervisor.told_to_stop {
+        let quiet = ended.max(supervisor.drain.last_activity()).elapsed();
+        let patience = match wait_for {
+            WaitFor::All => Duration::MAX,
+            WaitFor::Active if supervisor.drain.has_processes() => TRACED_PATIENCE,
+            WaitFor::Active => UNTRACED_PATIENCE,
+            WaitFor::Nothing => Duration::ZERO,
+        };
+        if quiet >= patience {
+            break;
+        }
+        if !announced && ended.elapsed() > ANNOUNCE_WAIT_AFTER {
+            announced = true;
+            crate::tell(
+                "the command has ended; waiting for processes that it left running (Ctrl-C stops this)",
+            );
+        }
+        supervisor.rest();
+        let had_processes = supervisor.drain.has_processes();
+        supervisor.step();
+        if had_processes || supervisor.drain.has_processes() {
+            at_ns = monotonic_ns() as i64;
+        }
+    }
+
+    let warning = supervisor.has_children.then(|| {
+        "The command left processes running, and whatever they do from now on is not recorded. \
+         To wait for them, use --wait-for all."
+            .to_owned()
+    });
+    supervisor.drain.finish();
+    Ended { status, at_ns, warning }
+}
+
+impl Supervisor {
+    fn anything_runs(&self) -> bool {
+        self.has_children || self.drain.has_processes()
+    }
+
+    /// Reaping comes first, so that the sweep takes all that a reaped process published.
+    fn step(&mut self) {
+        while let Some(received) = self.signals.next() {
+            self.handle(received);
+        }
+        self.has_children = loop {
+            match process::wait(WaitOptions::NOHANG) {
+                Ok(Some((pid, status))) => self.reaped(pid, ExitStatus::from_raw(status.as_raw())),
+                other => break other.is_ok(),
+            }
+        };
+        self.drain.sweep();
+    }
+
+    fn reaped(&mut self, pid: Pid, status: ExitStatus) {
+        self.witness.take_if(|witness| witness.pid() == pid);
+        self.drain.note_exit(pid.as_raw_nonzero().get() as u32, status);
+        if pid == self.command && self.status.is_none() {
+            self.status = Some(status);
+            if let Some(witness) = self.witness.take() {
+                witness.dismiss();
+            }
+        }
+    }
+
+    fn handle(&mut self, Received { signal, sender }: Received) {
+        // Failed writes raise SIGPIPE and SIGXFSZ as if we had sent them to ourselves.
+        if signal == libc::SIGCHLD || sender == std::process::id() {
+            return;
+        }
+        if self.status.is_some() {
+            self.told_to_stop |=
+                [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT].contains(&signal);
+            return;
+        }
+        let command = self.command.as_raw_nonzero().get();
+        let sent_to_all =
+            self.witness.as_mut().is_some_and(|witness| witness.also_received(signal));
+        let in_our_group = process::getpgid(Some(self.command)) == Ok(process::getpgrp());
+        if !(sent_to_all && in_our_group) && sender != command as u32 {
+            // SAFETY: `kill` has no preconditions, and the command's pid is ours until we reap it.
+            unsafe { libc::kill(command, signal) };
+        }
+    }
+
+    fn rest(&self) {
+        let pause = Timespec::try_from(self.drain.pause()).unwrap_or_default();
+        let _ = poll(
+            &mut [PollFd::from_borrowed_fd(self.signals.descriptor(), PollFlags::IN)],
+            Some(&pause),
+        );
+    }
+}
