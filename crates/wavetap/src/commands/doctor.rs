@@ -1,0 +1,153 @@
+//! Checks by doing: each API that has a device gets the demo's workload recorded and counted.
+
+use std::io::{self, Write};
+use std::process::{Command, Stdio};
+use std::{env, fs};
+
+use clap::Args;
+use wavetap_analysis::Summary;
+use wavetap_store::{Recording, RowSink, Value};
+use wavetap_vendor::{cupti, opencl};
+use wavetap_wire::Clock;
+
+use crate::print::rows::Printer;
+use crate::print::{self, Format};
+use crate::workload::{self, Api};
+use crate::{Result, agent};
+
+#[derive(Args)]
+pub struct Arguments {
+    #[arg(long, default_value = "table")]
+    format: Format,
+}
+
+const OK: &str = "ok";
+/// The machine lacks it, which is no fault.
+const ABSENT: &str = "absent";
+const PROBLEM: &str = "problem";
+
+/// What was checked, its status, and the details or remedy.
+type Finding = (String, &'static str, String);
+
+fn finding(check: impl ToString, result: Result<String>) -> Finding {
+    result.map_or_else(
+        |error| (check.to_string(), PROBLEM, error.to_string()),
+        |detail| (check.to_string(), OK, detail),
+    )
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    let clock = match Clock::cheapest() {
+        Clock::Tsc => "the processor's time-stamp counter",
+        Clock::Monotonic => {
+            "clock_gettime, since the kernel does not keep time by a TSC; each stamp costs more"
+        }
+    };
+    let mut findings = vec![
+        finding("Agent", check_agent()),
+        finding("Clock", Ok(clock.into())),
+        finding("NVTX tracing", check_tracing(Api::None)),
+    ];
+    for (api, library, check_library) in [
+        (Api::Cuda, "CUPTI", check_cupti as fn() -> Result<String>),
+        (Api::Opencl, "OpenCL loader", check_loader),
+    ] {
+        match workload::find_devices(api) {
+            Ok(devices) => findings.extend([
+                finding(format!("{api} devices"), Ok(devices.join("; "))),
+                finding(library, check_library()),
+                finding(format!("{api} tracing"), check_tracing(api)),
+            ]),
+            Err(reason) => findings.push((format!("{api} devices"), ABSENT, reason.to_string())),
+        }
+    }
+
+    let mut printer = Printer::new(arguments.format);
+    printer.header(&["check", "status", "detail"])?;
+    for (check, status, detail) in &findings {
+        printer.row(&[check, *status, detail].map(|text| Value::Text(text.as_bytes())))?;
+    }
+    printer.finish()?;
+    io::stdout().flush()?;
+    match findings.iter().filter(|(_, status, _)| *status == PROBLEM).count() {
+        0 => Ok(()),
+        problems => {
+            Err(format!("{problems} of the checks found a problem; each says what to do").into())
+        }
+    }
+}
+
+fn check_agent() -> Result<String> {
+    let path = agent::unpack()?;
+    let (_, conflicts) = wavetap_collect::injection_variables(&path);
+    if conflicts.is_empty() {
+        Ok(format!("unpacked to {}", path.display()))
+    } else {
+        Err(conflicts.join(" ").into())
+    }
+}
+
+fn check_cupti() -> Result<String> {
+    let cupti = cupti::find()?;
+    let advice = if cupti.can_enable_single_functions() {
+        ""
+    } else {
+        "; 12.6 or newer slows programs less"
+    };
+    Ok(format!(
+        "{} at {}, for programs that load none of their own{advice}",
+        cupti.version,
+        cupti.path.display()
+    ))
+}
+
+fn check_loader() -> Result<String> {
+    let path =
+        opencl::Loader::installed()?.path().ok_or("cannot tell which libOpenCL.so.1 was loaded")?;
+    let variable = b"OPENCL_LAYERS";
+    if fs::read(&path)?.windows(variable.len()).any(|window| window == variable) {
+        return Ok(format!("{} supports layers", path.display()));
+    }
+    let remedy = "Put ocl-icd 2.3 or newer (package ocl-icd-libopencl1) ahead of it, for example by naming that libOpenCL.so.1 in LD_PRELOAD";
+    Err(format!(
+        "{} has no layer support, so nothing can be traced through it. {remedy}",
+        path.display()
+    )
+    .into())
+}
+
+fn check_tracing(api: Api) -> Result<String> {
+    let folder = tempfile::tempdir()?;
+    let mut command = Command::new(env::current_exe()?);
+    command
+        .args(["record", "--quiet", "--output"])
+        .arg(folder.path())
+        .arg("--")
+        .args(workload::command(api)?);
+    let output = command.stdin(Stdio::null()).output()?;
+    if !output.status.success() {
+        return Err(format!(
+            "recording a test workload failed ({}): {}",
+            output.status,
+            String::from_utf8_lossy(&output.stderr).trim()
+        )
+        .into());
+    }
+    let summary = Summary::of(&Recording::open(folder.path())?)?;
+    let (noun, expected, recorded): (_, _, u64) = match api {
+        Api::None => {
+            ("ranges", workload::RANGES, summary.ranges.iter().map(|range| range.time.count).sum())
+        }
+        _ => (
+            "kernels",
+            workload::KERNELS,
+            summary.kernels.iter().map(|kernel| kernel.time.count).sum(),
+        ),
+    };
+    let result = format!("recorded {recorded} of {expected} test {noun}");
+    if recorded == expected {
+        Ok(result)
+    } else {
+        Err(format!("{result}. {}", print::summary::caveats(&summary).join(" ")).into())
+    }
+}

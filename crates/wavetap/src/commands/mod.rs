@@ -1,0 +1,5 @@
+pub mod demo;
+pub mod doctor;
+pub mod query;
+pub mod record;
+pub mod summary;

@@ -1,0 +1,59 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::Args;
+use wavetap_store::Recording;
+use wavetap_store::schema::{TABLES, losses};
+
+use crate::Result;
+use crate::print::rows::Printer;
+use crate::print::{self, Format};
+
+#[derive(Args)]
+#[command(after_help = tables())]
+pub struct Arguments {
+    /// The folder that `record` wrote
+    #[arg(value_name = "REC")]
+    recording: PathBuf,
+
+    /// One SELECT statement, in SQLite's dialect
+    sql: String,
+
+    #[arg(long, default_value = "table")]
+    format: Format,
+}
+
+fn tables() -> String {
+    let describe = |table: &&wavetap_store::schema::Table| {
+        format!(
+            "{}: {}\n\n",
+            table.name,
+            table.columns.iter().map(|column| column.name).collect::<Vec<_>>().join(", ")
+        )
+    };
+    format!(
+        "Tables (times are nanoseconds):\n\n{}Example:\n  wavetap query REC \"SELECT name, sum(end_ns - start_ns) FROM kernels GROUP BY 1\"",
+        TABLES.iter().map(describe).collect::<String>()
+    )
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    let recording = Arc::new(Recording::open(&arguments.recording)?);
+    let mut printer = Printer::new(arguments.format);
+    wavetap_store::query(recording.clone(), &arguments.sql, &mut printer)?;
+    printer.finish()?;
+
+    if recording.runs.values().any(|run| !run.finished) {
+        print::message(
+            "warning: the recording was cut short or is still being made, so its last rows are missing",
+        );
+    }
+    if recording
+        .runs
+        .values()
+        .any(|run| run.rows.get(losses::TABLE.name).is_some_and(|&rows| rows > 0))
+    {
+        print::message("warning: some records were lost; the table `losses` says how many and why");
+    }
+    Ok(())
+}

@@ -1,0 +1,223 @@
+use std::env;
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use clap::{Args, ValueEnum};
+use wavetap_analysis::names;
+use wavetap_collect::{Options, Outcome, WaitFor};
+use wavetap_vendor::{cupti, opencl};
+use wavetap_wire::{ApiFilter, Clock, OnFull, Settings, matches_pattern};
+
+use crate::print::{self, summary::Style};
+use crate::{Result, agent, units};
+
+const DEFAULT_BUFFER_BYTES: u64 = 32 << 20;
+
+#[derive(Args, Default)]
+pub struct Arguments {
+    /// The folder to write, which must be new or empty [default: wavetap-PROGRAM-N]
+    #[arg(short, long, value_name = "DIR")]
+    pub output: Option<PathBuf>,
+
+    /// The API calls to record: names, patterns with *, `default`, `all` or `none`
+    ///
+    /// The default is every OpenCL call, and the CUDA calls that launch, copy, allocate or wait. Names
+    /// alone narrow that, and `default,NAME` widens it. Kernels and copies are recorded regardless.
+    /// [env: WAVETAP_API]
+    #[arg(long, value_name = "NAME,...")]
+    pub api: Vec<String>,
+
+    /// How much a process may have waiting for the collector [default: 32M] [env: WAVETAP_BUFFER_SIZE]
+    #[arg(long, value_name = "SIZE", value_parser = units::parse_buffer_size, allow_negative_numbers = true)]
+    pub buffer_size: Option<u64>,
+
+    /// What a thread does when the buffer is full [default: drop] [env: WAVETAP_ON_FULL]
+    #[arg(long, value_name = "POLICY")]
+    pub on_full: Option<FullPolicy>,
+
+    /// Which processes to wait for once the command has ended
+    #[arg(long, value_name = "WHICH", default_value = "active")]
+    pub wait_for: Leftovers,
+
+    /// Show whole names in the summary
+    #[arg(long)]
+    pub full_names: bool,
+
+    /// Print no summary, only losses and warnings
+    #[arg(short, long)]
+    pub quiet: bool,
+
+    /// The command and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum FullPolicy {
+    /// Drop records and count them; the program never stalls
+    Drop,
+    /// Wait for room and record the time waited; nothing is lost
+    Wait,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum Leftovers {
+    /// Until they have been quiet for 10 s, or 2 s if they never used a GPU
+    #[default]
+    Active,
+    /// Every descendant, however long it takes
+    All,
+    None,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum ClockChoice {
+    Auto,
+    Monotonic,
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    let (quiet, style) = (
+        arguments.quiet,
+        Style { full_names: arguments.full_names, top: super::summary::DEFAULT_TOP },
+    );
+    let (output, Outcome { status, summary }) = record(arguments)?;
+    if quiet {
+        print::summary::caveats(&summary).iter().for_each(|line| print::message(line));
+    } else {
+        let _ = write!(
+            io::stderr(),
+            "\n{}{}",
+            print::summary::text(&summary, style),
+            next_steps(&output)
+        );
+    }
+    wavetap_collect::end_as(status)
+}
+
+pub fn next_steps(output: &Path) -> String {
+    let output = names::command_line([output.as_os_str().as_encoded_bytes()]);
+    let output = print::visible(&output);
+    format!(
+        "Recorded in {output}. See more with `wavetap summary --top 50 {output}` or `wavetap query {output} SQL`.\n"
+    )
+}
+
+pub fn record(arguments: Arguments) -> Result<(PathBuf, Outcome)> {
+    let settings = settings(&arguments)?;
+    let warnings = settings.api.names().filter_map(unknown_api_warning).collect();
+    let output =
+        arguments.output.unwrap_or_else(|| unused_folder(program_name(&arguments.command)));
+    let wait_for = match arguments.wait_for {
+        Leftovers::Active => WaitFor::Active,
+        Leftovers::All => WaitFor::All,
+        Leftovers::None => WaitFor::Nothing,
+    };
+    let options = Options {
+        command: arguments.command,
+        output: output.clone(),
+        agent: agent::unpack()?,
+        settings,
+        wait_for,
+        warnings,
+    };
+    Ok((output, wavetap_collect::record(options)?))
+}
+
+/// A flag's value, or else its variable's. An empty variable counts as unset.
+fn or_variable<T>(
+    flag: Option<T>,
+    name: &str,
+    parse: impl Fn(&str) -> std::result::Result<T, String>,
+) -> Result<Option<T>> {
+    let Some(value) = env::var_os(name).filter(|value| flag.is_none() && !value.is_empty()) else {
+        return Ok(flag);
+    };
+    let value = value.to_string_lossy();
+    Ok(Some(
+        parse(&value).map_err(|remedy| format!("invalid value '{value}' for {name}: {remedy}"))?,
+    ))
+}
+
+fn choice<T: ValueEnum>(text: &str) -> std::result::Result<T, String> {
+    let names = T::value_variants()
+        .iter()
+        .filter_map(|value| Some(value.to_possible_value()?.get_name().to_owned()));
+    T::from_str(text.trim(), true)
+        .map_err(|_| format!("give {}", names.collect::<Vec<_>>().join(" or ")))
+}
+
+fn settings(arguments: &Arguments) -> Result<Settings> {
+    let api = Some(ApiFilter::new(&arguments.api)).filter(|_| !arguments.api.is_empty());
+    let api = or_variable(api, "WAVETAP_API", |list| Ok(ApiFilter::new([list])))?
+        .unwrap_or_else(|| ApiFilter::new(["default"]));
+    if api.patterns().is_empty() {
+        return Err(
+            "the list of API calls is empty. Give names, or `default`, `all` or `none`".into()
+        );
+    }
+    Ok(Settings {
+        clock: match or_variable(None, "WAVETAP_CLOCK", choice)? {
+            Some(ClockChoice::Monotonic) => Clock::Monotonic,
+            Some(ClockChoice::Auto) | None => Clock::cheapest(),
+        },
+        on_full: match or_variable(arguments.on_full, "WAVETAP_ON_FULL", choice)? {
+            Some(FullPolicy::Wait) => OnFull::Wait,
+            Some(FullPolicy::Drop) | None => OnFull::Drop,
+        },
+        buffer_bytes: or_variable(
+            arguments.buffer_size,
+            "WAVETAP_BUFFER_SIZE",
+            units::parse_buffer_size,
+        )?
+        .unwrap_or(DEFAULT_BUFFER_BYTES),
+        api,
+    })
+}
+
+fn unknown_api_warning(pattern: &str) -> Option<String> {
+    let known =
+        || cupti::functions::known_names().chain(opencl::FUNCTIONS.iter().map(|(name, _)| *name));
+    if known().any(|name| matches_pattern(pattern, name)) {
+        return None;
+    }
+    let distance = |name: &str| strsim::osa_distance(&pattern.to_lowercase(), &name.to_lowercase());
+    let nearest = known().min_by_key(|name| distance(name)).filter(|name| distance(name) <= 3);
+    let hint = nearest.map(|name| format!(" Did you mean {name}?")).unwrap_or_default();
+    Some(format!(
+        "--api {pattern} is an unknown name: it matches no CUDA or OpenCL function.{hint}"
+    ))
+}
+
+/// The script, if an interpreter is running one, and otherwise the program.
+fn program_name(command: &[OsString]) -> String {
+    let is_script = |path: &&Path| {
+        path.extension().is_some_and(|extension| extension == "py" || extension == "sh")
+    };
+    let mut paths = command.iter().map(Path::new);
+    let stem = paths
+        .clone()
+        .find(is_script)
+        .or(paths.next())
+        .and_then(Path::file_stem)
+        .unwrap_or_default();
+    stem.to_string_lossy()
+        .chars()
+        .filter(|c| c.is_alphanumeric() || "-_".contains(*c))
+        .take(40)
+        .collect()
+}
+
+/// Ranks of a job start at once, and so cannot take turns at numbers. They get the job's id instead.
+pub fn unused_folder(name: String) -> PathBuf {
+    if let Some(job) = wavetap_store::Job::from_environment() {
+        return format!(
+            "wavetap-{name}-{}",
+            job.id.replace(|c: char| !c.is_alphanumeric() && c != '.', "-")
+        )
+        .into();
+    }
+    let mut folders = (1..).map(|number| PathBuf::from(format!("wavetap-{name}-{number}")));
+    folders.find(|folder| folder.symlink_metadata().is_err()).unwrap_or_default()
+}

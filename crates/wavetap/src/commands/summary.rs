@@ -1,0 +1,102 @@
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use clap::Args;
+use serde_json::{Value as Json, json};
+use wavetap_analysis::Summary;
+use wavetap_store::{Recording, RowSink, Value};
+
+use crate::Result;
+use crate::print::rows::Printer;
+use crate::print::summary::Style;
+use crate::print::{self, Format};
+
+pub const DEFAULT_TOP: usize = 8;
+
+/// After `section` and `name`. They are the JSON's keys too.
+const CSV_COLUMNS: [&str; 17] = [
+    "count",
+    "total_ns",
+    "mean_ns",
+    "min_ns",
+    "p50_ns",
+    "p90_ns",
+    "p99_ns",
+    "max_ns",
+    "share_percent",
+    "bytes",
+    "bytes_per_second",
+    "kernels",
+    "device_ns",
+    "device",
+    "start_ns",
+    "idle_ns",
+    "reason",
+];
+
+#[derive(Args)]
+pub struct Arguments {
+    /// The folder that `record` wrote
+    #[arg(value_name = "REC")]
+    recording: PathBuf,
+
+    /// Show whole names, with template arguments and parameters
+    #[arg(long)]
+    full_names: bool,
+
+    /// How many kernels and ranges the table shows; CSV and JSON have them all
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_TOP as u32, value_parser = clap::value_parser!(u32).range(1..))]
+    top: u32,
+
+    #[arg(long, default_value = "table")]
+    format: Format,
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    let summary = Summary::of(&Recording::open(&arguments.recording)?)?;
+    let style = Style { full_names: arguments.full_names, top: arguments.top as usize };
+    match arguments.format {
+        Format::Table => {
+            return Ok(io::stdout().write_all(print::summary::text(&summary, style).as_bytes())?);
+        }
+        Format::Json => writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&summary)?)?,
+        Format::Csv => write_csv(&summary)?,
+    }
+    print::summary::caveats(&summary).iter().for_each(|line| print::message(line));
+    Ok(())
+}
+
+/// Every section in one table, with empty cells where a column does not apply.
+fn write_csv(summary: &Summary) -> Result<()> {
+    let mut printer = Printer::new(Format::Csv);
+    printer.header(&[&["section", "name"][..], &CSV_COLUMNS].concat())?;
+    let whole = json!([{ "name": summary.command, "count": summary.processes, "total_ns": summary.wall_ns, "start_ns": summary.start_ns }]);
+    // Each section's rows, and the keys that hold their name and total.
+    for (section, rows, name, total) in [
+        ("run", whole, "name", "total_ns"),
+        ("device", json!(summary.devices), "name", "busy_ns"),
+        ("kernel", json!(summary.kernels), "name", "total_ns"),
+        ("copy", json!(summary.copies), "kind", "total_ns"),
+        ("call", json!(summary.calls), "name", "total_ns"),
+        ("range", json!(summary.ranges), "name", "total_ns"),
+        ("gap", json!(summary.gaps), "next", "length_ns"),
+        ("loss", json!(summary.losses), "kind", "total_ns"),
+    ] {
+        for row in rows.as_array().into_iter().flatten() {
+            let keys = std::iter::once(name)
+                .chain(CSV_COLUMNS.map(|column| if column == "total_ns" { total } else { column }));
+            let cells = keys.map(|key| match &row[key] {
+                Json::String(text) => Value::Text(text.as_bytes()),
+                number => number
+                    .as_i64()
+                    .map(Value::Integer)
+                    .or(number.as_f64().map(Value::Real))
+                    .unwrap_or(Value::Null),
+            });
+            printer.row(
+                &std::iter::once(Value::Text(section.as_bytes())).chain(cells).collect::<Vec<_>>(),
+            )?;
+        }
+    }
+    Ok(printer.finish()?)
+}

@@ -1,0 +1,78 @@
+//! The `wavetap` command.
+
+mod agent;
+mod commands;
+mod print;
+mod units;
+mod workload;
+
+use std::error::Error;
+use std::io::{self, ErrorKind};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+/// A low-overhead GPU profiler for unmodified CUDA and OpenCL programs.
+#[derive(Parser)]
+#[command(
+    version,
+    max_term_width = 100,
+    after_help = "Start with `wavetap demo`, or `wavetap record -- ./your-program`."
+)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a command, record its GPU work, and print where the time went
+    Record(commands::record::Arguments),
+    /// Show where the time went in a recording
+    Summary(commands::summary::Arguments),
+    /// Run SQL over a recording's tables
+    Query(commands::query::Arguments),
+    /// Check what works on this machine, and say how to fix the rest
+    Doctor(commands::doctor::Arguments),
+    /// Record a small built-in workload, on CUDA if there is a GPU and otherwise on OpenCL
+    Demo(commands::demo::Arguments),
+    /// What `demo` and `doctor` record
+    #[command(hide = true)]
+    Workload(workload::Arguments),
+}
+
+fn main() -> ExitCode {
+    wavetap_collect::serve_if_witness();
+    let result = match Arguments::parse().command {
+        Command::Record(arguments) => commands::record::run(arguments),
+        Command::Summary(arguments) => commands::summary::run(arguments),
+        Command::Query(arguments) => commands::query::run(arguments),
+        Command::Doctor(arguments) => commands::doctor::run(arguments),
+        Command::Demo(arguments) => commands::demo::run(arguments),
+        Command::Workload(arguments) => workload::run(arguments),
+    };
+    result.map_or_else(|error| fail(&*error), |()| ExitCode::SUCCESS)
+}
+
+fn fail(error: &(dyn Error + 'static)) -> ExitCode {
+    let mut causes = std::iter::successors(Some(error), |&error| error.source());
+    // Whoever was reading, such as `head`, has had enough.
+    if causes.any(|cause| {
+        cause.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
+    }) {
+        return ExitCode::SUCCESS;
+    }
+    print::message(&format!("error: {error}"));
+    // A shell's codes, so that a script sees what it would without wavetap.
+    ExitCode::from(match error.downcast_ref() {
+        Some(wavetap_collect::Error::Launch { cause, .. })
+            if cause.kind() == ErrorKind::NotFound =>
+        {
+            127
+        }
+        Some(wavetap_collect::Error::Launch { .. }) => 126,
+        _ => 1,
+    })
+}

@@ -1,0 +1,61 @@
+//! Output for people and for programs. A recording's text is never trusted to be harmless.
+
+pub mod rows;
+pub mod summary;
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+use clap::ValueEnum;
+use comfy_table::{CellAlignment, Table, presets};
+
+#[derive(Clone, Copy, PartialEq, Eq, Default, ValueEnum)]
+pub enum Format {
+    #[default]
+    Table,
+    Csv,
+    Json,
+}
+
+/// To stderr, and never a panic if that is closed.
+pub fn message(text: &str) {
+    let _ = writeln!(io::stderr(), "wavetap: {}", visible(text));
+}
+
+/// Spells out the characters that a terminal would act on, or that would reorder a line.
+pub fn visible(text: &str) -> Cow<'_, str> {
+    let is_active =
+        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(is_active) {
+        return text.into();
+    }
+    text.chars()
+        .map(|c| if is_active(c) { c.escape_default().collect() } else { String::from(c) })
+        .collect()
+}
+
+/// Lines of aligned columns. The first row is the header.
+pub fn aligned(rows: &[Vec<String>], right_aligned: impl Fn(usize) -> bool) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING);
+    // Padding the last column to its longest name would only be trimmed again.
+    let width = rows.first().map_or(0, Vec::len);
+    let padded = if width > 0 && !right_aligned(width - 1) { width - 1 } else { width };
+    table.add_rows(rows.iter().map(|row| row[..padded].iter().map(|cell| visible(cell))));
+    for (index, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((0, 2));
+        column.set_cell_alignment(if right_aligned(index) {
+            CellAlignment::Right
+        } else {
+            CellAlignment::Left
+        });
+    }
+    let starts = table.lines().filter(|_| padded > 0).chain(std::iter::repeat(String::new()));
+    let line = |(row, start): (&Vec<String>, String)| {
+        format!(
+            "{}\n",
+            (start + &row.get(padded).map(|cell| visible(cell)).unwrap_or_default()).trim_end()
+        )
+    };
+    rows.iter().zip(starts).map(line).collect()
+}

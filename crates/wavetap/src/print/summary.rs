@@ -1,0 +1,218 @@
+//! The summary as one screen of text.
+
+use std::collections::HashMap;
+
+use wavetap_analysis::{Statistics, Summary, names};
+
+use super::{aligned, visible};
+use crate::units;
+
+const NAME_CHARS: usize = 56;
+const SHOWN_DEVICES: usize = 8;
+
+#[derive(Clone, Copy)]
+pub struct Style {
+    pub full_names: bool,
+    /// Kernels and ranges to show. Calls and gaps get fewer.
+    pub top: usize,
+}
+
+impl Style {
+    fn fit(self, name: &str, chars: usize) -> String {
+        match name.char_indices().nth(chars).filter(|_| !self.full_names) {
+            Some((end, _)) => format!("{}…", &name[..end]),
+            None => name.into(),
+        }
+    }
+}
+
+fn or_dash(value: Option<u64>, format: impl Fn(u64) -> String) -> String {
+    value.map_or("-".into(), format)
+}
+
+fn percent(share: Option<f64>) -> String {
+    share.map_or("-".into(), |share| format!("{share:.1}%"))
+}
+
+fn times(time: &Statistics) -> Vec<String> {
+    let spread =
+        [time.mean_ns, time.p50_ns, time.p90_ns, time.p99_ns].map(|ns| or_dash(ns, units::time));
+    [units::count(time.count), or_dash(time.mean_ns.and(Some(time.total_ns)), units::time)]
+        .into_iter()
+        .chain(spread)
+        .collect()
+}
+
+/// Number columns, then the name. Empty if there are no rows.
+fn section(
+    header: &[&str],
+    noun: &str,
+    shown: usize,
+    rows: impl ExactSizeIterator<Item = Vec<String>>,
+) -> String {
+    let title = if rows.len() > shown {
+        format!("{noun} (top {shown} of {})", units::count(rows.len() as u64))
+    } else {
+        noun.into()
+    };
+    let header: Vec<_> = header.iter().map(|name| name.to_string()).chain([title]).collect();
+    let (name_column, rows): (_, Vec<_>) =
+        (header.len() - 1, std::iter::once(header).chain(rows.take(shown)).collect());
+    if rows.len() == 1 {
+        String::new()
+    } else {
+        format!("\n{}", aligned(&rows, |column| column < name_column))
+    }
+}
+
+fn headline(summary: &Summary, style: Style) -> String {
+    let mut facts = vec![format!("{} wall", units::time(summary.wall_ns))];
+    facts.extend(summary.exit_code.map(|code| format!("exit code {code}")));
+    facts.extend(summary.signal.map(|signal| format!("killed by signal {signal}")));
+    facts.extend((summary.runs > 1).then(|| format!("{} runs", summary.runs)));
+    let kernels = summary.kernels.iter().map(|kernel| kernel.time.count).sum();
+    for (count, one, many) in [
+        (summary.processes, "process", "processes"),
+        (kernels, "kernel", "kernels"),
+        (summary.marks, "mark", "marks"),
+    ] {
+        facts.extend(
+            (count > 0 || one == "kernel").then(|| {
+                format!("{} {}", units::count(count), if count == 1 { one } else { many })
+            }),
+        );
+    }
+    format!("{}\n{}\n", visible(&style.fit(&summary.command, 100)), facts.join(", "))
+}
+
+pub fn text(summary: &Summary, style: Style) -> String {
+    const TIMES: [&str; 6] = ["Count", "Total", "Mean", "p50", "p90", "p99"];
+    let full: Vec<&str> = summary.kernels.iter().map(|kernel| &*kernel.name).collect();
+    let short: HashMap<_, _> =
+        full.iter().copied().zip(names::shorten(&full)).filter(|_| !style.full_names).collect();
+    let kernel_name =
+        |name: &str| style.fit(short.get(name).map_or(name, String::as_str), NAME_CHARS);
+    let (timed_header, few) = ([&TIMES[..], &["Share"]].concat(), style.top.div_ceil(2));
+
+    let devices = summary.devices.iter().map(|device| {
+        let share = |whole: u64| {
+            percent((whole > 0).then(|| (device.busy_ns as f64 / whole as f64 * 100.0).min(100.0)))
+        };
+        let busy = format!(
+            "{}{}",
+            if device.busy_is_lower_bound { "≥ " } else { "" },
+            units::time(device.busy_ns)
+        );
+        let name = format!(
+            "{}: {}",
+            device.device,
+            style.fit(device.name.as_deref().unwrap_or("unknown"), NAME_CHARS)
+        );
+        vec![
+            busy,
+            units::time(device.idle_ns),
+            share(summary.wall_ns),
+            share(device.active_ns),
+            name,
+        ]
+    });
+    let kernels = summary.kernels.iter().map(|row| {
+        [times(&row.time), vec![percent(row.share_percent), kernel_name(&row.name)]].concat()
+    });
+    let calls = summary
+        .calls
+        .iter()
+        .map(|row| [times(&row.time), vec![percent(row.share_percent), row.name.clone()]].concat());
+    let copies = summary.copies.iter().map(|row| {
+        let bandwidth = or_dash(row.bytes_per_second, |rate| units::bytes(rate) + "/s");
+        [
+            &times(&row.time)[..3],
+            &[or_dash(row.bytes, units::bytes), bandwidth, row.kind.replace('_', " ")],
+        ]
+        .concat()
+    });
+    let ranges = summary.ranges.iter().map(|row| {
+        let unfinished = if row.unfinished > 0 {
+            format!(" ({} never ended)", units::count(row.unfinished))
+        } else {
+            String::new()
+        };
+        let device = [
+            units::count(row.kernels),
+            or_dash(Some(row.device_ns).filter(|ns| *ns > 0), units::time),
+        ];
+        [&times(&row.time)[..3], &device, &[style.fit(&row.name, NAME_CHARS) + &unfinished]]
+            .concat()
+    });
+    let gaps = summary.gaps.iter().take(style.top.div_ceil(3)).map(|gap| {
+        let since_start =
+            format!("{:.3} s", gap.start_ns.saturating_sub(summary.start_ns) as f64 / 1e9);
+        vec![
+            units::time(gap.length_ns),
+            since_start,
+            gap.device.to_string(),
+            kernel_name(&gap.next),
+        ]
+    });
+
+    [
+        headline(summary, style),
+        section(
+            &["Busy", "Idle", "Of wall", "Of first to last work"],
+            "Device",
+            SHOWN_DEVICES.max(style.top),
+            devices,
+        ),
+        section(&timed_header, "Kernel", style.top, kernels),
+        section(&["Count", "Total", "Mean", "Size", "Bandwidth"], "Copy", usize::MAX, copies),
+        section(&timed_header, "API call", few, calls),
+        section(&["Count", "Total", "Mean", "Kernels", "GPU time"], "Range", style.top, ranges),
+        section(&["Idle for", "From", "Device"], "Before", usize::MAX, gaps),
+        "\n".into(),
+        if summary.is_whole() { "Nothing was lost.\n".into() } else { String::new() },
+        caveats(summary).iter().map(|line| format!("{}\n", visible(line))).collect(),
+    ]
+    .concat()
+}
+
+/// Every reason that the recording may not be the whole truth, a line each.
+pub fn caveats(summary: &Summary) -> Vec<String> {
+    let mut lines = Vec::new();
+    if summary.runs_cut_short > 0 || summary.runs == 0 {
+        let which = if summary.runs > 1 {
+            format!(" in {} of {} runs", summary.runs_cut_short, summary.runs)
+        } else {
+            String::new()
+        };
+        lines.push(format!("Warning: the recording was cut short{which}: wavetap was killed, or is still recording. What came later is missing."));
+    }
+    for same_reason in summary
+        .losses
+        .chunk_by(|a, b| a.reason == b.reason && a.count.is_some() == b.count.is_some())
+    {
+        let amounts = same_reason.iter().map(|loss| {
+            let noun = loss.kind.replace("api_calls", "API calls");
+            loss.count.map_or(noun.clone(), |count| format!("{} {noun}", units::count(count)))
+        });
+        let unknown = if same_reason[0].count.is_none() { "an unknown number of " } else { "" };
+        lines.push(format!(
+            "Lost {unknown}{}: {}.",
+            amounts.collect::<Vec<_>>().join(", "),
+            same_reason[0].reason
+        ));
+    }
+    if summary.waited_ns > 0 {
+        lines.push(format!(
+            "Threads waited {} for buffer space, which skews the timing: raise --buffer-size.",
+            units::time(summary.waited_ns)
+        ));
+    }
+    lines.extend(
+        summary
+            .notes
+            .iter()
+            .filter(|note| note.severity == "warning")
+            .map(|note| format!("Warning: {}", note.text)),
+    );
+    lines
+}
