@@ -1,7 +1,8 @@
 //! One Parquet file of a table, made and read in memory.
 //!
-//! Parquet's pages have no checksum here, so the footer holds one for all of them.
+//! Parquet would turn a flipped bit into a wrong number, so the footer holds a checksum of the file.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -26,7 +27,10 @@ use crate::column::{Column, Storage};
 use crate::schema::Table;
 use crate::{Error, Result};
 
-const CHECKSUM_KEY: &str = "wavetap.crc32";
+const CHECKSUM_KEY: &str = "wavetap.checksum";
+const CHECKSUM_PREFIX: &str = "crc32-of-file:";
+/// The digits as they are while the checksum is being computed.
+const BLANK_CHECKSUM: &str = "00000000";
 const BATCH_ROWS: usize = 32 << 10;
 
 pub struct Encoder(ArrowWriter<Vec<u8>>);
@@ -74,10 +78,31 @@ impl Encoder {
 }
 
 fn seal(mut writer: SerializedFileWriter<Vec<u8>>) -> ParquetResult<Vec<u8>> {
-    writer.flush()?;
-    let checksum = format!("{:08x} {}", crc32fast::hash(writer.inner()), writer.inner().len());
-    writer.append_key_value_metadata(KeyValue::new(CHECKSUM_KEY.into(), checksum));
-    writer.into_inner()
+    writer.append_key_value_metadata(KeyValue::new(
+        CHECKSUM_KEY.into(),
+        format!("{CHECKSUM_PREFIX}{BLANK_CHECKSUM}"),
+    ));
+    let mut bytes = writer.into_inner()?;
+    if let Some((place, digits)) = checksum(&bytes) {
+        bytes[place].copy_from_slice(digits.as_bytes());
+    }
+    Ok(bytes)
+}
+
+/// Where a file's checksum is, and what it should be. It is found without parsing the footer, which
+/// may be what is damaged.
+fn checksum(bytes: &[u8]) -> Option<(Range<usize>, String)> {
+    let from_end = bytes
+        .windows(CHECKSUM_PREFIX.len())
+        .rev()
+        .take(1024)
+        .position(|window| window == CHECKSUM_PREFIX.as_bytes())?;
+    let place = bytes.len() - from_end..bytes.len() - from_end + BLANK_CHECKSUM.len();
+    let mut hasher = crc32fast::Hasher::new();
+    [&bytes[..place.start], BLANK_CHECKSUM.as_bytes(), bytes.get(place.end..)?]
+        .iter()
+        .for_each(|part| hasher.update(part));
+    Some((place, format!("{:08x}", hasher.finalize())))
 }
 
 pub fn encode(table: &Table, batch: &RecordBatch) -> ParquetResult<Vec<u8>> {
@@ -117,6 +142,9 @@ pub struct Segment {
 
 impl Segment {
     pub fn parse(table: &Table, path: &Path, bytes: Vec<u8>) -> Result<Self> {
+        if checksum(&bytes).is_some_and(|(place, digits)| bytes[place] != *digits.as_bytes()) {
+            return Err(Error::damaged(path, "its checksum is wrong"));
+        }
         let bytes = Bytes::from(bytes);
         let damaged = |problem| Error::damaged(path, problem);
         let plain = ArrowReaderMetadata::load(
@@ -124,38 +152,6 @@ impl Segment {
             ArrowReaderOptions::new().with_skip_arrow_metadata(true),
         )
         .map_err(damaged)?;
-        let footer = plain.metadata();
-
-        let stated = footer
-            .file_metadata()
-            .key_value_metadata()
-            .into_iter()
-            .flatten()
-            .find(|pair| pair.key == CHECKSUM_KEY);
-        if let Some(stated) = stated.and_then(|pair| pair.value.as_deref()) {
-            let matches = |(checksum, length): (&str, &str)| {
-                Some(
-                    u32::from_str_radix(checksum, 16).ok()?
-                        == crc32fast::hash(bytes.get(..length.parse().ok()?)?),
-                )
-            };
-            if stated.split_once(' ').and_then(matches) != Some(true) {
-                return Err(Error::damaged(path, "its checksum is wrong"));
-            }
-        }
-        let groups = footer.row_groups();
-        let inside = |column: &parquet::file::metadata::ColumnChunkMetaData| {
-            let start = column.dictionary_page_offset().unwrap_or(column.data_page_offset());
-            start >= 0 && (0..=bytes.len() as i64 - start).contains(&column.compressed_size())
-        };
-        let rows = groups.iter().try_fold(0i64, |sum, group| {
-            sum.checked_add(group.num_rows()).filter(|_| group.num_rows() >= 0)
-        });
-        if rows != Some(footer.file_metadata().num_rows())
-            || !groups.iter().flat_map(|group| group.columns()).all(inside)
-        {
-            return Err(Error::damaged(path, "its footer contradicts itself"));
-        }
 
         // Asking for the schema's types gives names as dictionaries, and refuses any other type.
         let expected = plain.schema().fields().iter().map(|field| {
@@ -164,7 +160,8 @@ impl Segment {
         });
         let options = ArrowReaderOptions::new()
             .with_schema(Arc::new(Schema::new(expected.collect::<Vec<_>>())));
-        let metadata = ArrowReaderMetadata::try_new(footer.clone(), options).map_err(damaged)?;
+        let metadata =
+            ArrowReaderMetadata::try_new(plain.metadata().clone(), options).map_err(damaged)?;
         Ok(Self { path: path.into(), bytes, metadata })
     }
 
