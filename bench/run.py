@@ -1,0 +1,180 @@
+#!/usr/bin/env python3
+"""Measures what docs/performance.md states. Contenders take turns, and medians are compared.
+
+With no GPU: ranges flood start-up enqueues
+With an NVIDIA GPU, nvcc, nsys and PyTorch: train launch finish memory
+"""
+
+import os
+import resource
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+
+from harness import ROOT, Command, Harness, number_after, parser, run, words
+
+
+def take_turns(rounds: int, unit: str, contenders: Mapping[str, Callable[[], float]]) -> dict[str, float]:
+    """Each contender's median. The order rotates, so that none always follows the same other."""
+    names = list(contenders)
+    results: dict[str, list[float]] = {name: [] for name in names}
+    for turn in range(rounds):
+        for name in names[turn % len(names) :] + names[: turn % len(names)]:
+            results[name].append(contenders[name]())
+    for name, values in results.items():
+        each = " ".join(f"{value:.4g}" for value in values)
+        print(f"  {name:<16}{statistics.median(values):9.4g} {unit}   ({each})")
+    return {name: statistics.median(values) for name, values in results.items()}
+
+
+def resident_megabytes(pid: int | str) -> float:
+    try:
+        return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
+    except OSError:
+        return 0
+
+
+def watch_memory(command: Command) -> tuple[list[float], list[float]]:
+    """The resident megabytes of a process and of its first child, twenty times a second."""
+    process = subprocess.Popen(words(command), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    parent, child = [], []
+    while process.poll() is None:
+        children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+        parent.append(resident_megabytes(process.pid))
+        child += [resident_megabytes(pid) for pid in children[:1]]
+        time.sleep(0.05)
+    return parent, child
+
+
+def peaks_by_quarter(samples: list[float]) -> str:
+    quarter = -(-len(samples) // 4)
+    return " ".join(f"{max(samples[start : start + quarter]):.0f}" for start in range(0, len(samples), quarter))
+
+
+class Benchmarks(Harness):
+    rounds = 5
+
+    def ranges_program(self) -> Path:
+        folders = [ROOT / "target/test-tools/cuda-include", Path("/usr/local/cuda/include")]
+        return self.build(ROOT / "bench/ranges.c", *(f"-I{folder}" for folder in folders), "-ldl")
+
+    def contenders(self, command: Command, label: str) -> dict[str, Callable[[], float]]:
+        bare = {"CUDA_INJECTION64_PATH": str(self.build(self.workloads / "trace.cpp"))}
+        bare |= {"PROBE": "kzsf", "PROBE_KB": "64"}
+        return {
+            "untraced": lambda: number_after(label, run(command)),
+            "bare CUPTI": lambda: number_after(label, run(command, bare)),
+            "wavetap": lambda: number_after(label, run(self.under_wavetap(command))),
+            "nsys": lambda: number_after(label, run(self.under_nsys(command))),
+        }
+
+    def ranges(self) -> None:
+        """An NVTX push and pop"""
+        command: Command = [self.ranges_program(), 2_000_000]
+        contenders = {
+            "clock_gettime": lambda: number_after("clock_ns", run(command)),
+            "wavetap": lambda: number_after("range_ns", run(self.under_wavetap(command))),
+        }
+        if shutil.which(self.nsys()):
+            contenders["nsys"] = lambda: number_after("range_ns", run(self.under_nsys([command[0], 200_000])))
+        ns = take_turns(self.rounds, "ns", contenders)
+        print(f"  wavetap / clock_gettime: {ns['wavetap'] / ns['clock_gettime']:.2f}")
+
+    def flood(self) -> None:
+        """20 million ranges from one thread, flat out, on two cores"""
+        two = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
+        for _ in range(self.rounds):
+            command = self.under_wavetap([self.ranges_program(), 20_000_000])
+            collector, program = watch_memory(["taskset", "-c", two, *command])
+            print(
+                f"  recorded {self.count('ranges')}, loss rows {self.count('losses')},"
+                f" program {max(program):.0f} MB, collector {max(collector):.0f} MB,"
+                f" finished {(len(collector) - len(program)) * 0.05:.1f} s after the program"
+            )
+
+    def start_up(self) -> None:
+        """A whole run of one range, by --buffer-size"""
+
+        def milliseconds(size: str) -> float:
+            command = self.under_wavetap([self.ranges_program(), 1], "--buffer-size", size)
+            start = time.perf_counter()
+            run(command)
+            return (time.perf_counter() - start) * 1e3
+
+        take_turns(self.rounds * 2, "ms", {size: partial(milliseconds, size) for size in ("64K", "32M", "64G")})
+
+    def enqueues(self) -> None:
+        """An empty OpenCL kernel, enqueued and waited for in batches of 1,000"""
+        command: Command = [self.build(ROOT / "bench/enqueues.c", "-lOpenCL"), 100_000]
+        contenders = {
+            "untraced": lambda: number_after("enqueue_ns", run(command)),
+            "wavetap": lambda: number_after("enqueue_ns", run(self.under_wavetap(command))),
+        }
+        take_turns(self.rounds, "ns", contenders)
+
+    def train(self) -> None:
+        """A launch-bound PyTorch training step"""
+        script: Command = [sys.executable, self.workloads / "train.py"]
+        contenders = self.contenders([*script, "none"], "ms/step")
+        contenders["torch.profiler"] = lambda: number_after("ms/step", run([*script, "kineto_cuda"]))
+        ms = take_turns(self.rounds, "ms", contenders)
+        for other in ("bare CUPTI", "nsys", "torch.profiler"):
+            ratio = (ms["wavetap"] - ms["untraced"]) / (ms[other] - ms["untraced"])
+            print(f"  added by wavetap / by {other}: {ratio:.2f}")
+
+    def launch(self) -> None:
+        """Launching an empty kernel"""
+        contenders = self.contenders([self.build(self.workloads / "launch.cu"), 20_000], "median")
+        us = take_turns(self.rounds, "µs", contenders)
+        print(f"  wavetap / bare CUPTI: {us['wavetap'] / us['bare CUPTI']:.3f}")
+
+    def finish(self) -> None:
+        """From the exit of a program that made 501,000 launches to the tool's own exit"""
+        exit_time = self.scratch / "exit-time"
+        program = self.build(self.workloads / "launch.cu")
+        command: Command = ["sh", "-c", '"$0" 100000; date +%s.%N > "$1"', program, exit_time]
+
+        def seconds(wrap: Callable[[Command], Command]) -> float:
+            run(wrap(command))
+            return time.time() - float(exit_time.read_text())
+
+        take_turns(self.rounds, "s", {"wavetap": partial(seconds, self.under_wavetap)})
+        take_turns(1, "s", {"nsys": partial(seconds, self.under_nsys)})
+        sizes = [size / self.count("kernels") for size in (self.recording_bytes(), self.nsys_report.stat().st_size)]
+        print(f"  bytes a launch: wavetap {sizes[0]:.1f}, nsys {sizes[1]:.1f}")
+
+    def memory(self) -> None:
+        """Peak resident megabytes in each quarter of a run of 10 million kernels"""
+        program = self.build(self.workloads / "launch.cu")
+        for mode in ("stream", "graph"):
+            untraced, _ = watch_memory([program, 100_000, mode])
+            collector, traced = watch_memory(self.under_wavetap([program, 2_000_000, mode]))
+            print(f"  {mode}: recorded {self.count('kernels')}, loss rows {self.count('losses')}")
+            print(f"    program {peaks_by_quarter(traced)} (untraced {max(untraced):.0f})")
+            print(f"    collector {peaks_by_quarter(collector)}, files {len(list(self.recording.rglob('*.parquet')))}")
+        script: Command = [sys.executable, self.workloads / "train.py", "none"]
+        sizes = [number_after("rss_MB", run(command)) for command in (script, self.under_wavetap(script))]
+        print(f"  train.py: untraced {sizes[0]:.0f} MiB, traced {sizes[1]:.0f} MiB")
+
+
+def main() -> None:
+    arguments = parser(__doc__)
+    arguments.add_argument("--rounds", type=int, default=5)
+    options = arguments.parse_args()
+    benchmarks = Benchmarks(options)
+    benchmarks.rounds = options.rounds
+    everything = ["ranges", "flood", "start-up", "enqueues"]
+    everything += ["train", "launch", "finish", "memory"] if shutil.which("nvidia-smi") else []
+    for name in options.names or everything:
+        benchmark = getattr(benchmarks, name.replace("-", "_"), None) or arguments.error(f"no benchmark is {name}")
+        print(f"{name}: {benchmark.__doc__}", flush=True)
+        benchmark()
+
+
+if __name__ == "__main__":
+    main()

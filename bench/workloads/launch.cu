@@ -1,0 +1,76 @@
+// The host's cost of launching empty kernels.
+//   launch N [stream|graph]   1,000 launches to warm up, then five timed runs of N
+//   launch N kill MS          N launches and a sync, then SIGKILL after MS milliseconds
+//   launch US busy            SIGKILL after 3 s, with a full queue of kernels that last US microseconds
+#include <cuda_runtime.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+
+constexpr int kGraphNodes = 100;
+
+__global__ void empty_kernel() {}
+
+__global__ void spin_kernel(long long cycles, volatile int* finished) {
+  for (long long start = clock64(); clock64() - start < cycles;) {}
+  *finished = *finished + 1;
+}
+
+static double now_us() {
+  return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+static void launch(int count, cudaStream_t stream) {
+  for (int i = 0; i < count; i++) empty_kernel<<<1, 32, 0, stream>>>();
+}
+
+int main(int argc, char** argv) {
+  const int count = argc > 1 ? atoi(argv[1]) : 0;
+  const std::string mode = argc > 2 ? argv[2] : "stream";
+  cudaStream_t stream;
+  cudaStreamCreate(&stream);
+
+  if (mode == "busy") {
+    int *finished, kilohertz;
+    cudaMallocHost(&finished, sizeof *finished);
+    cudaDeviceGetAttribute(&kilohertz, cudaDevAttrClockRate, 0);
+    *finished = 0;
+    for (double start = now_us(); now_us() - start < 3e6;)
+      spin_kernel<<<1, 1, 0, stream>>>(1LL * count * kilohertz / 1000, finished);
+    dprintf(STDOUT_FILENO, "finished %d\n", *finished);
+    raise(SIGKILL);
+  }
+  launch(mode == "kill" ? count : 1000, stream);
+  cudaStreamSynchronize(stream);
+  if (mode == "kill") {
+    usleep(argc > 3 ? atoi(argv[3]) * 1000 : 0);
+    raise(SIGKILL);
+  }
+
+  cudaGraphExec_t executable{};
+  if (mode == "graph") {
+    cudaGraph_t graph;
+    cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+    launch(kGraphNodes, stream);
+    cudaStreamEndCapture(stream, &graph);
+    cudaGraphInstantiate(&executable, graph);
+  }
+  double times[5];
+  for (double& time : times) {
+    const double start = now_us();
+    if (executable)
+      for (int i = 0; i < count / kGraphNodes; i++) cudaGraphLaunch(executable, stream);
+    else
+      launch(count, stream);
+    cudaStreamSynchronize(stream);
+    time = (now_us() - start) / count;
+  }
+  std::sort(std::begin(times), std::end(times));
+  printf("%s us/op median %.3f\n", mode.c_str(), times[2]);
+  return cudaGetLastError();
+}

@@ -1,0 +1,108 @@
+//! The files: who else can read them, and what happens when they are damaged.
+
+use std::fs;
+use std::path::PathBuf;
+
+use wavetap_store::schema::TABLES;
+
+use crate::support::{Place, kernels, markers, ran, repository};
+
+fn segments(place: &Place, table: &str) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = place
+        .path(&format!("rec/{table}"))
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
+    paths.sort();
+    paths
+}
+
+#[test]
+fn duckdb_polars_and_arrow_read_every_table_as_it_is() {
+    let place = Place::with(&[&kernels(), "ranged"]);
+    let script = r#"
+import sys, duckdb, polars, pyarrow.parquet
+for table in sys.argv[1:]:
+    arrow = pyarrow.parquet.read_table(f"rec/{table}")
+    rows = [tuple(row.values()) for row in arrow.to_pylist()]
+    assert rows == duckdb.sql(f"FROM 'rec/{table}/*.parquet'").fetchall() == polars.read_parquet(f"rec/{table}/*.parquet").rows()
+    print(len(rows))
+print(duckdb.sql("SELECT sum(end_ns - start_ns) FROM 'rec/kernels/*.parquet' WHERE name = 'tick'").fetchall()[0][0])"#;
+    let python = repository("target/test-tools/bin").join("python");
+    let theirs =
+        ran(place.command(python).args(["-c", script]).args(TABLES.iter().map(|table| table.name)))
+            .succeeds()
+            .numbers();
+    let mut ours: Vec<_> = TABLES.iter().map(|table| place.count(table.name)).collect();
+    ours.extend(place.numbers("SELECT sum(end_ns - start_ns) FROM kernels"));
+    assert_eq!(theirs, ours);
+}
+
+#[test]
+fn what_is_not_a_recording_is_named() {
+    let place = Place::new();
+    fs::write(place.path("file"), "text").unwrap();
+    place.wavetap(&["summary", "nowhere"]).fails(&["nowhere does not exist"]);
+    place.wavetap(&["summary", "."]).fails(&["not a recording"]);
+    place.wavetap(&["query", "file", "SELECT 1"]).fails(&["not a recording"]);
+}
+
+#[test]
+fn a_newer_format_asks_for_an_upgrade_and_is_left_alone() {
+    let place = Place::with(&[&markers(), "leaf", "1"]);
+    let newer = r#"{"format": "wavetap", "version": 999}"#;
+    fs::write(place.path("rec/manifest.json"), newer).unwrap();
+    place.wavetap(&["summary", "rec"]).fails(&["format 999", "Upgrade wavetap"]);
+    ran(&mut place.record(&[], &["true"])).fails(&["already holds another run"]);
+    assert_eq!(fs::read_to_string(place.path("rec/manifest.json")).unwrap(), newer);
+}
+
+#[test]
+fn a_damaged_or_missing_file_is_named() {
+    let place =
+        Place::with(&["sh", "-c", "\"$0\" leaf 1000; sleep 2.5; \"$0\" leaf 1000", &markers()]);
+    let ranges = segments(&place, "ranges");
+    assert!(ranges.len() >= 2);
+    for path in
+        ranges.into_iter().chain([place.path("rec/runs/0.json"), place.path("rec/manifest.json")])
+    {
+        let (whole, name) = (fs::read(&path).unwrap(), path.file_name().unwrap().to_str().unwrap());
+        let mut flipped = whole.clone();
+        flipped[if name.ends_with("json") { 0 } else { 100 }] ^= 1;
+        for damaged in [Some(&whole[..whole.len() / 2]), Some(&[]), Some(&flipped), None] {
+            damaged
+                .map_or_else(|| fs::remove_file(&path), |bytes| fs::write(&path, bytes))
+                .unwrap();
+            place.wavetap(&["summary", "rec"]).fails(&[name]);
+            assert_eq!(
+                place
+                    .wavetap(&["query", "rec", "SELECT count(*) FROM ranges"])
+                    .fails(&[name])
+                    .stdout,
+                ""
+            );
+        }
+        fs::write(&path, whole).unwrap();
+    }
+    assert_eq!(place.count("ranges"), 2000);
+}
+
+#[test]
+fn the_manual_lists_every_column() {
+    let manual = fs::read_to_string(repository("docs/recording.md")).unwrap();
+    for table in TABLES {
+        let section = manual
+            .split("\n### ")
+            .find(|section| section.starts_with(&format!("`{}`", table.name)))
+            .expect(table.name);
+        for column in table.columns {
+            assert!(
+                section.contains(&format!("`{}`", column.name)),
+                "{}.{}",
+                table.name,
+                column.name
+            );
+        }
+    }
+}

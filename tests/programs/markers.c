@@ -1,0 +1,221 @@
+// NVTX programs, on NVIDIA's own headers. Usage: markers MODE [COUNT]
+#include "common.h"
+#include <errno.h>
+#include <nvtx3/nvToolsExt.h>
+#include <spawn.h>
+#include <sys/syscall.h>
+
+static void ranges(const char* name, long count) {
+  for (long i = 0; i < count; i++) {
+    nvtxRangePushA(name);
+    nvtxRangePop();
+  }
+}
+
+static nvtxEventAttributes_t attributes(int type, nvtxMessageValue_t message) {
+  return (nvtxEventAttributes_t){
+      .version = NVTX_VERSION, .size = NVTX_EVENT_ATTRIB_STRUCT_SIZE, .messageType = type, .message = message};
+}
+
+static void* end_range(void* id) {
+  nvtxNameOsThreadW(gettid(), L"ender");
+  nvtxRangeEnd((nvtxRangeId_t)id);
+  return NULL;
+}
+
+static void features(long) {
+  nvtxDomainHandle_t domain = nvtxDomainCreateA("library");
+  nvtxEventAttributes_t registered = attributes(
+      NVTX_MESSAGE_TYPE_REGISTERED, (nvtxMessageValue_t){.registered = nvtxDomainRegisterStringW(domain, L"registered")});
+  nvtxEventAttributes_t wide = attributes(NVTX_MESSAGE_TYPE_UNICODE, (nvtxMessageValue_t){.unicode = L"wide é😀"});
+  nvtxEventAttributes_t plain = attributes(NVTX_MESSAGE_TYPE_ASCII, (nvtxMessageValue_t){.ascii = "plain"});
+  nvtxNameOsThreadA(gettid(), "main thread");
+
+  REQUIRE(nvtxRangePop() < 0);
+  REQUIRE(nvtxRangePushA("outer") == 0);
+  REQUIRE(nvtxDomainRangePushEx(domain, &registered) == 0);
+  REQUIRE(nvtxRangePushEx(&wide) == 1);
+  REQUIRE(nvtxDomainRangePop(domain) == 0);  // Domains nest apart.
+  nvtxMarkA("mark");
+  nvtxDomainMarkEx(domain, &plain);
+  REQUIRE(nvtxRangePop() == 1);
+  REQUIRE(nvtxRangePop() == 0);
+
+  nvtxDomainRangeEnd(domain, nvtxDomainRangeStartEx(domain, &plain));
+  on_threads(1, end_range, nvtxRangeStartW(L"across threads"));
+  nvtxRangeStartA("never ended");
+  nvtxRangePushW(L"never popped");
+}
+
+// Prints the clock inside and outside ranges that are spread over some seconds.
+static void timed(long count) {
+  for (long i = 0; i < count; i++) {
+    long long before = now_ns();
+    nvtxRangePushA("timed");
+    long long inside = now_ns();
+    usleep(i % 2 ? 100 : 60000);
+    long long still_inside = now_ns();
+    nvtxRangePop();
+    printf("%lld %lld %lld %lld\n", before, inside, still_inside, now_ns());
+  }
+}
+
+// Each argument is a name. Its memory is overwritten and freed before the range ends.
+static void named(long) {
+  for (char** argument = arguments + 2; *argument; argument++) {
+    char* name = strdup(*argument);
+    nvtxRangePushA(name);
+    memset(name, '?', strlen(name));
+    free(name);
+    nvtxRangePop();
+  }
+}
+
+static void* nested(void* count) {
+  for (long i = 0; i < (long)count / 2; i++) {
+    nvtxRangePushA("outer");
+    ranges("inner", 1);
+    nvtxRangePop();
+  }
+  return NULL;
+}
+
+static void flood(long count) { nested((void*)count); }
+static void threads(long count) { on_threads(200, nested, count); }
+
+// More names than the agent's cache has slots, through one reused buffer.
+static void numbered(long count) {
+  for (long i = 0; i < count; i++) {
+    char name[32];
+    sprintf(name, "%ld", i % 1000);
+    ranges(name, 1);
+  }
+}
+
+static void gated_flood(long count) {
+  ranges("first", 1);
+  handshake("ready");
+  errno = EDOM;
+  flood(count);
+  REQUIRE(errno == EDOM);
+  puts("done");
+}
+
+static void steady(long) {
+  for (;; usleep(5000)) {
+    ranges("steady", 1);
+    printf("%lld\n", now_ns());
+  }
+}
+
+static void killed(long count) {
+  nvtxRangePushA("open");
+  ranges("closed", count);
+  raise(SIGKILL);
+}
+
+static void leaf(long count) { ranges("leaf", count); }
+
+// Every child records `count` ranges called "leaf". The parent's open range must stay its own.
+static void children(long count) {
+  char* child[] = {arguments[0], "leaf", arguments[2], NULL};
+  nvtxEventAttributes_t inherited = attributes(
+      NVTX_MESSAGE_TYPE_REGISTERED, (nvtxMessageValue_t){.registered = nvtxDomainRegisterStringA(NULL, "inherited")});
+  leaf(count);
+  nvtxRangePushA("parent");
+  if (fork() == 0) {
+    REQUIRE(nvtxRangePop() == 0);
+    nvtxMarkEx(&inherited);
+    leaf(count);
+    exit(0);
+  }
+  if (fork() == 0) leaf(count), _exit(0);
+  if (fork() == 0) leaf(count), execl(child[0], child[0], child[1], child[2], NULL);
+  if (syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0) == 0) leaf(count), _exit(0);
+  if (vfork() == 0) execv(child[0], child), _exit(1);
+  REQUIRE(!posix_spawn(NULL, child[0], NULL, NULL, child, environ));
+  char* line;
+  REQUIRE(asprintf(&line, "%s leaf %ld", child[0], count) > 0 && system(line) == 0);
+  wait_for_children();
+  nvtxRangePop();
+}
+
+// Leaves a detached grandchild, which closes every descriptor and works after the command has ended.
+static void daemonise(long count) {
+  if (fork() || setsid() < 0 || fork()) return;
+  leaf(1);
+  for (int descriptor = 0; descriptor < 256; descriptor++) close(descriptor);
+  usleep(500000);
+  leaf(count);
+}
+
+static void at_exit(void) { ranges("atexit", 1); }
+static void at_thread_end(void*) { nvtxRangePop(), ranges("thread destructor", 1); }
+static int late;
+
+__attribute__((destructor)) static void at_unload(void) {
+  if (late) ranges("static destructor", 1), printf("%lld\n", now_ns());
+}
+
+static void* with_key(void*) {
+  pthread_key_t key;
+  nvtxRangePushA("whole thread");
+  pthread_key_create(&key, at_thread_end);
+  pthread_setspecific(key, "");
+  return NULL;
+}
+
+static void destructors(long) {
+  printf("%lld\n", now_ns());
+  late = 1;
+  atexit(at_exit);
+  on_threads(1, with_key, 0);
+}
+
+static volatile sig_atomic_t signals_seen;
+static void count_signal(int) { signals_seen++; }
+
+// A real-time signal is queued, so one that was delivered twice is counted twice.
+static void signals(long) {
+  signal(SIGRTMIN, count_signal);
+  leaf(1);
+  handshake("ready");
+  printf("%d\n", signals_seen);
+}
+
+static void* forking(void* count) {
+  for (long i = 0; i < (long)count; i++) {
+    char name[32];
+    sprintf(name, "%d %ld", gettid(), i);
+    nvtxDomainRegisterStringA(NULL, name);
+    pid_t child = fork();
+    if (child == 0) leaf(1), _exit(0);
+    waitpid(child, NULL, 0);
+  }
+  return NULL;
+}
+
+static void forking_threads(long count) { on_threads(4, forking, count); }
+
+// Finds the rings in the process's own memory, and writes over the start of their first chunk.
+static void scribble(long count) {
+  ranges("findable name", 1);
+  handshake("ready");
+  ranges("second findable name", 1);
+  char line[512], *start, *end;
+  FILE* maps = fopen("/proc/self/maps", "r");
+  while (fgets(line, sizeof line, maps) && !strstr(line, "wavetap-rings")) {}
+  REQUIRE(sscanf(line, "%p-%p", (void**)&start, (void**)&end) == 2);
+  char* found = memmem(start, end - start, "second findable name", 20);
+  memset(found - 28, 0x55, 48);
+  leaf(count);
+  puts("done");
+}
+
+int main(int, char** argv) {
+  return run_mode(argv, (struct mode[]){{"features", features}, {"timed", timed}, {"named", named}, {"flood", flood},
+      {"threads", threads}, {"numbered", numbered}, {"gated-flood", gated_flood}, {"steady", steady},
+      {"killed", killed}, {"leaf", leaf}, {"children", children}, {"daemonise", daemonise},
+      {"destructors", destructors}, {"signals", signals}, {"forking-threads", forking_threads},
+      {"scribble", scribble}, {NULL, NULL}});
+}
