@@ -5,13 +5,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::Layer;
-use super::queues::{PROFILING_ENABLED, PROPERTIES, Request};
-use super::runtime::{self, Question, SUCCESS, entry, same_name};
+use super::queues::{DEVICE, PROFILING_ENABLED, PROPERTIES, Request};
+use super::runtime::{Question, SUCCESS, entry, same_name};
 use crate::guard::guarded;
 
 const PROFILING_NOT_AVAILABLE: i32 = -7;
 const ON_DEVICE: u64 = 1 << 2;
 const PROPERTIES_LIST: u32 = 0x1098;
+const QUEUE_CONTEXT: Question = Question(entry("clGetCommandQueueInfo"), 0x1090);
 const EVENT_QUEUE: Question = Question(entry("clGetEventInfo"), 0x11d0);
 const EVENT_REFERENCES: u32 = 0x11d2;
 /// Of contexts, queues, memory objects, programs and kernels.
@@ -148,18 +149,20 @@ unsafe fn queue_info(layer: &Layer, arguments: &[usize], next: Next) -> usize {
     let queue = layer.queues.get(arguments[0]);
     let request = queue.as_ref().and_then(|queue| queue.request.as_ref());
     if let (PROPERTIES_LIST, Some(Request::List(list))) = (question, request) {
-        // A runtime from before OpenCL 3 refuses the question, and so must we.
-        let mut size = 0usize;
-        if next(&[arguments[0], arguments[1], 0, 0, &raw mut size as usize]) as i32 == SUCCESS {
-            // SAFETY: the program's own places for the answer.
-            return unsafe {
-                runtime::answer(
-                    bytemuck::cast_slice(list),
-                    arguments[2],
-                    value.cast(),
-                    arguments[4] as _,
-                )
-            } as usize;
+        // Drivers differ in how much of the list they remember, so ask a queue made as the program wanted.
+        // SAFETY: the queue is live, and the list is the one that it was made with.
+        unsafe {
+            let [context, device] = [QUEUE_CONTEXT, DEVICE]
+                .map(|question| layer.runtime.ask(arguments[0], question).unwrap_or(0));
+            let list = if list.is_empty() { 0 } else { list.as_ptr() as usize };
+            if let Some(twin @ 1..) = layer.runtime.invoke(
+                const { entry("clCreateCommandQueueWithProperties") },
+                [context, device, list],
+            ) {
+                let result = next(&[&[twin], &arguments[1..]].concat());
+                layer.runtime.call(const { entry("clReleaseCommandQueue") }, [twin]);
+                return result;
+            }
         }
     }
     let result = other_info(layer, arguments, next);

@@ -91,8 +91,19 @@ pub unsafe extern "C" fn clGetLayerInfo(
         LAYER_NAME => c"wavetap".to_bytes_with_nul(),
         _ => return INVALID_VALUE,
     };
+    if !value.is_null() && room < answer.len() {
+        return INVALID_VALUE;
+    }
     // SAFETY: the caller's promise.
-    unsafe { runtime::answer(answer, room, value.cast(), size) }
+    unsafe {
+        if !value.is_null() {
+            value.cast::<u8>().copy_from(answer.as_ptr(), answer.len());
+        }
+        if let Some(size) = size.as_mut() {
+            *size = answer.len();
+        }
+    }
+    SUCCESS
 }
 
 /// # Safety

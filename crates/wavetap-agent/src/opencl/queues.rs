@@ -16,7 +16,7 @@ use crate::{guard, link};
 
 pub const PROFILING_ENABLED: u64 = 1 << 1;
 const OUT_OF_ORDER: u64 = 1;
-const DEVICE: Question = Question(entry("clGetCommandQueueInfo"), 0x1091);
+pub const DEVICE: Question = Question(entry("clGetCommandQueueInfo"), 0x1091);
 pub const PROPERTIES: Question = Question(entry("clGetCommandQueueInfo"), 0x1093);
 
 /// What the program asked for, on a queue that was given profiling behind its back.

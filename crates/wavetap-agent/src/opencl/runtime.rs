@@ -37,17 +37,31 @@ impl Runtime {
         &self.0
     }
 
-    /// Calls a function that returns a status. One with fewer arguments ignores the rest.
+    /// Calls a function, if the table has it. Arguments that are not given are 0.
     ///
     /// # Safety
     /// The arguments must be valid for that function.
-    pub unsafe fn call<const N: usize>(&self, function: usize, arguments: [usize; N]) -> i32 {
-        type Function = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize) -> i32;
-        let Some(&address @ 1..) = self.0.get(function) else { return INVALID_OPERATION };
+    pub unsafe fn invoke<const N: usize>(
+        &self,
+        function: usize,
+        arguments: [usize; N],
+    ) -> Option<usize> {
+        type Function = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize) -> usize;
+        let address = *self.0.get(function).filter(|&&address| address != 0)?;
         let [a, b, c, d, e, f] =
             std::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
         // SAFETY: six integer arguments all go in registers; the rest is the caller's promise.
-        unsafe { std::mem::transmute::<usize, Function>(address)(a, b, c, d, e, f) }
+        Some(unsafe { std::mem::transmute::<usize, Function>(address)(a, b, c, d, e, f) })
+    }
+
+    /// Calls a function that returns a status.
+    ///
+    /// # Safety
+    /// As for `invoke`.
+    pub unsafe fn call<const N: usize>(&self, function: usize, arguments: [usize; N]) -> i32 {
+        // SAFETY: the caller's promise.
+        unsafe { self.invoke(function, arguments) }
+            .map_or(INVALID_OPERATION, |status| status as i32)
     }
 
     /// # Safety
@@ -78,24 +92,4 @@ impl Runtime {
             text
         }
     }
-}
-
-/// Answers a query by OpenCL's rules.
-///
-/// # Safety
-/// `value` must be null or hold `room` bytes, and `size` must be null or valid.
-pub unsafe fn answer(bytes: &[u8], room: usize, value: *mut u8, size: *mut usize) -> i32 {
-    if !value.is_null() && room < bytes.len() {
-        return INVALID_VALUE;
-    }
-    // SAFETY: the caller's promise.
-    unsafe {
-        if !value.is_null() {
-            value.copy_from(bytes.as_ptr(), bytes.len());
-        }
-        if !size.is_null() {
-            size.write(bytes.len());
-        }
-    }
-    SUCCESS
 }
