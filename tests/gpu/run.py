@@ -51,7 +51,8 @@ class Checks(Harness):
         return f"{total} kernels"
 
     def check_known_answers(self, env=None):
-        registers = number_after("registers", self.known("mixed", env=env))
+        # CUPTI gives the registers allocated, and no thread gets fewer than 16.
+        registers = max(16, number_after("registers", self.known("mixed", env=env)))
         self.whole(23)
         shape = "name, grid_x, grid_y, grid_z, block_x, block_y, block_z, registers, shared_bytes, dynamic_shared_bytes"
         same(
@@ -224,11 +225,27 @@ class Checks(Harness):
         same(number_after("sum", output), 192)
         assert "torch.profiler" in output and self.count("losses") > 0, output
 
+    def check_opencl_on_the_gpu(self):
+        # The toolkit's own loader has no layers.
+        loader = next(Path("/usr/lib").glob("*-linux-gnu/libOpenCL.so.1"))
+        (self.scratch / "nvidia.icd").write_text("libnvidia-opencl.so.1\n")
+        env = {"OCL_ICD_VENDORS": str(self.scratch), "LD_PRELOAD": str(loader)}
+        program = self.build(HERE.parent / "programs/kernels.c", "-std=gnu2x", "-I/usr/local/cuda/include", str(loader))
+        untraced = run([program, "observant"], env)
+        same(self.record(program, "observant", flags=["--quiet"], env=env), untraced)
+        for mode, count, kernels in [("threads", 5000, 20_000), ("no-sync", 1000, 1000), ("exec", 1000, 1000)]:
+            self.record(program, mode, count, env=env)
+            self.whole(kernels)
+        own = self.record(program, "profiled", 400, flags=["--quiet"], env=env).split()
+        recorded = self.query("SELECT end_ns - start_ns FROM kernels ORDER BY dispatch_id")
+        assert all(abs(int(theirs) - ours) <= 2 for theirs, (ours,) in zip(own, recorded, strict=True))
+        same(self.query("SELECT text FROM notes"), [])
+        return f"{self.whole(400)} on {self.query('SELECT name FROM devices')[0][0]}"
+
     def check_demo_and_doctor(self):
         assert "100 kernels" in run([self.wavetap, "demo", "-o", self.scratch / "demo"])
         report = run(["sh", "-c", '"$0" doctor --format csv; true', self.wavetap])
-        assert "CUDA tracing,ok" in report, report
-        return report
+        assert "CUDA tracing,ok" in report and "took CUPTI" not in report, report
 
 
 def main():

@@ -3,6 +3,7 @@
 //! It is preloaded, but does nothing until a vendor's library calls one of its entry points:
 //! `InitializeInjection` (CUDA), `clInitLayer` (OpenCL) or `InitializeInjectionNvtx2` (NVTX).
 
+mod caller;
 mod cuda;
 mod ending;
 mod guard;

@@ -3,9 +3,11 @@
 pub mod cuda_driver;
 pub mod cupti;
 mod loading;
+mod objects;
 pub mod opencl;
 
-pub use loading::{LoadError, loaded_objects};
+pub use loading::LoadError;
+pub use objects::{LoadedObject, find_object, loaded_paths};
 
 /// A UUID in the usual groups of hexadecimal digits.
 pub fn format_uuid(bytes: [u8; 16]) -> String {

@@ -1,9 +1,7 @@
-//! Finding and opening shared libraries.
+//! Opening shared libraries.
 
-use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::fmt;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use libloading::os::unix::{Library, RTLD_LAZY, RTLD_LOCAL};
 
@@ -32,28 +30,6 @@ impl From<libloading::Error> for LoadError {
 pub(crate) fn open(path: &Path) -> Result<Library, LoadError> {
     // SAFETY: this runs the library's constructors, as linking against it would.
     Ok(unsafe { Library::open(Some(path), RTLD_LAZY | RTLD_LOCAL | libc::RTLD_NODELETE)? })
-}
-
-/// The shared objects in this process, in the order that they were loaded.
-pub fn loaded_objects() -> Vec<PathBuf> {
-    unsafe extern "C" fn visit(
-        info: *mut libc::dl_phdr_info,
-        _: usize,
-        paths: *mut c_void,
-    ) -> c_int {
-        // SAFETY: the loader passes a valid `info`, and `paths` is the vector below.
-        unsafe {
-            if !(*info).dlpi_name.is_null() {
-                let name = OsStr::from_bytes(CStr::from_ptr((*info).dlpi_name).to_bytes());
-                (*paths.cast::<Vec<PathBuf>>()).extend((!name.is_empty()).then(|| name.into()));
-            }
-        }
-        0
-    }
-    let mut paths = Vec::<PathBuf>::new();
-    // SAFETY: `visit` has the expected signature, and `paths` outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut paths).cast()) };
-    paths
 }
 
 /// Declares a struct of a library's functions, and `load` to fill it.

@@ -15,11 +15,13 @@ use std::sync::{Mutex, OnceLock};
 
 use wavetap_vendor::cuda_driver::VersionQuery;
 use wavetap_vendor::cupti::{self, Api, Cupti, kind};
+use wavetap_vendor::find_object;
 use wavetap_wire::record::{Severity, UncountedLoss};
 use wavetap_wire::{Clock, Table};
 
 use self::buffers::{BUFFER_BYTES, Buffers};
 use self::forwarder::Forwarder;
+use crate::caller::export_with_caller;
 use crate::housekeeper::{self, Backend, Progress};
 use crate::link::{self, IdSpace, Link};
 use crate::{ending, guard, markers, thread};
@@ -36,9 +38,18 @@ struct Cuda {
 
 static CUDA: OnceLock<Cuda> = OnceLock::new();
 
-/// The driver calls this from `cuInit`.
-#[unsafe(no_mangle)]
-pub extern "C" fn InitializeInjection() -> c_int {
+export_with_caller! {
+    /// The driver calls this from `cuInit`.
+    InitializeInjection -> c_int => initialize
+}
+
+extern "C" fn initialize(caller: usize) -> c_int {
+    // NVIDIA's OpenCL driver calls it too, in programs that have nothing to do with CUDA.
+    if find_object(|object| object.contains(caller).then(|| object.is_named("libnvidia-opencl")))
+        == Some(true)
+    {
+        return 1;
+    }
     guard::guarded(|| {
         if let Some(Err(error)) = link::get().filter(|_| CUDA.get().is_none()).map(start) {
             link::note(Severity::Warning, &format!("CUDA was not traced: {error}."));
@@ -131,7 +142,8 @@ unsafe extern "C" fn complete_buffer(
                 forwarder.forward(record, &mut thread.ring)
             });
         });
-        cuda.buffers.take_back(buffer);
+        // SAFETY: as above.
+        unsafe { cuda.buffers.take_back(buffer) };
         cuda.delivered.fetch_add(1, Relaxed);
     });
 }

@@ -5,7 +5,7 @@ use std::{env, fmt, fs};
 
 use super::Cupti;
 use crate::cuda_driver::VersionQuery;
-use crate::loaded_objects;
+use crate::loaded_paths;
 
 /// Names the library to use when the program has loaded none.
 pub const CUPTI_VARIABLE: &str = "WAVETAP_CUPTI";
@@ -36,7 +36,7 @@ impl fmt::Display for NotFound {
 impl std::error::Error for NotFound {}
 
 pub fn find() -> Result<Cupti, NotFound> {
-    let loaded = loaded_objects();
+    let loaded = loaded_paths();
     let is_cupti = |path: &&PathBuf| {
         path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"libcupti"))
     };

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 pub use dispatch::FUNCTIONS;
 
 use crate::loading::function_table;
-use crate::{LoadError, loaded_objects};
+use crate::{LoadError, loaded_paths};
 
 pub type Handle = *mut c_void;
 type Any = *const c_void;
@@ -46,7 +46,7 @@ impl Loader {
 
     /// The file that `installed` opened.
     pub fn path(&self) -> Option<PathBuf> {
-        loaded_objects().into_iter().find(|path| path.ends_with(LOADER))
+        loaded_paths().into_iter().find(|path| path.ends_with(LOADER))
     }
 
     /// Every device of every platform, with its name.

@@ -2,6 +2,7 @@
 //! on buffers that a real CUPTI filled. `scripts/test` installs what these need.
 
 mod buffers;
+mod cuda;
 mod faults;
 mod nvtx;
 mod opencl;
