@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures what docs/performance.md states. Contenders take turns, and medians are compared.
 
-With no GPU: ranges flood start-up enqueues
+With no GPU, after scripts/test: ranges flood start-up enqueues hip
 With an NVIDIA GPU, nvcc, nsys and PyTorch: train launch finish memory
 """
 
@@ -117,6 +117,33 @@ class Benchmarks(Harness):
         }
         take_turns(self.rounds, "ns", contenders)
 
+    def hip(self) -> None:
+        """AMD's HIP runtime over the stand-in driver"""
+        rocm = ROOT / "target/test-tools/hip"
+        run(["cargo", "build", "--release", "--package", "stand-in-hsa", "--manifest-path", ROOT / "Cargo.toml"])
+        driver = {"LD_PRELOAD": str(ROOT / "target/release/libstand_in_hsa.so")}
+        roctx = self.build(ROOT / "tests/programs/stand_in_roctx.c", "-shared", "-fPIC")
+        flags = ["-std=gnu2x", f"-I{rocm}/include-7", f"-L{rocm}/lib", f"-Wl,-rpath,{rocm}/lib,--allow-shlib-undefined"]
+        program = self.build(ROOT / "tests/programs/hip.c", *flags, str(roctx), "-lamdhip64", "-lhiprtc")
+        timed: Command = [program, "timed", 1_000_000]
+        nvtx: Command = [self.ranges_program(), 1_000_000]
+        contenders = {
+            "clock_gettime": lambda: number_after("clock_ns", run(nvtx)),
+            "call, untraced": lambda: number_after("call_ns", run(timed, driver)),
+            "call, hidden": lambda: number_after("call_ns", run(self.under_wavetap(timed), driver)),
+            "call, recorded": lambda: number_after("call_ns", run(self.under_wavetap(timed, "--api", "all"), driver)),
+            "ROCTx range": lambda: number_after("range_ns", run(self.under_wavetap(timed), driver)),
+            "NVTX range": lambda: number_after("range_ns", run(self.under_wavetap(nvtx))),
+        }
+        ns = take_turns(self.rounds, "ns", contenders)
+        added = ns["call, recorded"] - ns["call, untraced"]
+        print(f"  a recorded hipGetDeviceCount adds {added:.0f} ns, {added / ns['clock_gettime']:.1f} clock_gettime")
+        for mode in ("timed", "ticks"):
+            run(self.under_wavetap([program, mode, 1_000_000], "--api", "all"), driver)
+            print(
+                f"  {self.count('api_calls')} calls, {self.count('kernels')} kernels, loss rows {self.count('losses')}"
+            )
+
     def train(self) -> None:
         """A launch-bound PyTorch training step"""
         script: Command = [sys.executable, self.workloads / "train.py"]
@@ -169,6 +196,7 @@ def main() -> None:
     benchmarks = Benchmarks(options)
     benchmarks.rounds = options.rounds
     everything = ["ranges", "flood", "start-up", "enqueues"]
+    everything += ["hip"] if (ROOT / "target/test-tools/hip").exists() else []
     everything += ["train", "launch", "finish", "memory"] if shutil.which("nvidia-smi") else []
     for name in options.names or everything:
         benchmark = getattr(benchmarks, name.replace("-", "_"), None) or arguments.error(f"no benchmark is {name}")

@@ -244,8 +244,9 @@ class Checks(Harness):
 
     def check_demo_and_doctor(self):
         assert "100 kernels" in run([self.wavetap, "demo", "-o", self.scratch / "demo"])
-        report = run(["sh", "-c", '"$0" doctor --format csv; true', self.wavetap])
-        assert "CUDA tracing,ok" in report and "took CUPTI" not in report, report
+        report = run(["sh", "-c", '"$0" doctor --known-answers --format csv; true', self.wavetap])
+        cuda = [line.split(",")[1] for line in report.splitlines() if line.startswith("CUDA")]
+        assert cuda == ["ok"] * 11 and "took CUPTI" not in report, report
 
 
 def main():

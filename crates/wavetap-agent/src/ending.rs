@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use wavetap_wire::Ending;
 
-use crate::{housekeeper, link, thread};
+use crate::{amd, guard, housekeeper, link, thread};
 
 static BEGUN: AtomicBool = AtomicBool::new(false);
 /// Work has been issued since the last wait during exit.
@@ -55,7 +55,9 @@ pub fn work_issued() {
 }
 
 fn settle_for_exit() {
-    BEGUN.store(true, SeqCst);
+    if !BEGUN.swap(true, SeqCst) {
+        guard::guarded(amd::check_hooks);
+    }
     if UNSETTLED.load(SeqCst) {
         housekeeper::settle();
         UNSETTLED.store(false, SeqCst);

@@ -45,6 +45,7 @@ pub fn tid() -> u32 {
     TID.load(Relaxed)
 }
 
+/// Does nothing if this process already serves the back end.
 pub fn serve(backend: &'static dyn Backend) {
     let mut backends = guard::lock(&BACKENDS);
     if OWNER.swap(std::process::id(), SeqCst) != std::process::id() {
@@ -57,9 +58,11 @@ pub fn serve(backend: &'static dyn Backend) {
             link::note(Severity::Warning, &text);
         }
     }
-    backends.push(backend);
-    // Exit handlers run last-registered first, and ours must precede the vendor's.
-    ending::watch_exit();
+    if !backends.iter().any(|served| std::ptr::addr_eq(*served, backend)) {
+        backends.push(backend);
+        // Exit handlers run last-registered first, and ours must precede the vendor's.
+        ending::watch_exit();
+    }
 }
 
 /// Starts the thread with every signal blocked, so that the program's signals go to its own threads.

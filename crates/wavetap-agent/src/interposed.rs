@@ -13,18 +13,19 @@ use crate::{ending, guard, housekeeper};
 
 type Strings = *const *const c_char;
 
-struct Original {
+/// The function that one of ours hides.
+pub struct Original {
     name: &'static CStr,
     address: AtomicPtr<c_void>,
 }
 
 impl Original {
-    const fn new(name_with_nul: &'static str) -> Self {
+    pub const fn new(name_with_nul: &'static str) -> Self {
         let Ok(name) = CStr::from_bytes_with_nul(name_with_nul.as_bytes()) else { panic!() };
         Self { name, address: AtomicPtr::new(std::ptr::null_mut()) }
     }
 
-    fn address(&self) -> *mut c_void {
+    pub fn address(&self) -> *mut c_void {
         // Another library's constructor can get here before ours has run.
         if self.address.load(Relaxed).is_null() {
             // SAFETY: the name is a C string.

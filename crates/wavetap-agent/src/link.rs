@@ -71,6 +71,19 @@ pub fn get() -> Option<&'static Link> {
     })
 }
 
+/// Changes the count of things that a vendor has yet to hand over.
+pub fn count_vendor_held(change: i64) {
+    if let Some(link) = existing() {
+        link.region.status().vendor_buffers.fetch_add(change as u64, Relaxed);
+    }
+}
+
+pub fn promise(table: Table) {
+    if let Some(link) = existing() {
+        link.region.status().promised[table as usize].fetch_add(1, Relaxed);
+    }
+}
+
 pub fn abandon() {
     if let Some(link) = existing() {
         link.usable.store(false, Relaxed);
@@ -214,8 +227,8 @@ impl IdSpace {
         u64::from(self.0) * 10_000_000_000 + id
     }
 
-    /// A function's or device's id.
-    pub fn small(self, id: u32) -> u32 {
-        self.0 << 13 | id
+    /// A function's or device's id, which must be below 8,192.
+    pub fn small(self, id: u32) -> u16 {
+        (self.0 << 13 | id) as u16
     }
 }

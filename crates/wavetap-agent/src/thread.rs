@@ -11,13 +11,14 @@ use std::time::Duration;
 use wavetap_wire::record::{self, Body, ThreadEnd, ThreadName};
 use wavetap_wire::{Clock, OnFull, Priority, RingWriter, Table, monotonic_ns};
 
-use crate::guard;
 use crate::link::{self, Link};
 use crate::markers::Ranges;
+use crate::{amd, guard};
 
 pub struct Thread {
     pub ring: Ring,
     pub ranges: Ranges,
+    pub amd: amd::CallState,
 }
 
 pub struct Ring {
@@ -87,7 +88,11 @@ fn connect(thread: *mut Thread, loses: Option<Table>) -> Option<*mut Thread> {
         return Some(thread);
     }
     set_end_rounds(END_ROUNDS);
-    Some(Box::into_raw(Box::new(Thread { ring, ranges: Ranges::default() })))
+    Some(Box::into_raw(Box::new(Thread {
+        ring,
+        ranges: Ranges::default(),
+        amd: Default::default(),
+    })))
 }
 
 /// An ending thread runs key destructors for up to four rounds. Ours waits for the third, since the

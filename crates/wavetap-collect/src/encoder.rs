@@ -20,7 +20,7 @@ use crate::supervise::Ended;
 /// With the agents' own delay, this keeps what a kill of wavetap loses under two seconds.
 const COMMIT_PERIOD: Duration = Duration::from_secs(1);
 
-const NEVER_ATTACHED: &str = "No process used CUDA, OpenCL or NVTX, or the agent never attached. If the \
+const NEVER_ATTACHED: &str = "No process used CUDA, HIP, OpenCL, NVTX or ROCTx, or the agent never attached. If the \
     program did use them, likely causes are: it cleared its environment (sudo, env -i, a container or \
     ssh started by it); it is setuid, 32-bit or statically linked; or its OpenCL loader has no layer \
     support, as the CUDA toolkit's has not. `wavetap doctor` checks this machine.";

@@ -6,6 +6,7 @@
 
 use std::time::Duration;
 
+use rustix::time::{ClockId, clock_gettime};
 use wavetap_wire::{Clock, monotonic_ns};
 
 const CALIBRATION: Duration = Duration::from_millis(2);
@@ -45,16 +46,33 @@ pub struct HostClock {
     first: Reading,
     last: Reading,
     shift_ns: i64,
+    /// `CLOCK_BOOTTIME` less `CLOCK_MONOTONIC`: the time that the machine has spent suspended.
+    suspended_ns: i64,
 }
 
 fn rate(from: Reading, to: Reading) -> f64 {
     (to.ns - from.ns) as f64 / to.ticks.wrapping_sub(from.ticks) as f64
 }
 
+fn suspended_ns() -> i64 {
+    let attempt = |_| {
+        let (before, boot, after) =
+            (monotonic_ns(), clock_gettime(ClockId::Boottime), monotonic_ns());
+        (after - before, boot.tv_sec * 1_000_000_000 + boot.tv_nsec - before.midpoint(after) as i64)
+    };
+    (0..4).map(attempt).min().map_or(0, |(_, difference)| difference)
+}
+
 impl HostClock {
     pub fn calibrate(clock: Clock, first: Reading, shift_ns: i64) -> Self {
         if clock == Clock::Monotonic {
-            return Self { lines: Vec::new(), first, last: first, shift_ns };
+            return Self {
+                lines: Vec::new(),
+                first,
+                last: first,
+                shift_ns,
+                suspended_ns: suspended_ns(),
+            };
         }
         std::thread::sleep(CALIBRATION);
         Self::through(first, Reading::take(clock), shift_ns)
@@ -66,11 +84,16 @@ impl HostClock {
             first,
             last,
             shift_ns,
+            suspended_ns: suspended_ns(),
         }
     }
 
     /// `reading` must be later than every stamp converted so far.
     pub fn observe(&mut self, reading: Reading) {
+        let suspended_ns = suspended_ns();
+        if (suspended_ns - self.suspended_ns).abs() > JUMP_NS {
+            self.suspended_ns = suspended_ns;
+        }
         // Lines are short at first, while the rate is still rough.
         let length = |end: Reading| (end.ns - self.first.ns).min(LONGEST_LINE_NS);
         let Some(&line) = self.lines.last().filter(|line| reading.ticks > line.ticks) else {
@@ -92,6 +115,10 @@ impl HostClock {
             }
         });
         self.last = reading;
+    }
+
+    pub fn ns_from_boot_time(&self, ns: u64) -> i64 {
+        (ns as i64).saturating_add(self.shift_ns - self.suspended_ns)
     }
 
     #[inline]

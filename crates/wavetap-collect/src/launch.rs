@@ -9,8 +9,11 @@ use std::process::Command;
 use rustix::process::{self, Pid, Resource, Rlimit};
 use wavetap_wire::COLLECTOR_VARIABLE;
 
-use crate::Error;
 use crate::signals::Signals;
+use crate::{Error, Options};
+
+/// A list with spaces between its libraries.
+const HSA_TOOLS: &str = "HSA_TOOLS_LIB";
 
 /// Variables that hold a list of libraries.
 const LISTS: [&str; 2] = ["LD_PRELOAD", "OPENCL_LAYERS"];
@@ -46,18 +49,18 @@ pub fn injection_variables(agent: &Path) -> (Vec<(&'static str, OsString)>, Vec<
     (variables, warnings)
 }
 
-pub fn spawn(
-    command: &[OsString],
-    agent: &Path,
-    collector: &Path,
-    signals: &Signals,
-    warnings: &mut Vec<String>,
-) -> Result<Pid, Error> {
-    let (program, arguments) = command.split_first().expect("the command line requires a command");
-    let (variables, conflicts) = injection_variables(agent);
-    warnings.extend(conflicts);
+pub fn spawn(options: &mut Options, collector: &Path, signals: &Signals) -> Result<Pid, Error> {
+    let (program, arguments) =
+        options.command.split_first().expect("the command line requires a command");
+    let (variables, conflicts) = injection_variables(&options.agent);
+    options.warnings.extend(conflicts);
     let mut command = Command::new(program);
     command.args(arguments).envs(variables).env(COLLECTOR_VARIABLE, collector);
+    if options.hsa {
+        let mut tools = env::var_os(HSA_TOOLS).unwrap_or_default();
+        tools.extend([if tools.is_empty() { "" } else { " " }.as_ref(), options.agent.as_os_str()]);
+        command.env(HSA_TOOLS, tools);
+    }
     // SAFETY: the closure only makes system calls.
     unsafe { command.pre_exec(signals.restorer()) };
 

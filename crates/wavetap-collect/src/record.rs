@@ -36,6 +36,8 @@ pub struct Options {
     /// The agent library, at a path that outlasts the command's children.
     pub agent: PathBuf,
     pub settings: Settings,
+    /// Trace HSA as well as HIP.
+    pub hsa: bool,
     pub wait_for: WaitFor,
     /// To be kept in the recording.
     pub warnings: Vec<String>,
@@ -70,13 +72,7 @@ pub fn record(mut options: Options) -> Result<Outcome, Error> {
     let clock = options.settings.clock;
     let first_reading = Reading::take(clock);
     run.start_ns = first_reading.ns + shift_ns;
-    let child = match launch::spawn(
-        &options.command,
-        &options.agent,
-        folder.path(),
-        &signals,
-        &mut options.warnings,
-    ) {
+    let child = match launch::spawn(&mut options, folder.path(), &signals) {
         Ok(child) => child,
         Err(error) => {
             writer.discard();

@@ -134,6 +134,7 @@ tables! {
         start_ns: Series,
         end_ns: Series,
         status: Option<Choice>,
+        arguments: Option<Text>,
     }
 
     copies {

@@ -1,13 +1,24 @@
 //! Vendors' libraries, loaded at run time so that building wavetap needs none of them.
 
+mod classes;
 pub mod cuda_driver;
 pub mod cupti;
 mod loading;
 mod objects;
 pub mod opencl;
+pub mod rocm;
 
 pub use loading::LoadError;
 pub use objects::{LoadedObject, find_object, loaded_paths};
+
+/// Every function that `--api` can name, as far as was known when wavetap was built.
+pub fn known_function_names() -> impl Iterator<Item = &'static str> {
+    let tables = opencl::FUNCTIONS
+        .iter()
+        .map(|(name, _)| *name)
+        .chain(rocm::hsa::FUNCTIONS.iter().map(|(name, _)| *name));
+    cupti::functions::known_names().chain(rocm::hip::known_names()).chain(tables)
+}
 
 /// A UUID in the usual groups of hexadecimal digits.
 pub fn format_uuid(bytes: [u8; 16]) -> String {

@@ -6,7 +6,14 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use libc::{Elf64_Phdr, dl_phdr_info};
+use libc::{Elf64_Phdr, Elf64_Sym, dl_phdr_info};
+
+const HASH_TABLE: usize = 4;
+const STRING_TABLE: usize = 5;
+const SYMBOL_TABLE: usize = 6;
+const STRING_TABLE_SIZE: usize = 10;
+const GNU_HASH_TABLE: usize = 0x6fff_fef5;
+const FUNCTION: u8 = 2;
 
 #[derive(Clone, Copy)]
 pub struct LoadedObject<'a> {
@@ -65,5 +72,101 @@ impl<'a> LoadedObject<'a> {
 
     pub fn contains(&self, address: usize) -> bool {
         self.segments(libc::PT_LOAD).any(|(_, addresses)| addresses.contains(&address))
+    }
+
+    /// The words of its zero-initialised data.
+    pub fn zeroed_data(&self) -> impl Iterator<Item = *mut usize> {
+        let writable =
+            self.segments(libc::PT_LOAD).filter(|(segment, _)| segment.p_flags & libc::PF_W != 0);
+        let word = size_of::<usize>();
+        writable.flat_map(move |(segment, all)| {
+            let start = (all.start + segment.p_filesz as usize).next_multiple_of(word);
+            (start..all.end - all.end % word).step_by(word).map(|address| address as *mut usize)
+        })
+    }
+
+    fn dynamic(&self, tag: usize) -> Option<usize> {
+        let (_, addresses) = self.segments(libc::PT_DYNAMIC).next()?;
+        // SAFETY: the segment is mapped, and is pairs of tag and value.
+        let entries = unsafe {
+            std::slice::from_raw_parts(addresses.start as *const [usize; 2], addresses.len() / 16)
+        };
+        entries
+            .iter()
+            .take_while(|[tag, _]| *tag != 0)
+            .find(|entry| entry[0] == tag)
+            .map(|[_, value]| *value)
+    }
+
+    /// The loader adds the base to some objects' table addresses, and not to others'.
+    fn table(&self, tag: usize) -> Option<usize> {
+        self.dynamic(tag).map(|address| {
+            if self.contains(address) { address } else { address.wrapping_add(self.base) }
+        })
+    }
+
+    fn string_table(&self) -> &'a [u8] {
+        let table = self.table(STRING_TABLE).zip(self.dynamic(STRING_TABLE_SIZE));
+        // SAFETY: the loader itself relies on these two entries.
+        table.map_or(&[], |(address, size)| unsafe {
+            std::slice::from_raw_parts(address as *const u8, size)
+        })
+    }
+
+    /// The names of its symbols, their versions, itself and the libraries that it needs.
+    pub fn strings(&self) -> impl Iterator<Item = &'a [u8]> {
+        self.string_table().split(|&byte| byte == 0)
+    }
+
+    /// The address of a function that this object itself defines.
+    pub fn function(&self, name: &str) -> Option<usize> {
+        let (symbols, strings) =
+            (self.table(SYMBOL_TABLE)? as *const Elf64_Sym, self.string_table());
+        // SAFETY: the hash table gives the length of the symbol table.
+        let symbols = unsafe { std::slice::from_raw_parts(symbols, self.symbol_count()?) };
+        let is_it = |symbol: &&Elf64_Sym| {
+            let rest = strings
+                .get(symbol.st_name as usize..)
+                .and_then(|text| text.strip_prefix(name.as_bytes()));
+            symbol.st_shndx != 0
+                && symbol.st_info & 0xf == FUNCTION
+                && rest.is_some_and(|rest| rest.first() == Some(&0))
+        };
+        symbols.iter().find(is_it).map(|symbol| self.base + symbol.st_value as usize)
+    }
+
+    fn symbol_count(&self) -> Option<usize> {
+        // SAFETY: this follows the two hash tables' formats, as the loader does.
+        unsafe {
+            let Some(table) = self.table(GNU_HASH_TABLE).map(|table| table as *const u32) else {
+                return self
+                    .table(HASH_TABLE)
+                    .map(|table| (table as *const u32).add(1).read() as usize);
+            };
+            let [buckets, first_hashed, filter_words] =
+                table.cast::<[u32; 3]>().read().map(|count| count as usize);
+            let buckets = std::slice::from_raw_parts(table.add(4 + 2 * filter_words), buckets);
+            let last_chain = (*buckets.iter().max()? as usize).checked_sub(first_hashed)?;
+            let ends_chain = |index: &usize| {
+                table.add(4 + 2 * filter_words + buckets.len() + index).read() & 1 == 1
+            };
+            (last_chain..).find(ends_chain).map(|last| first_hashed + last + 1)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_function_is_found_where_the_loader_finds_it() {
+        let address = libc::getpid as *const () as usize;
+        assert_eq!(find_object(|object| object.function("getpid")), Some(address));
+        assert_eq!(
+            find_object(|object| object.contains(address).then(|| object.is_named("libc."))),
+            Some(true)
+        );
+        assert_eq!(find_object(|object| object.function("getpi")), None);
     }
 }

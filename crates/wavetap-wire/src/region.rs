@@ -49,7 +49,7 @@ pub struct Status {
     pub dropped: [AtomicU64; 4],
     /// Time that threads have spent waiting for room.
     pub waited_ns: AtomicU64,
-    /// Buffers of records that a vendor's library has yet to hand over.
+    /// Buffers or batches of records that a vendor's library has yet to hand over.
     pub vendor_buffers: AtomicU64,
     log_published: AtomicU32,
     ending: AtomicU32,

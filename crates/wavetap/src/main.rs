@@ -14,7 +14,7 @@ use clap::{Parser, Subcommand};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-/// A low-overhead GPU profiler for unmodified CUDA and OpenCL programs.
+/// A low-overhead GPU profiler for unmodified CUDA, HIP and OpenCL programs.
 #[derive(Parser)]
 #[command(
     version,
@@ -36,7 +36,7 @@ enum Command {
     Query(commands::query::Arguments),
     /// Check what works on this machine, and say how to fix the rest
     Doctor(commands::doctor::Arguments),
-    /// Record a small built-in workload, on CUDA if there is a GPU and otherwise on OpenCL
+    /// Record a small built-in workload, on CUDA or HIP if there is a GPU and otherwise on OpenCL
     Demo(commands::demo::Arguments),
     /// What `demo` and `doctor` record
     #[command(hide = true)]

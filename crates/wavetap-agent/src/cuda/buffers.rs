@@ -1,7 +1,6 @@
 //! The buffers that CUPTI writes its records into.
 
 use std::sync::Mutex;
-use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashSet;
 
@@ -19,10 +18,9 @@ impl Buffers {
     /// Also tells the collector whether a kill at this moment would lose anything.
     fn change(&self, change: impl FnOnce(&mut HashSet<usize>) -> bool) {
         let mut lent = guard::lock(&self.0);
+        let before = lent.len();
         change(&mut lent);
-        if let Some(link) = link::existing() {
-            link.region.status().vendor_buffers.store(lent.len() as u64, Relaxed);
-        }
+        link::count_vendor_held(lent.len() as i64 - before as i64);
     }
 
     /// A zeroed buffer, or null.

@@ -10,7 +10,7 @@ const CANARY: &str = "cuDriverGetVersion";
 
 pub struct Functions {
     /// By `index`, the functions that are traced.
-    traced: Vec<Option<Function>>,
+    traced: Vec<Option<(Function, Effect)>>,
     /// The driver function that the agent calls to see whether CUPTI still serves it.
     pub canary: Option<u32>,
 }
@@ -31,11 +31,10 @@ pub fn define(cupti: &Cupti, filter: &ApiFilter, ids: IdSpace) -> Functions {
                 let function = Function {
                     id: ids.small(index(api, id)),
                     domain: domain as u8,
-                    effect: effect as u8,
                     shown: shown.into(),
                 };
                 link::define(&function, name.as_bytes());
-                all.traced[index(api, id) as usize] = Some(function);
+                all.traced[index(api, id) as usize] = Some((function, effect));
             }
             if name == CANARY {
                 all.canary = Some(id);
@@ -46,7 +45,7 @@ pub fn define(cupti: &Cupti, filter: &ApiFilter, ids: IdSpace) -> Functions {
 }
 
 impl Functions {
-    pub fn get(&self, api: Api, id: u32) -> Option<Function> {
+    pub fn get(&self, api: Api, id: u32) -> Option<(Function, Effect)> {
         (id < FUNCTION_ID_LIMIT).then(|| self.traced[index(api, id) as usize])?
     }
 

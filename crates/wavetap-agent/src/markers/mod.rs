@@ -2,6 +2,7 @@
 
 mod name_cache;
 mod nvtx;
+pub mod roctx;
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use wavetap_wire::Table;
 use wavetap_wire::record::{
     self, CallBegins, Label, MAX_RING_TAIL, Mark, NO_SLOT, Pop, Push, RangeEnd, RangeStart,
+    ThreadName,
 };
 
 use self::name_cache::NameCache;
@@ -139,19 +141,22 @@ impl Ranges {
 /// Returns the range's depth in its domain.
 #[inline(always)]
 fn push(name: Name) -> Option<u32> {
-    thread::with(Some(Table::Ranges), |Thread { ring, ranges }| ranges.push(ring, name))
+    thread::with(Some(Table::Ranges), |Thread { ring, ranges, .. }| ranges.push(ring, name))
 }
 
 /// The inner `None` means that no range was open.
 #[inline(always)]
 fn pop(domain: u32) -> Option<Option<u32>> {
-    thread::with(None, |Thread { ring, ranges }| ranges.pop(ring, domain))
+    thread::with(None, |Thread { ring, ranges, .. }| ranges.pop(ring, domain))
 }
 
 fn start(name: Name) -> u64 {
     static NEXT_ID: AtomicU64 = AtomicU64::new(1);
-    let id = NEXT_ID.fetch_add(1, Relaxed);
-    let sent = thread::with(Some(Table::Ranges), |Thread { ring, ranges }| {
+    start_with_id(name, NEXT_ID.fetch_add(1, Relaxed))
+}
+
+fn start_with_id(name: Name, id: u64) -> u64 {
+    let sent = thread::with(Some(Table::Ranges), |Thread { ring, ranges, .. }| {
         let sent = ring.send(
             Some(Table::Ranges),
             &RangeStart { stamp: ring.clock.now(), id, label: name.label },
@@ -181,11 +186,17 @@ fn mark(name: Name) {
     });
 }
 
+fn name_thread(tid: u32, name: Name) {
+    thread::with(None, |thread| {
+        thread.ring.send_essential(&ThreadName { tid, chosen: 1 }, name.text)
+    });
+}
+
 /// Lets the collector note which ranges surround a call that it will hear of only later. It then
 /// need not remember the ranges that surrounded no call.
 #[inline(always)]
 pub fn call_begins(stamp: u64) {
-    thread::if_started(|Thread { ring, ranges }| {
+    thread::if_started(|Thread { ring, ranges, .. }| {
         if std::mem::take(&mut ranges.changed_since_call) {
             ring.send_essential(&CallBegins { stamp }, &[]);
         }

@@ -6,10 +6,9 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 
 use libc::wchar_t;
-use wavetap_wire::record::{MAX_RING_TAIL, ThreadName};
 
 use super::Name;
-use crate::{guard, link, thread};
+use crate::{guard, link};
 
 const CALLBACKS_TABLE: u32 = 1;
 const MODULE_CORE: u32 = 1;
@@ -146,13 +145,7 @@ extern "C" fn register_string<M: Message>(_: Handle, message: M) -> Handle {
 }
 
 extern "C" fn name_thread<M: Message>(tid: u32, message: M) {
-    let send = |name: Name| {
-        let text = &name.text[..name.text.len().min(MAX_RING_TAIL)];
-        thread::with(None, |thread| {
-            thread.ring.send_essential(&ThreadName { tid, chosen: 1 }, text)
-        })
-    };
-    named!(message, 0, send);
+    named!(message, 0, |name| super::name_thread(tid, name));
 }
 
 /// # Safety

@@ -4,12 +4,13 @@ use std::sync::Mutex;
 
 use foldhash::HashMap;
 use wavetap_wire::record::TransferKind::{self, *};
-use wavetap_wire::record::{Kernel, Transfer, UNKNOWN, Work};
+use wavetap_wire::record::{Kernel, Transfer, UNKNOWN, Work, WorkClock};
 
 use self::Size::{Bytes, Pixels, Region, Unknown};
 use super::Layer;
 use super::pending::{Payload, Pending};
-use super::runtime::{Handle, Question, SUCCESS, entry, same_name};
+use super::runtime::{Handle, Question, SUCCESS, entry};
+use crate::wrapping::same_name;
 use crate::{ending, guard, link};
 
 const KERNEL_NAME: Question = Question(entry("clGetKernelInfo"), 0x1190);
@@ -111,6 +112,8 @@ impl Command {
                 correlation: issue.correlation,
                 queue: queue.id,
                 device: queue.device_id,
+                clock: WorkClock::Device as u8,
+                promised: 1,
                 ..Work::default()
             };
             let payload = match self.shape {
@@ -204,9 +207,9 @@ unsafe fn describe_kernel(
 }
 
 #[derive(Default)]
-pub struct KernelNames(Mutex<HashMap<Handle, u32>>);
+pub struct NamesByHandle(Mutex<HashMap<Handle, u32>>);
 
-impl KernelNames {
+impl NamesByHandle {
     /// # Safety
     /// `kernel` must be live.
     unsafe fn id(&self, layer: &Layer, kernel: Handle) -> u32 {

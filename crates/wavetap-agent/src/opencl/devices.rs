@@ -33,7 +33,7 @@ impl Devices {
     ///
     /// # Safety
     /// `device` must be live.
-    pub unsafe fn id(&self, layer: &Layer, mut device: Handle) -> u32 {
+    pub unsafe fn id(&self, layer: &Layer, mut device: Handle) -> u16 {
         // SAFETY: the caller's promise, and a device keeps its parent alive.
         while let Some(parent @ 1..) = unsafe { layer.runtime.ask::<Handle>(device, PARENT) } {
             device = parent;
@@ -44,7 +44,7 @@ impl Devices {
         if position.is_none() {
             known.push(device);
             // SAFETY: as above.
-            unsafe { define(layer, device, id) };
+            unsafe { define(layer, device, id.into()) };
         }
         id
     }

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use super::Layer;
 use super::queues::{DEVICE, PROFILING_ENABLED, PROPERTIES, Request};
-use super::runtime::{Question, SUCCESS, entry, same_name};
+use super::runtime::{Question, SUCCESS, entry};
 use crate::guard::guarded;
+use crate::wrapping::{Next, same_name};
 
 const PROFILING_NOT_AVAILABLE: i32 = -7;
 const ON_DEVICE: u64 = 1 << 2;
@@ -18,7 +19,6 @@ const EVENT_REFERENCES: u32 = 0x11d2;
 /// Of contexts, queues, memory objects, programs and kernels.
 const OTHER_REFERENCES: [u32; 5] = [0x1080, 0x1092, 0x1105, 0x1160, 0x1192];
 
-type Next<'a> = &'a dyn Fn(&[usize]) -> usize;
 /// Stands in for `next`. The arguments must be the program's, with any status pointer not null.
 pub type Disguise = unsafe fn(&'static Layer, &[usize], Next) -> usize;
 

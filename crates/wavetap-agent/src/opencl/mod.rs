@@ -14,9 +14,9 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use wavetap_vendor::opencl::FUNCTIONS;
-use wavetap_wire::record::{Domain, Effect, Function};
+use wavetap_wire::record::{Domain, Function};
 
-use self::commands::KernelNames;
+use self::commands::NamesByHandle;
 use self::queues::Queues;
 use self::runtime::{INVALID_VALUE, Runtime, SUCCESS};
 use crate::guard;
@@ -34,7 +34,7 @@ struct Layer {
     ids: IdSpace,
     last_correlation: AtomicU64,
     queues: Queues,
-    kernel_names: KernelNames,
+    kernel_names: NamesByHandle,
 }
 
 static LAYER: OnceLock<Layer> = OnceLock::new();
@@ -47,12 +47,9 @@ impl Layer {
         for (index, ((name, _), wrapper)) in FUNCTIONS.iter().zip(wrappers::addresses()).enumerate()
         {
             shown.push(link.settings.api.wants(name, true));
-            let effect =
-                if commands::find(name).is_some() { Effect::Work } else { Effect::Nothing };
             let function = Function {
                 id: ids.small(index as u32),
                 domain: Domain::OpenCl as u8,
-                effect: effect as u8,
                 shown: shown[index].into(),
             };
             link::define(&function, name.as_bytes());

@@ -72,9 +72,7 @@ impl PendingCommands {
     /// # Safety
     /// The event must be live.
     pub unsafe fn add(&self, runtime: &Runtime, command: Pending) {
-        if let Some(link) = link::existing() {
-            link.region.status().promised[command.payload.table() as usize].fetch_add(1, Relaxed);
-        }
+        link::promise(command.payload.table());
         if command.shared {
             // SAFETY: the caller's promise.
             unsafe { runtime.call(const { entry("clRetainEvent") }, [command.event]) };

@@ -28,7 +28,7 @@ pub enum Request {
 pub struct Queue {
     pub id: u64,
     pub device: Handle,
-    pub device_id: u32,
+    pub device_id: u16,
     pub request: Option<Request>,
     /// The program's own references.
     pub references: AtomicU32,

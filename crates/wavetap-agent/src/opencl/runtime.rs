@@ -2,16 +2,14 @@
 
 use wavetap_vendor::opencl::FUNCTIONS;
 
+use crate::wrapping::{self, same_name};
+
 /// An OpenCL object, as an address.
 pub type Handle = usize;
 
 pub const SUCCESS: i32 = 0;
 pub const INVALID_VALUE: i32 = -30;
 const INVALID_OPERATION: i32 = -59;
-
-pub const fn same_name(a: &str, b: &str) -> bool {
-    a.as_bytes().eq_ignore_ascii_case(b.as_bytes())
-}
 
 /// A function's place in the dispatch table. Use it in `const` blocks, where a wrong name cannot compile.
 pub const fn entry(name: &str) -> usize {
@@ -46,12 +44,8 @@ impl Runtime {
         function: usize,
         arguments: [usize; N],
     ) -> Option<usize> {
-        type Function = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize) -> usize;
-        let address = *self.0.get(function).filter(|&&address| address != 0)?;
-        let [a, b, c, d, e, f] =
-            std::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
-        // SAFETY: six integer arguments all go in registers; the rest is the caller's promise.
-        Some(unsafe { std::mem::transmute::<usize, Function>(address)(a, b, c, d, e, f) })
+        // SAFETY: the caller's promise.
+        unsafe { wrapping::invoke(*self.0.get(function)?, arguments) }
     }
 
     /// Calls a function that returns a status.

@@ -2,20 +2,14 @@
 
 use wavetap_vendor::with_opencl_functions;
 use wavetap_wire::Table;
-use wavetap_wire::record::{Call, UNKNOWN};
+use wavetap_wire::record::{Call, Effect, UNKNOWN};
 
 use super::commands::{self, Command, Issue};
 use super::disguise::{self, Disguise};
 use super::runtime::{SUCCESS, entry};
 use super::{LAYER, Layer};
+use crate::wrapping::{Next, Status, wrapper};
 use crate::{guard, link, thread};
-
-#[derive(Clone, Copy, PartialEq)]
-enum Status {
-    Returned,
-    LastArgument,
-    Nowhere,
-}
 
 /// All that is known of a function at compile time.
 #[derive(Clone, Copy)]
@@ -33,7 +27,7 @@ unsafe fn trace(
     layer: &'static Layer,
     function: &Description,
     arguments: &mut [usize],
-    next: &dyn Fn(&[usize]) -> usize,
+    next: Next,
 ) -> usize {
     let last = arguments.len().saturating_sub(1);
     let (mut own_status, mut own_event) = (SUCCESS, 0usize);
@@ -73,6 +67,7 @@ unsafe fn trace(
             correlation,
             status,
             function: layer.ids.small(function.index as u32),
+            effect: if command.is_some() { Effect::Work } else { Effect::Nothing } as u16,
             tid: thread.ring.tid,
         };
         thread.ring.send(table, &call, &[]);
@@ -95,55 +90,22 @@ unsafe fn trace(
     result
 }
 
-macro_rules! wrapper {
-    ($name:ident absent $status:ident) => { None };
-    ($name:ident 0 $status:ident) => { wrapper!(@ $name $status) };
-    ($name:ident 1 $status:ident) => { wrapper!(@ $name $status a) };
-    ($name:ident 2 $status:ident) => { wrapper!(@ $name $status a b) };
-    ($name:ident 3 $status:ident) => { wrapper!(@ $name $status a b c) };
-    ($name:ident 4 $status:ident) => { wrapper!(@ $name $status a b c d) };
-    ($name:ident 5 $status:ident) => { wrapper!(@ $name $status a b c d e) };
-    ($name:ident 6 $status:ident) => { wrapper!(@ $name $status a b c d e f) };
-    ($name:ident 7 $status:ident) => { wrapper!(@ $name $status a b c d e f g) };
-    ($name:ident 8 $status:ident) => { wrapper!(@ $name $status a b c d e f g h) };
-    ($name:ident 9 $status:ident) => { wrapper!(@ $name $status a b c d e f g h i) };
-    ($name:ident 10 $status:ident) => { wrapper!(@ $name $status a b c d e f g h i j) };
-    ($name:ident 11 $status:ident) => { wrapper!(@ $name $status a b c d e f g h i j k) };
-    ($name:ident 12 $status:ident) => { wrapper!(@ $name $status a b c d e f g h i j k l) };
-    ($name:ident 13 $status:ident) => { wrapper!(@ $name $status a b c d e f g h i j k l m) };
-    ($name:ident 14 $status:ident) => { wrapper!(@ $name $status a b c d e f g h i j k l m n) };
-    (@word $argument:ident) => { usize };
-    (@ $name:ident $status:ident $($argument:ident)*) => {{
-        type Function = unsafe extern "C" fn($(wrapper!(@word $argument)),*) -> usize;
-        static DESCRIPTION: Description = Description {
-            index: entry(stringify!($name)),
-            status: Status::$status,
-            command: commands::find(stringify!($name)),
-            disguise: disguise::find(stringify!($name)),
-        };
-
-        // Each argument takes a whole register or stack slot. The upper half of a 32-bit one is junk.
-        #[allow(non_snake_case)]
-        unsafe extern "C" fn $name($($argument: usize),*) -> usize {
-            let layer = LAYER.wait();
-            // SAFETY: the wrapper is installed only where the next layer has this function.
-            unsafe {
-                let next = std::mem::transmute::<usize, Function>(layer.runtime.table()[DESCRIPTION.index]);
-                trace(layer, &DESCRIPTION, &mut [$($argument),*], &|arguments| {
-                    let &[$($argument),*] = arguments else { unreachable!() };
-                    next($($argument),*)
-                })
-            }
-        }
-        Some($name as Function as usize)
-    }};
-}
-
 macro_rules! wrappers {
     ($($name:ident($count:tt) $status:ident,)*) => {
         /// Each entry's wrapper, in the table's order.
         pub fn addresses() -> Vec<Option<usize>> {
-            vec![$(wrapper!($name $count $status)),*]
+            vec![$({
+                #[allow(dead_code)]
+                static DESCRIPTION: Description = Description {
+                    index: entry(stringify!($name)),
+                    status: Status::$status,
+                    command: commands::find(stringify!($name)),
+                    disguise: disguise::find(stringify!($name)),
+                };
+                wrapper!($count, LAYER.wait().runtime.table()[DESCRIPTION.index], |arguments, next| {
+                    trace(LAYER.wait(), &DESCRIPTION, arguments, next)
+                })
+            }),*]
         }
     };
 }

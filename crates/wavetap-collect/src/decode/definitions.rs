@@ -4,15 +4,18 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 use wavetap_analysis::names;
-use wavetap_wire::record::{self, Domain, Effect};
+use wavetap_wire::record::{self, Argument, Domain, TransferKind};
+
+use super::arguments;
 
 const MISSING_NAME: &str = "(name missing)";
 
 pub struct Function {
     pub name: Box<str>,
     pub domain: Domain,
-    pub effect: Effect,
     pub shown: bool,
+    pub arguments: Vec<(Argument, Box<str>)>,
+    pub direction: Option<TransferKind>,
 }
 
 impl Function {
@@ -37,7 +40,7 @@ pub struct KernelName {
 pub struct Definitions {
     texts: HashMap<u32, Rc<str>>,
     kernel_names: HashMap<u32, KernelName>,
-    functions: HashMap<u32, Function>,
+    functions: HashMap<u16, Function>,
     /// The recording's id for each of the agent's.
     pub devices: HashMap<u32, i64>,
     missed_name: bool,
@@ -48,14 +51,25 @@ impl Definitions {
         self.texts.insert(id, names::text(bytes).into());
     }
 
-    pub fn add_function(&mut self, function: record::Function, name: &[u8]) -> Option<()> {
-        let (domain, effect) = (
-            Domain::from_code(function.domain.into())?,
-            Effect::from_code(function.effect.into())?,
-        );
+    pub fn add_function(&mut self, function: record::Function, tail: &[u8]) -> Option<()> {
+        let mut parts = tail.split(|&byte| byte == 0);
+        let (name, domain) =
+            (names::text(parts.next()?), Domain::from_code(function.domain.into())?);
+        let argument = |part: &[u8]| {
+            let (code, name) = part.split_first()?;
+            Some((Argument::from_code(u32::from(*code) - 1)?, names::text(name).into()))
+        };
+        let (arguments, direction) =
+            (parts.map(argument).collect::<Option<_>>()?, arguments::named_direction(&name));
         self.functions.insert(
             function.id,
-            Function { name: names::text(name).into(), domain, effect, shown: function.shown != 0 },
+            Function {
+                name: name.into(),
+                domain,
+                shown: function.shown != 0,
+                arguments,
+                direction,
+            },
         );
         Some(())
     }
@@ -64,7 +78,7 @@ impl Definitions {
         self.devices.insert(id, recording_id);
     }
 
-    pub fn function(&self, id: u32) -> Option<&Function> {
+    pub fn function(&self, id: u16) -> Option<&Function> {
         self.functions.get(&id)
     }
 

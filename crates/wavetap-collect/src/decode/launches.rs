@@ -1,10 +1,12 @@
 //! Calls that issued device work, kept until that work arrives, and counted if it never does.
 
 use std::collections::VecDeque;
+use std::rc::Rc;
 
 use foldhash::HashMap;
 use wavetap_wire::record::Effect;
 
+use super::arguments::Request;
 use super::attribution::Attribution;
 use super::ranges::Ranges;
 use crate::output::Rows;
@@ -20,13 +22,15 @@ pub struct Launch {
     pub start_ns: i64,
     pub effect: Effect,
     pub succeeded: bool,
+    pub request: Option<Rc<Request>>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Origin {
     pub tid: u32,
     pub attribution: Option<Attribution>,
-    start_ns: i64,
+    pub request: Option<Rc<Request>>,
+    pub start_ns: i64,
     owes_kernel: bool,
     matched: bool,
 }
@@ -42,9 +46,18 @@ pub struct Launches {
     /// When stream captures began and ended, in order.
     captures: [Vec<i64>; 2],
     forgotten_without_kernel: u64,
+    last_request: Rc<Request>,
 }
 
 impl Launches {
+    /// Runs of launches are often alike, and then need only one copy.
+    pub fn share(&mut self, request: Request) -> Rc<Request> {
+        if *self.last_request != request {
+            self.last_request = Rc::new(request);
+        }
+        self.last_request.clone()
+    }
+
     pub fn add(&mut self, launch: Launch) {
         let times = match launch.effect {
             Effect::BeginCapture if launch.succeeded => &mut self.captures[0],
@@ -59,7 +72,8 @@ impl Launches {
 
     pub fn end_sweep(&mut self, ranges: &mut Ranges, rows: &mut Rows) {
         self.arriving.swap(0, 1);
-        for Launch { correlation, tid, start_ns, effect, .. } in self.arriving[0].drain(..) {
+        for Launch { correlation, tid, start_ns, effect, request, .. } in self.arriving[0].drain(..)
+        {
             let attribution = ranges.attribution(tid, start_ns, rows);
             // An old CUPTI may report a runtime call and the driver call inside it under one id.
             self.origins.entry(correlation).or_insert_with(|| {
@@ -67,6 +81,7 @@ impl Launches {
                 Origin {
                     tid,
                     attribution,
+                    request,
                     start_ns,
                     owes_kernel: effect == Effect::Kernel,
                     matched: false,
@@ -74,7 +89,8 @@ impl Launches {
             });
         }
         while let Some(oldest) = self.unmatched.front() {
-            if let Some(&origin) = self.origins.get(oldest).filter(|origin| !origin.matched) {
+            if let Some(origin) = self.origins.get(oldest).filter(|origin| !origin.matched).cloned()
+            {
                 if self.unmatched.len() <= MOST_UNMATCHED {
                     break;
                 }
@@ -92,7 +108,7 @@ impl Launches {
     /// The call that issued some work, which is noted as having led to it.
     pub fn claim(&mut self, correlation: u64) -> Option<Origin> {
         let origin = self.origins.get_mut(&correlation)?;
-        let (first, origin) = (!std::mem::replace(&mut origin.matched, true), *origin);
+        let (first, origin) = (!std::mem::replace(&mut origin.matched, true), origin.clone());
         if first {
             self.matched.push_back(correlation);
             if self.matched.len() > MOST_MATCHED {

@@ -1,5 +1,6 @@
 //! Turns one process's records into rows.
 
+mod arguments;
 mod attribution;
 mod definitions;
 mod devices;
@@ -13,6 +14,7 @@ use wavetap_store::schema::api_calls;
 use wavetap_wire::Table;
 use wavetap_wire::record::{Call, Effect, Record, Records, Severity, UNKNOWN};
 
+use self::arguments::Request;
 use self::definitions::Definitions;
 pub use self::devices::DeviceList;
 pub use self::facts::ProcessFacts;
@@ -25,7 +27,8 @@ use crate::output::Output;
 
 const UNFINISHED: &str = "they had not finished when the process ended, or they failed";
 const NO_KERNEL: &str = "they were launched, but the driver never reported them";
-const IN_VENDOR_BUFFER: &str = "CUPTI still held the last records when the process ended";
+const IN_VENDOR_BUFFER: &str =
+    "the GPU's runtime still held the last records when the process ended";
 const CORRUPT: &str = "the program overwrote wavetap's buffers, or they could not be read";
 const STILL_RUNNING: &str = "the process was still running when the recording ended";
 
@@ -44,6 +47,8 @@ pub struct Decoder {
     ranges: Ranges,
     launches: Launches,
     work: WorkQueue,
+    /// The current call's arguments.
+    json: String,
 }
 
 impl Decoder {
@@ -54,6 +59,7 @@ impl Decoder {
             ranges: Ranges::new(process),
             launches: Launches::default(),
             work: WorkQueue::new(process),
+            json: String::new(),
         }
     }
 
@@ -127,7 +133,7 @@ impl Decoder {
         facts: &mut ProcessFacts,
         shared: &mut Shared,
     ) -> Option<()> {
-        let Self { process, definitions, ranges, launches, work } = self;
+        let Self { process, definitions, ranges, launches, work, json } = self;
         let (clock, rows) = (&shared.clock, &mut shared.output.rows);
         let mut thread = ranges.thread(tid, clock);
         for record in Records(words) {
@@ -149,7 +155,7 @@ impl Decoder {
                     facts.name_thread(name.tid, &names::text(text), name.chosen != 0)
                 }
                 Record::Kernel(kernel, tail) => {
-                    work.add_kernel(kernel, tail, clock, shared.now_ns, facts)
+                    work.add_kernel(kernel, tail, clock, shared.now_ns, facts)?
                 }
                 Record::Transfer(transfer, tail) => {
                     work.add_transfer(transfer, tail, clock, shared.now_ns, facts)?
@@ -161,24 +167,38 @@ impl Decoder {
                         UNFINISHED,
                     );
                 }
-                Record::Call(call, _) => {
+                Record::Call(call, tail) => {
                     let function = definitions.function(call.function)?;
                     let (start_ns, status) = (
                         clock.ns(call.start),
                         (call.status != UNKNOWN).then_some(i64::from(call.status as i32)),
                     );
-                    if function.effect != Effect::Nothing {
+                    let (effect, has_arguments) =
+                        (Effect::from_code(call.effect.into())?, !function.arguments.is_empty());
+                    let request = if has_arguments {
+                        Some(arguments::read(&function.arguments, tail, json)?)
+                    } else {
+                        None
+                    };
+                    if effect != Effect::Nothing {
                         // A call in its own thread's ring is in order with that thread's ranges.
                         if call.tid == tid && function.is_reported_in_order() {
                             thread.note_call(start_ns, rows);
                         }
                         let succeeded = status.is_none_or(|status| status == 0);
+                        let request = request.map(|request| {
+                            launches.share(Request {
+                                direction: request.direction.or(function.direction),
+                                ..request
+                            })
+                        });
                         launches.add(Launch {
                             correlation: call.correlation,
                             tid: call.tid,
                             start_ns,
-                            effect: function.effect,
+                            effect,
                             succeeded,
+                            request,
                         });
                     }
                     if function.shown {
@@ -191,6 +211,7 @@ impl Decoder {
                             start_ns,
                             end_ns: clock.ns(call.end).max(start_ns),
                             status,
+                            arguments: has_arguments.then_some(json),
                         });
                     }
                 }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use foldhash::HashMap;
 use wavetap_store::schema::{copies, kernels};
 use wavetap_wire::Table;
-use wavetap_wire::record::{Bracket, Kernel, Transfer, TransferKind, UNKNOWN, Work};
+use wavetap_wire::record::{Bracket, Kernel, Transfer, TransferKind, UNKNOWN, Work, WorkClock};
 
 use super::definitions::Definitions;
 use super::devices::known;
@@ -16,6 +16,9 @@ use crate::host_clock::HostClock;
 
 /// Work whose call has not come by now is written without its thread and ranges.
 const PATIENCE_NS: i64 = 500_000_000;
+
+/// Work that seems to precede its launch by more than this is left as the vendor gave it.
+const MOST_SKEW_NS: i64 = 1_000_000;
 
 enum Details {
     Kernel(Kernel),
@@ -33,7 +36,7 @@ struct Waiting {
 pub struct WorkQueue {
     process: i64,
     waiting: VecDeque<Waiting>,
-    device_clocks: HashMap<u32, DeviceClock>,
+    device_clocks: HashMap<u16, DeviceClock>,
     last_dispatch: i64,
     received_of_promised: [u64; 4],
 }
@@ -60,14 +63,15 @@ impl WorkQueue {
         clock: &HostClock,
         now_ns: i64,
         facts: &mut ProcessFacts,
-    ) {
-        let times = self.times(Table::Kernels, kernel.work, tail, clock, facts);
+    ) -> Option<()> {
+        let times = self.times(Table::Kernels, kernel.work, tail, clock, facts)?;
         self.waiting.push_back(Waiting {
             work: kernel.work,
             times,
             details: Details::Kernel(kernel),
             since_ns: now_ns,
         });
+        Some(())
     }
 
     pub fn add_transfer(
@@ -80,11 +84,12 @@ impl WorkQueue {
     ) -> Option<()> {
         let details =
             Details::Transfer(TransferKind::from_code(transfer.kind as u32)?, transfer.bytes);
-        let times = self.times(Table::Copies, transfer.work, tail, clock, facts);
+        let times = self.times(Table::Copies, transfer.work, tail, clock, facts)?;
         self.waiting.push_back(Waiting { work: transfer.work, times, details, since_ns: now_ns });
         Some(())
     }
 
+    /// The outer `None` is for a record that makes no sense, and the inner for work that never finished.
     fn times(
         &mut self,
         table: Table,
@@ -92,26 +97,31 @@ impl WorkQueue {
         tail: &[u8],
         clock: &HostClock,
         facts: &mut ProcessFacts,
-    ) -> Option<(i64, i64)> {
+    ) -> Option<Option<(i64, i64)>> {
+        self.received_of_promised[table as usize] += u64::from(work.promised);
         if work.start == UNKNOWN {
             facts.lose(table, 1, UNFINISHED);
-            return None;
+            return Some(None);
         }
-        let Ok(bracket) = bytemuck::try_pod_read_unaligned::<Bracket>(tail) else {
-            return Some((clock.ns(work.start), clock.ns(work.end.max(work.start))));
-        };
-        self.received_of_promised[table as usize] += 1;
-        let [before, after, seen] =
-            [bracket.before, bracket.after, bracket.seen].map(|stamp| clock.ns(stamp));
-        let observed = Observed {
-            queued: bracket.queued as i64,
-            start: work.start as i64,
-            end: work.end as i64,
-            before,
-            after,
-            seen,
-        };
-        Some(self.device_clocks.entry(work.device).or_default().place(observed))
+        let (start, end) = (work.start, work.end.max(work.start));
+        Some(Some(match WorkClock::from_code(work.clock.into())? {
+            WorkClock::Stamps => (clock.ns(start), clock.ns(end)),
+            WorkClock::Boot => (clock.ns_from_boot_time(start), clock.ns_from_boot_time(end)),
+            WorkClock::Device => {
+                let bracket: Bracket = bytemuck::try_pod_read_unaligned(tail).ok()?;
+                let [before, after, seen] =
+                    [bracket.before, bracket.after, bracket.seen].map(|stamp| clock.ns(stamp));
+                let observed = Observed {
+                    queued: bracket.queued as i64,
+                    start: start as i64,
+                    end: end as i64,
+                    before,
+                    after,
+                    seen,
+                };
+                self.device_clocks.entry(work.device).or_default().place(observed)
+            }
+        }))
     }
 
     /// Writes, in order of arrival, the work that need wait no longer, or else `all` of it.
@@ -125,7 +135,7 @@ impl WorkQueue {
         for written in 1u64.. {
             let is_ready = |next: &mut Waiting| {
                 let joinable = launches.knows(next.work.correlation)
-                    && definitions.devices.contains_key(&next.work.device);
+                    && definitions.devices.contains_key(&next.work.device.into());
                 all || joinable || shared.now_ns - next.since_ns > PATIENCE_NS
             };
             if !self.waiting.front_mut().is_some_and(is_ready) {
@@ -149,14 +159,27 @@ impl WorkQueue {
     ) {
         let origin = launches.claim(work.correlation);
         let Some((start_ns, end_ns)) = times else { return };
+        // A vendor's own mapping of device time can be a little out. The launch is a sure bound.
+        let early = origin
+            .as_ref()
+            .map(|origin| origin.start_ns.saturating_sub(start_ns))
+            .filter(|early| (0..MOST_SKEW_NS).contains(early));
+        let (start_ns, end_ns) =
+            (start_ns + early.unwrap_or(0), end_ns.saturating_add(early.unwrap_or(0)));
+        // HIP gives 0 to work that no traced call made.
         let (process, queue, correlation_id) =
-            (self.process, work.queue as i64, Some(work.correlation as i64));
+            (self.process, work.queue as i64, Some(work.correlation as i64).filter(|&id| id != 0));
+        let device = work.device.into();
         let device = *definitions
             .devices
-            .entry(work.device)
-            .or_insert_with(|| shared.devices.add_undescribed(process, work.device));
-        let (tid, attribution) =
-            (origin.map(|origin| origin.tid.into()), origin.and_then(|origin| origin.attribution));
+            .entry(device)
+            .or_insert_with(|| shared.devices.add_undescribed(process, device));
+        let (tid, attribution) = (
+            origin.as_ref().map(|origin| origin.tid.into()),
+            origin.as_ref().and_then(|origin| origin.attribution),
+        );
+        let request =
+            origin.and_then(|origin| origin.request).map(|request| *request).unwrap_or_default();
         let (range_id, stack_id) =
             attribution.map(|ranges| (ranges.range_id, ranges.stack_id)).unzip();
         let (graph, graph_node) =
@@ -169,8 +192,12 @@ impl WorkQueue {
                 device,
                 queue,
                 correlation_id,
-                kind: kind.word(),
-                bytes: known(bytes),
+                kind: request
+                    .direction
+                    .filter(|_| kind == TransferKind::Copy)
+                    .unwrap_or(kind)
+                    .word(),
+                bytes: known(request.bytes.unwrap_or(bytes)),
                 start_ns,
                 end_ns,
                 graph,
@@ -179,7 +206,12 @@ impl WorkQueue {
                 range_id,
                 stack_id,
             }),
-            Details::Kernel(kernel) => {
+            Details::Kernel(mut kernel) => {
+                if kernel.global == [0; 3] {
+                    (kernel.global, kernel.block) = (request.global, request.block);
+                    kernel.dynamic_shared_bytes =
+                        request.dynamic_shared_bytes.unwrap_or(kernel.dynamic_shared_bytes);
+                }
                 let positive = |size: u64| (size > 0).then_some(size as i64);
                 let [global_x, global_y, global_z] = kernel.global.map(positive);
                 let [block_x, block_y, block_z] = kernel.block.map(|size| positive(size.into()));

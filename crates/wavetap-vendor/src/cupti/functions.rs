@@ -1,11 +1,10 @@
 //! What CUDA's functions are called, and what they do.
 
-use wavetap_wire::matches_pattern;
 use wavetap_wire::record::Effect;
 
-/// The first entry that matches a function gives its effect, and whether it is recorded by default:
-/// those that launch, copy, allocate or wait are.
-const CLASSES: &[(&[&str], Effect, bool)] = &[
+use crate::classes::{self, Class};
+
+const CLASSES: &[Class] = &[
     (&["*LaunchHostFunc"], Effect::Nothing, true),
     (&["cudaLaunch*", "cuLaunch*"], Effect::Kernel, true),
     (&["cudaGraphLaunch", "cuGraphLaunch"], Effect::Work, true),
@@ -34,10 +33,7 @@ const CLASSES: &[(&[&str], Effect, bool)] = &[
 ];
 
 pub fn classify(name: &str) -> (Effect, bool) {
-    let class = CLASSES
-        .iter()
-        .find(|(patterns, ..)| patterns.iter().any(|pattern| matches_pattern(pattern, name)));
-    class.map_or((Effect::Nothing, false), |&(_, effect, by_default)| (effect, by_default))
+    classes::classify(CLASSES, name)
 }
 
 /// The name as a program spells it: `cudaMemcpyAsync_ptsz_v7000` is `cudaMemcpyAsync`.
@@ -57,14 +53,13 @@ pub fn public_name(mut name: &str) -> &str {
 /// The names known when wavetap was built. They serve only to catch typing mistakes: what can be
 /// traced is asked of CUPTI.
 pub fn known_names() -> impl Iterator<Item = &'static str> {
-    include_str!("function_names.txt")
-        .lines()
-        .filter(|line| !line.starts_with('#'))
-        .flat_map(str::split_whitespace)
+    classes::words(include_str!("function_names.txt"))
 }
 
 #[cfg(test)]
 mod tests {
+    use wavetap_wire::matches_pattern;
+
     use super::*;
 
     #[test]

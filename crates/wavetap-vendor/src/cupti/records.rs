@@ -145,7 +145,8 @@ fn call(api: Api, raw: RawCall) -> Activity {
             end,
             correlation,
             status,
-            function: raw.function,
+            function: raw.function.try_into().unwrap_or(0),
+            effect: 0,
             tid: raw.thread,
         },
     }
@@ -156,7 +157,16 @@ fn kernel(raw: RawKernel) -> Activity {
     let RawKernel { device, graph, graph_node, block, .. } = raw;
     let (correlation, queue) = (raw.correlation.into(), raw.stream.into());
     let kernel = record::Kernel {
-        work: Work { start, end, correlation, graph_node, queue, graph, device },
+        work: Work {
+            start,
+            end,
+            correlation,
+            graph_node,
+            queue,
+            graph,
+            device: device as u16,
+            ..Work::default()
+        },
         global: std::array::from_fn(|axis| u64::from(raw.grid[axis]) * u64::from(block[axis])),
         block,
         name: 0,
@@ -193,7 +203,8 @@ fn transfer<const IDS: usize>(
         graph_node,
         queue: ids[2].into(),
         graph,
-        device: ids[0],
+        device: ids[0] as u16,
+        ..Work::default()
     };
     Activity::Transfer(record::Transfer { work, bytes, kind: kind as u64 })
 }

@@ -39,11 +39,13 @@ codes! {
         CudaRuntime = "cuda_runtime",
         CudaDriver = "cuda_driver",
         OpenCl = "opencl",
+        Hip = "hip",
+        Hsa = "hsa",
     }
 }
 
 codes! {
-    /// What device work a successful call leads to.
+    /// What device work a call leads to, if it succeeds.
     Effect {
         Nothing = "nothing",
         /// Any amount, including none.
@@ -69,6 +71,37 @@ codes! {
         Map = "map",
         Unmap = "unmap",
         Migrate = "migrate",
+    }
+}
+
+codes! {
+    /// The clock that some work's times are on.
+    WorkClock {
+        Stamps = "stamps",
+        /// The device's own nanoseconds. The record's tail is a `Bracket`.
+        Device = "device",
+        /// `CLOCK_BOOTTIME` nanoseconds.
+        Boot = "boot",
+    }
+}
+
+codes! {
+    /// What one of a call's arguments means. Dimensions take three words of the call's tail, and
+    /// the others two.
+    Argument {
+        Pointer = "pointer",
+        Unsigned = "unsigned",
+        Signed = "signed",
+        /// A `TransferKind`.
+        Direction = "direction",
+        /// A factor of a copy's size.
+        Bytes = "bytes",
+        SharedBytes = "shared_bytes",
+        /// In blocks.
+        Grid = "grid",
+        /// In threads.
+        Global = "global",
+        Block = "block",
     }
 }
 
@@ -121,21 +154,22 @@ bodies! {
         stamp: u64,
     }
 
+    /// The tail holds the arguments that its `Function` lists.
     Call {
         start: u64,
         end: u64,
         correlation: u64,
         /// `UNKNOWN` if the function has no status; otherwise an `i32`'s bits.
         status: u64,
-        function: u32,
+        function: u16,
+        /// An `Effect`.
+        effect: u16,
         tid: u32,
     }
 
     /// What kernels and transfers have in common.
-    ///
-    /// If the record has a `Bracket` for a tail, `start` and `end` are the device's own nanoseconds.
-    /// They are `UNKNOWN` if the work never finished.
     Work {
+        /// `UNKNOWN` if the work never finished.
         start: u64,
         end: u64,
         correlation: u64,
@@ -143,7 +177,11 @@ bodies! {
         graph_node: u64,
         queue: u64,
         graph: u32,
-        device: u32,
+        device: u16,
+        /// A `WorkClock`.
+        clock: u8,
+        /// 1 if it was counted in `Status::promised`.
+        promised: u8,
     }
 
     /// Ties a device's clock to the host's: the device read `queued` between `before` and `after`,
@@ -190,15 +228,13 @@ bodies! {
         id: u32,
     }
 
-    /// The tail is the name.
+    /// The tail is the name and then, for each argument, a NUL, 1 + its `Argument`, and its name.
     Function {
-        id: u32,
+        id: u16,
         /// A `Domain`.
         domain: u8,
-        /// An `Effect`.
-        effect: u8,
         /// 0 if calls are sent only so that their work can be traced to its thread.
-        shown: u16,
+        shown: u8,
     }
 
     /// The tail is the name, UUID, architecture and API, with NULs between.

@@ -16,14 +16,17 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let (api, devices) =
-        match (workload::find_devices(Api::Cuda), || workload::find_devices(Api::Opencl)) {
-            (Ok(devices), _) => (Api::Cuda, devices),
-            (Err(_), opencl) => (
-                Api::Opencl,
-                opencl().map_err(|problem| format!("there is no CUDA GPU, and {problem}"))?,
-            ),
-        };
+    let gpu = [Api::Cuda, Api::Hip]
+        .into_iter()
+        .find_map(|api| Some((api, workload::find_devices(api).ok()?)));
+    let (api, devices) = match gpu {
+        Some(found) => found,
+        None => (
+            Api::Opencl,
+            workload::find_devices(Api::Opencl)
+                .map_err(|problem| format!("there is no CUDA or HIP GPU, and {problem}"))?,
+        ),
+    };
     print::message(&format!("recording a small {api} workload on {}", devices[0]));
 
     let output = arguments.output.unwrap_or_else(|| record::unused_folder("demo".into()));

@@ -5,11 +5,13 @@ use std::process::{Command, Stdio};
 use std::{env, fs};
 
 use clap::Args;
+use tempfile::TempDir;
 use wavetap_analysis::Summary;
 use wavetap_store::{Recording, RowSink, Value};
 use wavetap_vendor::{cupti, opencl};
 use wavetap_wire::Clock;
 
+use super::known_answers;
 use crate::print::rows::Printer;
 use crate::print::{self, Format};
 use crate::workload::{self, Api};
@@ -17,6 +19,10 @@ use crate::{Result, agent};
 
 #[derive(Args)]
 pub struct Arguments {
+    /// Check every detail of a test recording on each device, and print a report to send in
+    #[arg(long)]
+    known_answers: bool,
+
     #[arg(long, default_value = "table")]
     format: Format,
 }
@@ -26,10 +32,14 @@ const OK: &str = "ok";
 const ABSENT: &str = "absent";
 const PROBLEM: &str = "problem";
 
-/// What was checked, its status, and the details or remedy.
-type Finding = (String, &'static str, String);
+const AMD_STATUS: &str = "HIP 6 tracing has run on AMD's real runtime over a stand-in driver, never on an AMD \
+    GPU. HIP 7, HSA and ROCTx were checked against headers only. If you have an AMD GPU, please send \
+    the project what `wavetap doctor --known-answers` prints";
 
-fn finding(check: impl ToString, result: Result<String>) -> Finding {
+/// What was checked, its status, and the details or remedy.
+pub type Finding = (String, &'static str, String);
+
+pub fn finding(check: impl ToString, result: Result<String>) -> Finding {
     result.map_or_else(
         |error| (check.to_string(), PROBLEM, error.to_string()),
         |detail| (check.to_string(), OK, detail),
@@ -48,18 +58,32 @@ pub fn run(arguments: Arguments) -> Result<()> {
         finding("Clock", Ok(clock.into())),
         finding("NVTX tracing", check_tracing(Api::None)),
     ];
-    for (api, library, check_library) in [
-        (Api::Cuda, "CUPTI", check_cupti as fn() -> Result<String>),
-        (Api::Opencl, "OpenCL loader", check_loader),
-    ] {
+    for api in [Api::Cuda, Api::Hip, Api::Opencl] {
         match workload::find_devices(api) {
-            Ok(devices) => findings.extend([
-                finding(format!("{api} devices"), Ok(devices.join("; "))),
-                finding(library, check_library()),
-                finding(format!("{api} tracing"), check_tracing(api)),
-            ]),
-            Err(reason) => findings.push((format!("{api} devices"), ABSENT, reason.to_string())),
+            Ok(devices) => findings.push(finding(format!("{api} devices"), Ok(devices.join("; ")))),
+            Err(reason) => {
+                findings.push((format!("{api} devices"), ABSENT, reason.to_string()));
+                continue;
+            }
         }
+        match api {
+            Api::Cuda => findings.push(finding("CUPTI", check_cupti())),
+            Api::Opencl => findings.push(finding("OpenCL loader", check_loader())),
+            Api::Hip | Api::None => {}
+        }
+        match arguments.known_answers {
+            true => findings.extend(known_answers::check(api)?),
+            false => findings.push(finding(format!("{api} tracing"), check_tracing(api))),
+        }
+    }
+    findings.push(("AMD support".into(), "note", AMD_STATUS.into()));
+    if arguments.known_answers {
+        let system = format!(
+            "{} on Linux {}",
+            env!("CARGO_PKG_VERSION"),
+            rustix::system::uname().release().to_string_lossy()
+        );
+        findings.insert(0, finding("wavetap", Ok(system)));
     }
 
     let mut printer = Printer::new(arguments.format);
@@ -116,23 +140,28 @@ fn check_loader() -> Result<String> {
     .into())
 }
 
-fn check_tracing(api: Api) -> Result<String> {
+/// Records the workload, and says whether it ran and got the right answer.
+pub fn record_workload(api: Api, flags: &[&str]) -> Result<(TempDir, Result<()>)> {
     let folder = tempfile::tempdir()?;
     let mut command = Command::new(env::current_exe()?);
     command
         .args(["record", "--quiet", "--output"])
         .arg(folder.path())
+        .args(flags)
         .arg("--")
         .args(workload::command(api)?);
     let output = command.stdin(Stdio::null()).output()?;
-    if !output.status.success() {
-        return Err(format!(
-            "recording a test workload failed ({}): {}",
-            output.status,
-            String::from_utf8_lossy(&output.stderr).trim()
-        )
-        .into());
-    }
+    let failure = format!(
+        "the test workload failed ({}): {}",
+        output.status,
+        String::from_utf8_lossy(&output.stderr).trim()
+    );
+    Ok((folder, if output.status.success() { Ok(()) } else { Err(failure.into()) }))
+}
+
+fn check_tracing(api: Api) -> Result<String> {
+    let (folder, ran) = record_workload(api, &[])?;
+    ran?;
     let summary = Summary::of(&Recording::open(folder.path())?)?;
     let (noun, expected, recorded): (_, _, u64) = match api {
         Api::None => {

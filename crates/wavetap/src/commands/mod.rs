@@ -1,5 +1,6 @@
 pub mod demo;
 pub mod doctor;
+mod known_answers;
 pub mod query;
 pub mod record;
 pub mod summary;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::{Args, ValueEnum};
 use wavetap_analysis::names;
 use wavetap_collect::{Options, Outcome, WaitFor};
-use wavetap_vendor::{cupti, opencl};
+use wavetap_vendor::known_function_names;
 use wavetap_wire::{ApiFilter, Clock, OnFull, Settings, matches_pattern};
 
 use crate::print::{self, summary::Style};
@@ -22,11 +22,15 @@ pub struct Arguments {
 
     /// The API calls to record: names, patterns with *, `default`, `all` or `none`
     ///
-    /// The default is every OpenCL call, and the CUDA calls that launch, copy, allocate or wait. Names
+    /// The default is every OpenCL call, and the CUDA, HIP and HSA calls that launch, copy, allocate or wait. Names
     /// alone narrow that, and `default,NAME` widens it. Kernels and copies are recorded regardless.
     /// [env: WAVETAP_API]
     #[arg(long, value_name = "NAME,...")]
     pub api: Vec<String>,
+
+    /// Also trace AMD's HSA runtime: its calls and asynchronous copies. Naming `hsa_` calls implies this
+    #[arg(long)]
+    pub hsa: bool,
 
     /// How much a process may have waiting for the collector [default: 32M] [env: WAVETAP_BUFFER_SIZE]
     #[arg(long, value_name = "SIZE", value_parser = units::parse_buffer_size, allow_negative_numbers = true)]
@@ -114,7 +118,9 @@ pub fn record(arguments: Arguments) -> Result<(PathBuf, Outcome)> {
         Leftovers::All => WaitFor::All,
         Leftovers::None => WaitFor::Nothing,
     };
+    let hsa = arguments.hsa || settings.api.names().any(|name| name.starts_with("hsa_"));
     let options = Options {
+        hsa,
         command: arguments.command,
         output: output.clone(),
         agent: agent::unpack()?,
@@ -177,16 +183,15 @@ fn settings(arguments: &Arguments) -> Result<Settings> {
 }
 
 fn unknown_api_warning(pattern: &str) -> Option<String> {
-    let known =
-        || cupti::functions::known_names().chain(opencl::FUNCTIONS.iter().map(|(name, _)| *name));
-    if known().any(|name| matches_pattern(pattern, name)) {
+    if known_function_names().any(|name| matches_pattern(pattern, name)) {
         return None;
     }
     let distance = |name: &str| strsim::osa_distance(&pattern.to_lowercase(), &name.to_lowercase());
-    let nearest = known().min_by_key(|name| distance(name)).filter(|name| distance(name) <= 3);
+    let nearest =
+        known_function_names().min_by_key(|name| distance(name)).filter(|name| distance(name) <= 3);
     let hint = nearest.map(|name| format!(" Did you mean {name}?")).unwrap_or_default();
     Some(format!(
-        "--api {pattern} is an unknown name: it matches no CUDA or OpenCL function.{hint}"
+        "--api {pattern} is an unknown name: it matches no CUDA, HIP, HSA or OpenCL function.{hint}"
     ))
 }
 

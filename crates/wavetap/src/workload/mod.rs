@@ -1,6 +1,7 @@
 //! A small real GPU program, for `demo` and `doctor` to record. It runs in a process of its own.
 
 mod cuda;
+mod hip;
 mod nvtx;
 mod opencl;
 
@@ -13,9 +14,9 @@ use clap::{Args, ValueEnum};
 use self::nvtx::Nvtx;
 use crate::Result;
 
-const ELEMENTS: usize = 1 << 20;
-const BLOCK: usize = 64;
-const STEPS: u64 = 20;
+pub const ELEMENTS: usize = 1 << 20;
+pub const BLOCK: usize = 64;
+pub const STEPS: u64 = 20;
 const SCALE_ADDS: u64 = 4;
 pub const KERNELS: u64 = STEPS * (SCALE_ADDS + 1);
 pub const RANGES: u64 = STEPS * 4;
@@ -23,6 +24,7 @@ pub const RANGES: u64 = STEPS * 4;
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Api {
     Cuda,
+    Hip,
     Opencl,
     /// Only the ranges.
     None,
@@ -30,7 +32,7 @@ pub enum Api {
 
 impl fmt::Display for Api {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(["CUDA", "OpenCL", "none"][*self as usize])
+        f.write_str(["CUDA", "HIP", "OpenCL", "none"][*self as usize])
     }
 }
 
@@ -86,10 +88,10 @@ pub fn find_devices(api: Api) -> Result<Vec<String>> {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     if arguments.list {
-        let names = if arguments.api == Api::Cuda {
-            cuda::device_names()?
-        } else {
-            opencl::device_names()?
+        let names = match arguments.api {
+            Api::Cuda => cuda::device_names()?,
+            Api::Hip => hip::device_names()?,
+            Api::Opencl | Api::None => opencl::device_names()?,
         };
         println!("{}", names.join("\n"));
         return Ok(());
@@ -97,6 +99,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let nvtx = Nvtx::connect();
     let device: Option<Box<dyn Device>> = match arguments.api {
         Api::Cuda => Some(Box::new(cuda::Cuda::open()?)),
+        Api::Hip => Some(Box::new(hip::Hip::open()?)),
         Api::Opencl => Some(Box::new(opencl::OpenCl::open()?)),
         Api::None => None,
     };

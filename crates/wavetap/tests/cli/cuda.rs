@@ -170,7 +170,7 @@ fn a_kernel_that_never_finishes_is_counted_at_exit_and_admitted_at_a_kill() {
 
     let place = Place::new();
     ran(&mut replay(&place, "13.0", &[], &["hung", "1"]))
-        .says(&["an unknown number of", "CUPTI still held"]);
+        .says(&["an unknown number of", "still held"]);
     assert_eq!(place.rows("SELECT count IS NULL FROM losses WHERE kind = 'kernels'"), ["1"]);
 }
 

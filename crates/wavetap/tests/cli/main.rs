@@ -1,15 +1,19 @@
-//! The executable, run as a user runs it: on real PoCL and NVIDIA's real NVTX headers, and for CUDA
-//! on buffers that a real CUPTI filled. `scripts/test` installs what these need.
+//! The executable, run as a user runs it: on real PoCL and NVIDIA's real NVTX headers, on AMD's real
+//! HIP runtime over a stand-in driver, and for CUDA on buffers that a real CUPTI filled.
+//! `scripts/test` installs what these need.
 
 mod buffers;
 mod cuda;
 mod faults;
+mod hip;
+mod hsa;
 mod nvtx;
 mod opencl;
 mod processes;
 mod ranks;
 mod recordings;
 mod reports;
+mod rocm;
 mod support;
 mod transparency;
 mod usage;

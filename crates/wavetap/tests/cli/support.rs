@@ -11,7 +11,7 @@ use std::{env, fs};
 use tempfile::TempDir;
 
 pub const WAVETAP: &str = env!("CARGO_BIN_EXE_wavetap");
-const BUILDS: &str = env!("CARGO_TARGET_TMPDIR");
+pub const BUILDS: &str = env!("CARGO_TARGET_TMPDIR");
 
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))
@@ -21,7 +21,7 @@ pub fn repository(path: &str) -> PathBuf {
         .unwrap_or_else(|_| panic!("no {path}: run scripts/test"))
 }
 
-/// Builds `tests/programs/SOURCE.c` as `output`, once.
+/// Builds `tests/programs/SOURCE`, which is C unless it has an extension, as `output`, once.
 pub fn build(source: &str, output: &str, flags: &[&str]) -> String {
     static BUILT: Mutex<Option<HashMap<String, String>>> = Mutex::new(None);
     let mut built = BUILT.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
@@ -29,12 +29,16 @@ pub fn build(source: &str, output: &str, flags: &[&str]) -> String {
         let path = Path::new(BUILDS).join(output);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         let unfinished = path.with_extension(std::process::id().to_string());
-        let mut compiler = Command::new("cc");
+        let (compiler, standard, source) = match source.contains('.') {
+            true => ("c++", "-std=gnu++17", source.to_owned()),
+            false => ("cc", "-std=gnu2x", format!("{source}.c")),
+        };
+        let mut compiler = Command::new(compiler);
         compiler
-            .args(["-std=gnu2x", "-O1", "-Wall", "-Werror", "-Wno-unused-value", "-isystem"])
+            .args([standard, "-O1", "-Wall", "-Werror", "-Wno-unused-value", "-isystem"])
             .arg(repository("target/test-tools/cuda-include"));
         compiler
-            .arg(repository(&format!("tests/programs/{source}.c")))
+            .arg(repository(&format!("tests/programs/{source}")))
             .arg("-o")
             .arg(&unfinished)
             .args(flags);

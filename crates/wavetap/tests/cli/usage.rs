@@ -96,7 +96,7 @@ fn doctor_says_what_works_and_how_to_get_the_rest() {
         .succeeds()
         .prints(&["OpenCL devices,absent", "pocl-opencl-icd"]);
     ran(place.command(WAVETAP).arg("demo").envs(no_devices))
-        .fails(&["no CUDA GPU", "pocl-opencl-icd"]);
+        .fails(&["no CUDA or HIP GPU", "pocl-opencl-icd"]);
     ran(place.command(WAVETAP).arg("doctor").env("NVTX_INJECTION64_PATH", "/other.so"))
         .fails(&["found a problem"])
         .prints(&["Unset it"]);

@@ -1,0 +1,222 @@
+//! HIP's API calls.
+//!
+//! Every call gets a correlation id, whatever `--api` says, because any call may make device work.
+//! A call that is not wanted is sent only if it did.
+
+use std::ffi::{CStr, c_char, c_int};
+
+use wavetap_vendor::rocm::hip::{self, COPY, DISPATCH, FUNCTION_ID_LIMIT, Field, Held, TraceData};
+use wavetap_vendor::rocm::hsa;
+use wavetap_wire::record::{Call, Domain, Effect, Function, Severity, UNKNOWN};
+use wavetap_wire::{ApiFilter, Table};
+
+use super::IDS;
+use super::hip::{DECLINE, Runtime};
+use crate::{link, thread};
+
+const MOST_ARGUMENT_WORDS: usize = 24;
+
+struct Traced {
+    id: u16,
+    shown: bool,
+    effect: Effect,
+    /// The kind of activity that shows that the call had its effect.
+    activity: u32,
+    arguments: Vec<Field>,
+    sets_device: bool,
+}
+
+/// By operation id.
+pub struct Functions(Vec<Option<Traced>>);
+
+impl Functions {
+    /// Ids differ between releases, so the runtime is asked for its names.
+    fn define(runtime: &Runtime, filter: &ApiFilter) -> Self {
+        let Some(name_of) = runtime.function("hipApiName") else { return Self(Vec::new()) };
+        let all_arguments: Vec<_> = hip::arguments().collect();
+        let describe = |operation: u32| {
+            // SAFETY: this is that function, and it returns a static string for any id.
+            let name = unsafe {
+                CStr::from_ptr(std::mem::transmute::<usize, extern "C" fn(u32) -> *const c_char>(
+                    name_of,
+                )(operation))
+            };
+            let name = hip::public_name(name.to_str().ok().filter(|name| *name != "unknown")?);
+            let (effect, by_default) = hip::classify(name);
+            let (id, shown) = (
+                IDS.small(runtime.index as u32 * FUNCTION_ID_LIMIT + operation),
+                filter.wants(name, by_default),
+            );
+            let sets_device = name == "hipSetDevice";
+            let needed = shown || effect != Effect::Nothing || sets_device;
+            let arguments = all_arguments
+                .iter()
+                .find(|(function, _)| needed && *function == name)
+                .map(|(_, fields)| fields.clone())
+                .unwrap_or_default();
+
+            let mut tail = name.as_bytes().to_vec();
+            for field in &arguments {
+                tail.extend(
+                    [0, 1 + field.meaning as u8]
+                        .into_iter()
+                        .chain(field.name.trim_start_matches("config__val.").bytes()),
+                );
+            }
+            link::define(&Function { id, domain: Domain::Hip as u8, shown: shown.into() }, &tail);
+            let activity = if name.contains("Launch") { DISPATCH } else { COPY };
+            Some(Traced { id, shown, effect, activity, arguments, sets_device })
+        };
+        Self((0..FUNCTION_ID_LIMIT).map(describe).collect())
+    }
+}
+
+/// The runtime starts itself before it reports its first call, so HSA can be asked about GPUs now.
+#[cold]
+fn first_call(runtime: &'static Runtime) -> Option<&'static Functions> {
+    let link = link::get()?;
+    thread::with(None, |thread| thread.amd.muted = true);
+    super::define_gpus(hsa::gpus);
+    thread::with(None, |thread| thread.amd.muted = false);
+    Some(runtime.functions.get_or_init(|| {
+        link::note(
+            Severity::Info,
+            &format!("HIP {} traced in {}.", runtime.major.unwrap_or(0), runtime.path.display()),
+        );
+        Functions::define(runtime, &link.settings.api)
+    }))
+}
+
+unsafe extern "C" fn fill_arguments(_: u32, _: *mut TraceData) {}
+
+/// # Safety
+/// `data` must be what the runtime passed.
+#[inline(always)]
+pub unsafe fn enter(
+    runtime: &'static Runtime,
+    operation: u32,
+    data: *mut TraceData,
+    exit: unsafe extern "C" fn(u32, *mut TraceData),
+) -> c_int {
+    let functions = runtime.functions.get().or_else(|| first_call(runtime));
+    let Some(Some(function)) = functions.and_then(|functions| functions.0.get(operation as usize))
+    else {
+        return DECLINE;
+    };
+    let accepted = thread::with(function.shown.then_some(Table::ApiCalls), |thread| {
+        // Were a call made inside another accepted, its end would clear the outer one's correlation id.
+        if thread.amd.in_hip_call || thread.amd.muted {
+            return false;
+        }
+        (thread.amd.in_hip_call, thread.amd.asked) = (true, 0);
+        let correlation = thread.amd.next_correlation();
+        if function.effect != Effect::Nothing {
+            // Before the call, since a blocking one's work is reported before it returns.
+            runtime.outstanding.expect(correlation, function.effect);
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            (*data).correlation = correlation;
+            (*data).enter = if function.arguments.is_empty() { None } else { Some(fill_arguments) };
+            (*data).exit = Some(exit);
+            (*data).start = thread.ring.clock.now();
+        }
+        true
+    });
+    if accepted == Some(true) { 0 } else { DECLINE }
+}
+
+/// # Safety
+/// `data` must be what `enter` accepted.
+#[inline(always)]
+pub unsafe fn exit(runtime: &'static Runtime, operation: u32, data: *mut TraceData) {
+    let Some(Some(function)) =
+        runtime.functions.get().and_then(|functions| functions.0.get(operation as usize))
+    else {
+        return;
+    };
+    // SAFETY: the caller's promise.
+    let (correlation, start) = unsafe { ((*data).correlation, (*data).start) };
+    let mut words = [0; MOST_ARGUMENT_WORDS];
+    let asked = thread::with(None, |thread| {
+        let (asked, ring) = (thread.amd.asked, &mut thread.ring);
+        thread.amd.in_hip_call = false;
+        // The hook gives no status. A launch that failed or was captured shows by making no command.
+        let effect = match function.effect {
+            Effect::Nothing => {
+                if asked & 1 << COPY != 0 {
+                    Effect::Work
+                } else {
+                    Effect::Nothing
+                }
+            }
+            effect => {
+                if asked & 1 << function.activity != 0 {
+                    effect
+                } else {
+                    Effect::Nothing
+                }
+            }
+        };
+        let end = (function.shown || effect != Effect::Nothing).then(|| ring.clock.now());
+        // SAFETY: the runtime filled the arguments in, since `enter` was set.
+        let arguments = unsafe { read_arguments(data, &function.arguments, &mut words) };
+        if let Some(end) = end {
+            let call = Call {
+                start,
+                end,
+                correlation,
+                status: UNKNOWN,
+                function: function.id,
+                effect: effect as u16,
+                tid: ring.tid,
+            };
+            ring.send(
+                function.shown.then_some(Table::ApiCalls),
+                &call,
+                bytemuck::cast_slice(arguments),
+            );
+        }
+        effect
+    });
+    if function.sets_device {
+        runtime.outstanding.note_device(words[0]);
+    }
+    match asked.unwrap_or(Effect::Nothing) {
+        Effect::Nothing if function.effect == Effect::Nothing => {}
+        Effect::Nothing => runtime.outstanding.forget(correlation),
+        _ => runtime.work_issued(),
+    }
+}
+
+/// # Safety
+/// `data` must hold `fields`.
+#[inline(always)]
+unsafe fn read_arguments<'a>(
+    data: *const TraceData,
+    fields: &[Field],
+    words: &'a mut [u32; MOST_ARGUMENT_WORDS],
+) -> &'a [u32] {
+    let mut length = 0;
+    for field in fields {
+        // SAFETY: the caller's promise. A result's address is the program's, which HIP has just used.
+        let value = unsafe {
+            let place = data.byte_add(field.offset);
+            match field.held {
+                Held::Word => place.cast::<u64>().read(),
+                Held::Unsigned32 => place.cast::<u32>().read().into(),
+                Held::Signed32 => i64::from(place.cast::<i32>().read()) as u64,
+                Held::Result => place.cast::<Option<&u64>>().read().copied().unwrap_or(0),
+                Held::CopyKind => hip::direction(place.cast::<u32>().read()) as u64,
+                Held::Dimensions => {
+                    words[length..length + 3].copy_from_slice(&place.cast::<[u32; 3]>().read());
+                    length += 3;
+                    continue;
+                }
+            }
+        };
+        words[length..length + 2].copy_from_slice(&[value as u32, (value >> 32) as u32]);
+        length += 2;
+    }
+    &words[..length]
+}

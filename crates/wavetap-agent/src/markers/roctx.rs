@@ -1,0 +1,82 @@
+//! ROCTx, which shares NVTX's default domain.
+//!
+//! The agent's own `roctx*` functions serve programs that are linked to either of AMD's libraries.
+//! One that looks a function up in `libroctx64` by hand reaches that library's hook instead.
+
+use std::ffi::{c_char, c_int, c_void};
+
+use super::Name;
+use crate::kernel_names::text_at;
+use crate::{guard, thread};
+
+/// Keeps the library's range ids apart from ours.
+const LIBRARY_ID: u64 = 1 << 61;
+
+/// Runs `action` on a message's name.
+///
+/// # Safety
+/// `message` must be null or a C string. So too for every function below.
+#[inline(always)]
+unsafe fn named<R>(message: *const c_char, action: impl FnOnce(Name) -> R) -> Option<R> {
+    // SAFETY: the caller's promise.
+    guard::guarded(|| action(Name::text(0, unsafe { text_at(message.addr()) })))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn roctxMarkA(message: *const c_char) {
+    // SAFETY: the caller's promise.
+    unsafe { named(message, super::mark) };
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn roctxRangePushA(message: *const c_char) -> c_int {
+    // SAFETY: the caller's promise.
+    unsafe { named(message, super::push) }.flatten().unwrap_or(0) as c_int
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn roctxRangePop() -> c_int {
+    // With no recording there is no depth to report, and a negative one would look like an error.
+    super::pop(0).map_or(0, |depth| depth.map_or(-1, |depth| depth as c_int))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn roctxRangeStartA(message: *const c_char) -> u64 {
+    // SAFETY: the caller's promise.
+    unsafe { named(message, super::start) }.unwrap_or(super::DROPPED_RANGE)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn roctxRangeStop(id: u64) {
+    super::end(id);
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn roctxNameOsThread(name: *const c_char) -> c_int {
+    // SAFETY: the caller's promise.
+    unsafe { named(name, |name| super::name_thread(thread::current_tid(), name)) };
+    0
+}
+
+/// What `roctxRegisterTracerCallback` is given.
+///
+/// # Safety
+/// `data` must be the operation's `roctx_api_data_t`: a message and an id, or an id alone for a stop.
+pub unsafe extern "C" fn callback(_: u32, operation: u32, data: *mut c_void) -> c_int {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let (message, id) = (
+            || data.cast::<*const c_char>().read(),
+            |index| data.cast::<u64>().add(index).read() | LIBRARY_ID,
+        );
+        match operation {
+            0 => roctxMarkA(message()),
+            1 => _ = roctxRangePushA(message()),
+            2 => _ = roctxRangePop(),
+            3 => _ = named(message(), |name| super::start_with_id(name, id(1))),
+            4 => super::end(id(0)),
+            _ => {}
+        }
+    }
+    0
+}

@@ -1,0 +1,72 @@
+//! A call's arguments: as text for its row, and as what they say of the work that it issued.
+
+use std::fmt::Write;
+
+use wavetap_wire::record::{Argument, TransferKind};
+
+/// What a call says of its work, where the vendor's record of that work does not.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Request {
+    pub global: [u64; 3],
+    pub block: [u32; 3],
+    pub dynamic_shared_bytes: Option<u64>,
+    pub direction: Option<TransferKind>,
+    pub bytes: Option<u64>,
+}
+
+/// Writes the arguments to `json` as an object. `None` if `bytes` do not hold them.
+pub fn read(list: &[(Argument, Box<str>)], mut bytes: &[u8], json: &mut String) -> Option<Request> {
+    let (mut request, mut grid) = (Request::default(), None);
+    json.clear();
+    for (meaning, name) in list {
+        json.push_str(if json.is_empty() { "{" } else { ", " });
+        if matches!(meaning, Argument::Grid | Argument::Global | Argument::Block) {
+            let sizes: [u32; 3] = bytemuck::pod_read_unaligned(bytes.split_off(..12)?);
+            match meaning {
+                Argument::Grid => grid = Some(sizes),
+                Argument::Global => request.global = sizes.map(u64::from),
+                _ => request.block = sizes,
+            }
+            write!(json, "\"{}\": {sizes:?}", meaning.word()).ok()?;
+            continue;
+        }
+        let value: u64 = bytemuck::pod_read_unaligned(bytes.split_off(..8)?);
+        if *meaning == Argument::Bytes {
+            request.bytes = Some(request.bytes.unwrap_or(1).saturating_mul(value));
+        }
+        match meaning {
+            Argument::Pointer => write!(json, "\"{name}\": \"{value:#x}\""),
+            Argument::Signed => write!(json, "\"{name}\": {}", value as i64),
+            Argument::Direction => write!(
+                json,
+                "\"{name}\": \"{}\"",
+                request.direction.insert(TransferKind::from_code(value as u32)?).word()
+            ),
+            Argument::SharedBytes => write!(
+                json,
+                "\"{}\": {}",
+                meaning.word(),
+                request.dynamic_shared_bytes.insert(value)
+            ),
+            _ => write!(json, "\"{name}\": {value}"),
+        }
+        .ok()?;
+    }
+    json.push('}');
+    if let Some(grid) = grid {
+        request.global =
+            std::array::from_fn(|axis| u64::from(grid[axis]) * u64::from(request.block[axis]));
+    }
+    Some(request)
+}
+
+/// The direction that a function such as `hipMemcpyHtoD` has in its name.
+pub fn named_direction(function: &str) -> Option<TransferKind> {
+    const PARTS: [(&str, TransferKind); 4] = [
+        ("HtoD", TransferKind::HostToDevice),
+        ("DtoH", TransferKind::DeviceToHost),
+        ("DtoD", TransferKind::DeviceToDevice),
+        ("Peer", TransferKind::PeerToPeer),
+    ];
+    PARTS.iter().find(|(part, _)| function.contains(part)).map(|(_, kind)| *kind)
+}

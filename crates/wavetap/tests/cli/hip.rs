@@ -1,0 +1,281 @@
+//! AMD's real HIP 6.3 runtime over the stand-in driver, and HIP 7's headers.
+
+use std::fmt::Write;
+use std::fs;
+
+use wavetap_vendor::rocm::hip::{self, Held};
+
+use crate::rocm::rocm_or_skip;
+use crate::support::{Place, WAVETAP, build, ran};
+
+const WITH_CALLS: &str = "kernels k JOIN api_calls a USING (process, correlation_id)";
+
+#[test]
+fn kernels_copies_and_arguments_are_recorded() {
+    let (rocm, place) = (rocm_or_skip!(), Place::new());
+    let printed = ran(&mut rocm.record(&place, &[], &["mixed"])).succeeds().stdout;
+    let [device, host, stream] = printed.split_whitespace().collect::<Vec<_>>()[..] else {
+        panic!()
+    };
+    // The stand-in takes 10 ns for each thread along x.
+    assert_eq!(
+        place.rows(&format!(
+            "SELECT k.name, a.name, grid_x, grid_y, grid_z, block_x, block_y, block_z, dynamic_shared_bytes, k.end_ns - k.start_ns, r.name
+             FROM {WITH_CALLS} JOIN ranges r USING (process, range_id) WHERE k.start_ns > a.start_ns ORDER BY k.start_ns"
+        )),
+        ["void stage<7>(),hipLaunchKernel,2,3,4,64,2,1,512,1280,inner", "tick,hipModuleLaunchKernel,5,1,1,32,1,2,0,1600,outer"]
+    );
+    assert_eq!(
+        place.rows("SELECT kind, bytes, name FROM copies JOIN api_calls USING (process, correlation_id) ORDER BY correlation_id"),
+        ["host_to_device,1048576,hipMemcpy", "fill,4096,hipMemsetAsync", "device_to_device,524288,hipMemcpyDtoDAsync", "device_to_host,262144,hipMemcpyAsync"]
+    );
+    let arguments = |name: &str| {
+        place.json(&[
+            "query",
+            "rec",
+            &format!("SELECT arguments FROM api_calls WHERE name = '{name}'"),
+        ])[0]["arguments"]
+            .clone()
+    };
+    assert_eq!(arguments("hipMalloc"), format!(r#"{{"ptr": "{device}", "size": 1048576}}"#));
+    assert_eq!(
+        arguments("hipMemcpy"),
+        format!(
+            r#"{{"dst": "{device}", "src": "{host}", "sizeBytes": 1048576, "kind": "host_to_device"}}"#
+        )
+    );
+    assert_eq!(place.rows("SELECT arguments ->> 'stream', arguments ->> '$.grid[2]', status FROM api_calls WHERE name = 'hipLaunchKernel'"), [format!("{stream},4,")]);
+    assert_eq!(
+        place.rows("SELECT name, uuid, architecture, compute_units, wave_size FROM devices"),
+        ["Stand-in MI210,GPU-0123456789abcdef,gfx90a,104,64"]
+    );
+    place.lost_nothing();
+}
+
+#[test]
+fn work_leads_to_its_thread_and_stream_even_when_its_call_is_hidden() {
+    let (rocm, place) = (rocm_or_skip!(), Place::new());
+    ran(&mut rocm.record(&place, &["--api", "hipStreamCreate"], &["threads", "3000"])).succeeds();
+    assert_eq!(
+        place.rows("SELECT name, count(*) FROM api_calls GROUP BY 1"),
+        ["hipStreamCreate,6"]
+    );
+    let by_queue = "SELECT count(DISTINCT correlation_id), count(DISTINCT tid), count(DISTINCT grid_x) FROM kernels GROUP BY queue";
+    assert_eq!(place.rows(by_queue), ["1500,1,1"; 6]);
+    assert_eq!(
+        place.count(
+            "kernels WHERE end_ns - start_ns = global_x * 10 AND tid IN (SELECT tid FROM api_calls)"
+        ),
+        9000
+    );
+    place.lost_nothing();
+}
+
+#[test]
+fn each_replay_of_a_graph_has_its_kernels() {
+    let (rocm, place) = (rocm_or_skip!(), Place::new());
+    ran(&mut rocm.record(&place, &[], &["graph", "25"])).succeeds();
+    assert_eq!(
+        place.rows(&format!(
+            "SELECT a.name, k.name, count(*) FROM {WITH_CALLS} GROUP BY correlation_id"
+        )),
+        ["hipGraphLaunch,tick,4"; 25]
+    );
+    place.lost_nothing();
+}
+
+#[test]
+fn work_in_flight_survives_every_way_of_ending() {
+    let rocm = rocm_or_skip!();
+    for mode in ["no-sync", "_exit", "exec", "fork"] {
+        let place = Place::new();
+        ran(&mut rocm.record(&place, &[], &[mode, "2500"])).succeeds();
+        assert_eq!(
+            (place.count(WITH_CALLS), place.count("api_calls WHERE name = 'hipDeviceSynchronize'")),
+            (2500, 0),
+            "{mode}"
+        );
+        place.lost_nothing();
+    }
+}
+
+#[test]
+fn a_kill_or_a_hung_kernel_loses_only_what_is_counted() {
+    let rocm = rocm_or_skip!();
+    for (mode, lost, ending) in [("killed", 7, "signal"), ("hung", 1, "exit")] {
+        let place = Place::new();
+        ran(&mut rocm.record(&place, &[], &[mode, "100"])).says(&[&format!("Lost {lost} kernels")]);
+        assert_eq!(
+            (place.count("kernels"), place.rows("SELECT ending FROM processes")),
+            (100, vec![ending.into()])
+        );
+    }
+}
+
+#[test]
+fn a_call_from_a_global_destructor_has_its_true_times() {
+    let (rocm, place) = (rocm_or_skip!(), Place::new());
+    let bounds = ran(&mut rocm.record(&place, &[], &["destructor", "10"])).succeeds().numbers();
+    let within = format!("start_ns > {} - 20000 AND end_ns < {} + 20000", bounds[0], bounds[1]);
+    assert_eq!(
+        place.rows(&format!("SELECT name FROM api_calls WHERE {within}")),
+        ["hipModuleUnload"]
+    );
+    assert_eq!(place.count("kernels"), 10);
+}
+
+#[test]
+fn a_runtime_loaded_late_and_privately_is_caught_from_its_first_call() {
+    let rocm = rocm_or_skip!();
+    rocm.build_hip("late/libprogram.so", &["-shared", "-fPIC"]);
+    for (name, flags) in
+        [("late/loader", &[][..]), ("late/gprof-loader", &["-DOWN_GMON", "-rdynamic"])]
+    {
+        let (place, loader) =
+            (Place::new(), build("late_loader", name, &[flags, &["-Wl,-rpath,$ORIGIN"]].concat()));
+        ran(&mut rocm.with_driver(
+            place.record(&["--api", "all"], &[&loader, "libprogram.so", "ticks", "50"]),
+        ))
+        .succeeds();
+        assert_eq!(
+            place.rows(
+                "SELECT name FROM api_calls WHERE name GLOB 'hipModule*' ORDER BY start_ns LIMIT 1"
+            ),
+            ["hipModuleLoadData"],
+            "{name}"
+        );
+        assert_eq!(place.count(WITH_CALLS), 50);
+    }
+}
+
+#[test]
+fn a_tool_that_takes_the_hook_is_named() {
+    let rocm = rocm_or_skip!();
+    for before in [0, 20] {
+        let place = Place::new();
+        ran(&mut rocm.record(&place, &[], &["rival", &before.to_string()]))
+            .succeeds()
+            .prints(&["survived"])
+            .says(&["Another tool", "roctracer"]);
+        assert_eq!(place.count("losses WHERE count IS NULL AND reason LIKE '%hook%'"), 1);
+    }
+}
+
+#[test]
+fn hip_7_is_traced_and_an_unknown_version_is_never_guessed_at() {
+    let (rocm, loader) = (rocm_or_skip!(), build("late_loader", "loader", &[]));
+    for version in [".7", ".8", ".5", ""] {
+        let (place, name) = (Place::new(), format!("libamdhip64.so{version}"));
+        let runtime = build(
+            "stand_in_hip",
+            &format!("versions/{name}"),
+            &[&rocm.headers(), "-shared", "-fPIC", &format!("-Wl,-soname,{name}")],
+        );
+        let recorded = ran(&mut place.record(&[], &[&loader, &runtime])).succeeds();
+        if version == ".7" {
+            assert_eq!(
+                place.rows(&format!(
+                    "SELECT k.name, queue, k.end_ns - k.start_ns FROM {WITH_CALLS}"
+                )),
+                ["seventh,9,4321"]
+            );
+        } else {
+            recorded.prints(&["untraced"]).says(&["HIP was not traced", &name, "rocprofv3"]);
+        }
+    }
+}
+
+#[test]
+fn the_layouts_are_those_of_hip_7s_headers() {
+    let (rocm, place) = (rocm_or_skip!(), Place::new());
+    let headers = [
+        "hip/hip_runtime.h",
+        "hip/hip_deprecated.h",
+        "hip/amd_detail/amd_hip_gl_interop.h",
+        "hip/amd_detail/hip_prof_str.h",
+    ];
+    let mut source: String = headers.map(|header| format!("#include <{header}>\n")).concat();
+    writeln!(
+        source,
+        "static_assert(HIP_VERSION_MAJOR == 7 && sizeof(hip_api_data_t) == {});",
+        hip::API_DATA_BYTES
+    )
+    .unwrap();
+    for (function, fields) in hip::arguments() {
+        for field in fields {
+            let member = format!("args.{function}.{}", field.name);
+            let sizes = match field.held {
+                Held::Word | Held::Result => "8",
+                Held::Unsigned32 | Held::Signed32 | Held::CopyKind => "4",
+                // A `dim3`, or the first of three numbers.
+                Held::Dimensions if field.name.ends_with('X') => "4 + 8 * (sizeof(MEMBER) > 4)",
+                Held::Dimensions => "12",
+            };
+            let check = format!(
+                "offsetof(hip_api_data_t, {member}) == {} && sizeof(MEMBER) == {sizes}",
+                field.offset
+            );
+            writeln!(
+                source,
+                "static_assert({});",
+                check.replace("MEMBER", &format!("hip_api_data_t{{}}.{member}"))
+            )
+            .unwrap();
+        }
+    }
+    assert!(source.lines().count() > 150);
+    fs::write(place.path("layouts.cpp"), source).unwrap();
+    ran(place.command("c++").args([
+        "-std=c++17",
+        "-fsyntax-only",
+        "-D__HIP_PLATFORM_AMD__",
+        &rocm.headers(),
+        "layouts.cpp",
+    ]))
+    .succeeds();
+}
+
+#[test]
+fn roctx_is_recorded_from_either_library_however_it_is_reached() {
+    let rocm = rocm_or_skip!();
+    let (old, sdk) = (
+        rocm.roctx(),
+        build("stand_in_roctx", "librocprofiler-sdk-roctx.so", &["-shared", "-fPIC", "-DSDK"]),
+    );
+    let (with_old, with_sdk) = (
+        build("roctx", "roctx-old", &[&rocm.headers(), &old]),
+        build("roctx", "roctx-sdk", &[&rocm.headers(), &sdk]),
+    );
+    for command in [&[&*with_old][..], &[&with_sdk], &[&with_sdk, &old]] {
+        assert_eq!(
+            Place::with(command).rows(
+                "SELECT kind, name, depth, sign(end_ns - start_ns) FROM ranges ORDER BY start_ns"
+            ),
+            ["push,outer,0,1", "start,request,0,1", "push,inner,1,1", "mark,mark,2,0"]
+        );
+    }
+}
+
+#[test]
+fn the_known_answer_checks_pass_where_a_stand_in_can_and_say_how_amd_support_is_known() {
+    let (rocm, place) = (rocm_or_skip!(), Place::new());
+    let report = ran(rocm.with_driver(place.command(WAVETAP)).args([
+        "doctor",
+        "--known-answers",
+        "--format",
+        "csv",
+    ]));
+    let report = report
+        .prints(&[
+            "Stand-in MI210 (HIP 6.3)",
+            "HIP kernel shapes,ok",
+            "OpenCL fills,ok",
+            "never on an AMD GPU",
+            "headers only",
+        ])
+        .stdout;
+    // The stand-in runs no kernel code, and loads no tools.
+    let problems: Vec<_> =
+        report.lines().filter_map(|line| Some(line.split_once(",problem,")?.0)).collect();
+    assert_eq!(problems, ["HIP results", "HSA calls"], "{report}");
+}

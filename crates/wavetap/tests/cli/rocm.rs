@@ -1,0 +1,102 @@
+//! What the HIP and HSA tests share: AMD's real runtime and headers, and the stand-in driver.
+
+use std::path::Path;
+use std::process::Command;
+use std::sync::OnceLock;
+
+use crate::support::{BUILDS, Place, build, ran, repository};
+
+pub struct Rocm {
+    pub root: String,
+    driver: String,
+}
+
+/// Leaves the test, saying so, where the runtime is not installed.
+macro_rules! rocm_or_skip {
+    () => {
+        match $crate::rocm::Rocm::installed() {
+            Some(rocm) => rocm,
+            None => return,
+        }
+    };
+}
+
+pub(crate) use rocm_or_skip;
+
+impl Rocm {
+    pub fn installed() -> Option<&'static Self> {
+        static ROCM: OnceLock<Rocm> = OnceLock::new();
+        let root = repository("target/test-tools").join("hip");
+        if !root.join("installed").exists() {
+            assert!(
+                std::env::var("CI").is_err(),
+                "CI needs micromamba, to install the HIP runtime"
+            );
+            // Past the test harness's capture, so that it is seen.
+            let test = std::thread::current().name().unwrap_or_default().to_owned();
+            std::io::Write::write_all(
+                &mut std::io::stderr(),
+                format!("skipped {test}: scripts/test needs micromamba to install HIP\n")
+                    .as_bytes(),
+            )
+            .unwrap();
+            return None;
+        }
+        Some(ROCM.get_or_init(|| {
+            let folder = Path::new(BUILDS).join("driver");
+            let mut cargo = Command::new(env!("CARGO"));
+            ran(cargo
+                .args(["build", "--release", "--package", "stand-in-hsa", "--target-dir"])
+                .arg(&folder)
+                .current_dir(repository("")))
+            .succeeds();
+            Self {
+                root: root.display().to_string(),
+                driver: folder.join("release/libstand_in_hsa.so").display().to_string(),
+            }
+        }))
+    }
+
+    pub fn headers(&self) -> String {
+        format!("-isystem{}/include-7", self.root)
+    }
+
+    pub fn roctx(&self) -> String {
+        build("stand_in_roctx", "libroctx64.so.4", &["-shared", "-fPIC"])
+    }
+
+    /// Builds `hip.c`. The C++ runtime that HIP brings is newer than the linker's.
+    pub fn build_hip(&self, output: &str, flags: &[&str]) -> String {
+        let libraries = [
+            format!("-L{}/lib", self.root),
+            format!("-Wl,-rpath,{}/lib,--allow-shlib-undefined", self.root),
+        ];
+        build(
+            "hip",
+            output,
+            &[
+                &[
+                    &self.headers(),
+                    &self.roctx(),
+                    &libraries[0],
+                    &libraries[1],
+                    "-lamdhip64",
+                    "-lhiprtc",
+                ],
+                flags,
+            ]
+            .concat(),
+        )
+    }
+
+    pub fn with_driver(&self, mut command: Command) -> Command {
+        command.env("LD_PRELOAD", &self.driver).env("ROCM_PATH", &self.root);
+        command
+    }
+
+    pub fn record(&self, place: &Place, flags: &[&str], mode: &[&str]) -> Command {
+        self.with_driver(
+            place.record(flags, &[&[self.build_hip("hip", &[]).as_str()], mode].concat()),
+        )
+    }
+}

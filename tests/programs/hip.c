@@ -1,0 +1,155 @@
+// HIP programs whose work is known. Usage: hip MODE [COUNT]. Built as a library, its entry is `main`.
+#include "common.h"
+#define __HIP_PLATFORM_AMD__
+#include <dlfcn.h>
+#include <hip/hip_runtime_api.h>
+#include <roctracer/roctx.h>
+#include <stdint.h>
+
+#define CHECK(call) REQUIRE((call) == 0)
+#define TARGET "hipv4-amdgcn-amd-amdhsa--gfx90a"
+
+int hiprtcCreateProgram(void**, const char*, const char*, int, void*, void*);
+int hiprtcCompileProgram(void*, int, void*);
+int hiprtcGetCodeSize(void*, size_t*);
+int hiprtcGetCode(void*, char*);
+void** __hipRegisterFatBinary(const void*);
+void __hipRegisterFunction(void**, const void*, char*, const char*, int, void*, void*, void*, void*, void*);
+void __hipUnregisterFatBinary(void**);
+void hipRegisterTracerCallback(int (*)(int, int, void*));
+
+// A code object inside a bundle, as hipcc embeds it.
+static struct __attribute__((packed, aligned(4096))) {
+  char magic[24];
+  uint64_t entries, offset, size, target_length;
+  char target[4096 - 56], code[1 << 16];
+} bundle = {"__CLANG_OFFLOAD_BUNDLE__", 1, 4096, 0, sizeof TARGET - 1, TARGET, ""};
+
+static hipModule_t module;
+static hipFunction_t tick;
+
+static void start(void) {
+  void* program;
+  size_t size;
+  const char* source = "extern \"C\" __attribute__((global)) void tick() {}\n"
+                       "template <int N> __attribute__((global)) void stage() {}"
+                       "template __attribute__((global)) void stage<7>();";
+  CHECK(hiprtcCreateProgram(&program, source, "kernels", 0, NULL, NULL));
+  CHECK(hiprtcCompileProgram(program, 0, NULL));
+  CHECK(hiprtcGetCodeSize(program, &size));
+  REQUIRE((bundle.size = size) <= sizeof bundle.code);
+  CHECK(hiprtcGetCode(program, bundle.code));
+  CHECK(hipModuleLoadData(&module, bundle.code));
+  CHECK(hipModuleGetFunction(&tick, module, "tick"));
+}
+
+static void launch(hipStream_t stream, long count, unsigned blocks) {
+  for (long i = 0; i < count; i++) CHECK(hipModuleLaunchKernel(tick, blocks, 1, 1, 64, 1, 1, 0, stream, NULL, NULL));
+}
+
+static hipStream_t new_stream(void) {
+  hipStream_t stream;
+  CHECK(hipStreamCreate(&stream));
+  return stream;
+}
+
+static void no_sync(long count) { start(), launch(NULL, count, 10); }
+static void ticks(long count) { start(), launch(NULL, count, 1); CHECK(hipDeviceSynchronize()); }
+
+static void stage_stub(void) {}
+static void** fat_binary;
+static void unregister(void) { __hipUnregisterFatBinary(fat_binary); }
+
+static void mixed(long) {
+  start();
+  static struct { uint32_t magic, version; void *bundle, *unused; } wrapper = {0x48495046, 1, &bundle, NULL};
+  fat_binary = __hipRegisterFatBinary(&wrapper);
+  __hipRegisterFunction(fat_binary, stage_stub, "_Z5stageILi7EEvv", "_Z5stageILi7EEvv", -1, NULL, NULL, NULL, NULL, NULL);
+  atexit(unregister);
+
+  void *a, *b, *pinned, *pageable = calloc(1, 1 << 20);
+  hipStream_t stream = new_stream();
+  CHECK(hipMalloc(&a, 1 << 20));
+  CHECK(hipMalloc(&b, 1 << 20));
+  CHECK(hipHostMalloc(&pinned, 1 << 20, 0));
+  printf("%p %p %p\n", a, pageable, (void*)stream);
+  roctxRangePushA("outer");
+  CHECK(hipMemcpy(a, pageable, 1 << 20, hipMemcpyHostToDevice));
+  CHECK(hipMemsetAsync(b, 0, 4096, stream));
+  roctxRangePushA("inner");
+  CHECK(hipLaunchKernel(stage_stub, (dim3){2, 3, 4}, (dim3){64, 2, 1}, NULL, 512, stream));
+  roctxRangePop();
+  CHECK(hipModuleLaunchKernel(tick, 5, 1, 1, 32, 1, 2, 0, stream, NULL, NULL));
+  REQUIRE(hipModuleLaunchKernel(tick, 1, 1, 1, 4096, 1, 1, 0, stream, NULL, NULL) != hipSuccess);
+  CHECK(hipMemcpyDtoDAsync(b, a, 1 << 19, stream));
+  CHECK(hipMemcpyAsync((char*)pinned + 64, b, 1 << 18, hipMemcpyDeviceToHost, stream));
+  roctxRangePop();
+  CHECK(hipStreamSynchronize(stream));
+}
+
+static void graph(long replays) {
+  start();
+  hipGraph_t graph;
+  hipGraphExec_t executable;
+  hipStream_t stream = new_stream();
+  CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+  launch(stream, 4, 1);
+  CHECK(hipStreamEndCapture(stream, &graph));
+  CHECK(hipGraphInstantiate(&executable, graph, NULL, NULL, 0));
+  for (long i = 0; i < replays; i++) CHECK(hipGraphLaunch(executable, stream));
+}
+
+static void* worker(void* count) {
+  hipStream_t streams[2] = {new_stream(), new_stream()};
+  for (long i = 0; i < (long)count; i++) launch(streams[i % 2], 1, 1 + i % 2);
+  for (int i = 0; i < 2; i++) CHECK(hipStreamSynchronize(streams[i]));
+  return NULL;
+}
+
+static void threads(long count) { start(), on_threads(3, worker, count); }
+static void quick(long count) { no_sync(count), _exit(0); }
+static void replaced(long count) { no_sync(count), execl("/bin/true", "true", NULL); }
+static void killed(long count) { ticks(count), usleep(500000), launch(NULL, 7, 1), raise(SIGKILL); }
+// One kernel of 40 s, on the stand-in driver.
+static void hung(long count) { ticks(count), launch(NULL, 1, 62500000); }
+
+static void forked(long count) {
+  if (fork() == 0) no_sync(count / 2), exit(0);
+  no_sync(count / 2);
+  if (fork() == 0) _exit(0);
+  wait_for_children();
+}
+
+static int unloads_late;
+
+__attribute__((destructor)) static void unload(void) {
+  if (!unloads_late) return;
+  const long long before = now_ns();
+  CHECK(hipModuleUnload(module));
+  printf("%lld %lld\n", before, now_ns());
+}
+
+static void destructor(long count) { no_sync(count), unloads_late = 1; }
+
+static int decline(int, int, void*) { return -1; }
+static void rival(long count) { if (count) ticks(count); hipRegisterTracerCallback(decline), ticks(5), puts("survived"); }
+
+// The cost of a call that does almost nothing, and of a range.
+static void timed(long count) {
+  int devices;
+  CHECK(hipGetDeviceCount(&devices));
+  long long times[4] = {now_ns()};
+  for (long i = 0; i < count; i++) hipGetDeviceCount(&devices);
+  times[1] = now_ns();
+  usleep(500000);
+  times[2] = now_ns();
+  for (long i = 0; i < count; i++) roctxRangePushA("step"), roctxRangePop();
+  times[3] = now_ns();
+  printf("call_ns %.1f range_ns %.1f\n", (double)(times[1] - times[0]) / count, (double)(times[3] - times[2]) / count);
+}
+
+int main(int, char** argv) {
+  return run_mode(argv, (struct mode[]){{"ticks", ticks}, {"no-sync", no_sync}, {"mixed", mixed}, {"graph", graph},
+      {"threads", threads}, {"_exit", quick}, {"exec", replaced}, {"killed", killed}, {"hung", hung}, {"fork", forked},
+      {"destructor", destructor}, {"rival", rival}, {"timed", timed}, {NULL, NULL}});
+}
