@@ -186,10 +186,9 @@ impl Ring {
         let start = monotonic_ns();
         let mut written = false;
         for round in 1u64.. {
-            // With nothing left to drain, waiting would never end: other threads hold every chunk.
-            let hopeless = self.link.region.pool().pressure() == 0.0;
             written = self.writer.write(length, Priority::Ordinary, fill);
-            if written || hopeless || (round % 1024 == 0 && !self.collector_is_alive()) {
+            let hopeless = || self.link.region.pool().is_exhausted() || !self.collector_is_alive();
+            if written || (round % 1024 == 0 && hopeless()) {
                 break;
             }
             std::thread::sleep(Duration::from_micros(50));

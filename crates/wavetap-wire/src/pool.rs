@@ -57,6 +57,12 @@ impl<'a> Pool<'a> {
         self.counters.backlog.load(Relaxed) as f32 / self.budget as f32
     }
 
+    /// Whether threads hold every chunk, so that no amount of draining would free one.
+    pub fn is_exhausted(&self) -> bool {
+        let taken: u32 = self.taken.iter().map(|bits| bits.load(Relaxed).count_ones()).sum();
+        taken as usize >= self.chunks.len() && self.counters.backlog.load(Relaxed) == 0
+    }
+
     fn chunk_words(&self, index: usize) -> &'a [AtomicU32] {
         &self.words[index * self.chunk_words..][..self.chunk_words]
     }
