@@ -131,7 +131,20 @@ __attribute__((destructor)) static void unload(void) {
 
 static void destructor(long count) { no_sync(count), unloads_late = 1; }
 
-static int decline(int, int, void*) { return -1; }
+static int decline(int, int, void*) {
+  static int said;
+  if (!__sync_fetch_and_or(&said, 1)) puts("the other tool is called");
+  return -1;
+}
+
+#ifdef HOLDS_HOOK
+// Takes the hook before any library has started, as a tool with the agent's own trick would.
+void __gmon_start__(void) {
+  static int done;
+  if (!done++) hipRegisterTracerCallback(decline);
+}
+#endif
+
 static void rival(long count) { if (count) ticks(count); hipRegisterTracerCallback(decline), ticks(5), puts("survived"); }
 
 // The cost of a call that does almost nothing, and of a range.

@@ -162,6 +162,17 @@ fn a_tool_that_takes_the_hook_is_named() {
 }
 
 #[test]
+fn a_tool_that_holds_the_hook_keeps_it_and_is_named() {
+    let (rocm, place) = (rocm_or_skip!(), Place::new());
+    let program = rocm.build_hip("hip-with-tool", &["-DHOLDS_HOOK", "-rdynamic"]);
+    ran(&mut rocm.with_driver(place.record(&[], &[&program, "ticks", "5"])))
+        .succeeds()
+        .prints(&["the other tool is called"])
+        .says(&["Another tool"]);
+    assert_eq!(place.count("api_calls"), 0);
+}
+
+#[test]
 fn hip_7_is_traced_and_an_unknown_version_is_never_guessed_at() {
     let (rocm, loader) = (rocm_or_skip!(), build("late_loader", "loader", &[]));
     for version in [".7", ".8", ".5", ""] {

@@ -40,6 +40,34 @@ print(duckdb.sql("SELECT sum(end_ns - start_ns) FROM 'rec/kernels/*.parquet' WHE
 }
 
 #[test]
+fn a_recording_in_format_1_opens_whole() {
+    let place = Place::new();
+    std::os::unix::fs::symlink(repository("tests/recordings/format-1"), place.path("rec")).unwrap();
+    let tables = [
+        "kernels",
+        "api_calls",
+        "copies",
+        "ranges",
+        "range_stacks",
+        "processes",
+        "threads",
+        "devices",
+        "losses",
+        "notes",
+    ];
+    assert_eq!(
+        tables.map(|table| place.rows(&format!("SELECT * FROM {table}")).len()),
+        [52, 96, 7, 8, 5, 3, 6, 1, 1, 1]
+    );
+    assert_eq!(place.numbers("SELECT sum(end_ns - start_ns) FROM kernels"), [110286]);
+    place.wavetap(&["summary", "rec"]).succeeds().prints(&[
+        "52 kernels",
+        "aten::mm",
+        "Lost 1 kernels",
+    ]);
+}
+
+#[test]
 fn what_is_not_a_recording_is_named() {
     let place = Place::new();
     fs::write(place.path("file"), "text").unwrap();
