@@ -58,23 +58,27 @@ unsafe extern "C" fn roctxNameOsThread(name: *const c_char) -> c_int {
     0
 }
 
+/// `roctx_api_data_t`. The library zeroes what an operation does not use.
+#[repr(C)]
+struct Arguments {
+    message: *const c_char,
+    id: u64,
+}
+
 /// What `roctxRegisterTracerCallback` is given.
 ///
 /// # Safety
-/// `data` must be the operation's `roctx_api_data_t`: a message and an id, or an id alone for a stop.
+/// `data` must be the operation's arguments.
 pub unsafe extern "C" fn callback(_: u32, operation: u32, data: *mut c_void) -> c_int {
     // SAFETY: the caller's promise.
     unsafe {
-        let (message, id) = (
-            || data.cast::<*const c_char>().read(),
-            |index| data.cast::<u64>().add(index).read() | LIBRARY_ID,
-        );
+        let Some(&Arguments { message, id }) = data.cast::<Arguments>().as_ref() else { return 0 };
         match operation {
-            0 => roctxMarkA(message()),
-            1 => _ = roctxRangePushA(message()),
+            0 => roctxMarkA(message),
+            1 => _ = roctxRangePushA(message),
             2 => _ = roctxRangePop(),
-            3 => _ = named(message(), |name| super::start_with_id(name, id(1))),
-            4 => super::end(id(0)),
+            3 => _ = named(message, |name| super::start_with_id(name, id | LIBRARY_ID)),
+            4 => super::end(id | LIBRARY_ID),
             _ => {}
         }
     }

@@ -251,7 +251,11 @@ fn roctx_is_recorded_from_either_library_however_it_is_reached() {
     let rocm = rocm_or_skip!();
     let (old, sdk) = (
         rocm.roctx(),
-        build("stand_in_roctx", "librocprofiler-sdk-roctx.so", &["-shared", "-fPIC", "-DSDK"]),
+        build(
+            "stand_in_roctx",
+            "librocprofiler-sdk-roctx.so",
+            &[&rocm.headers(), "-shared", "-fPIC", "-DSDK"],
+        ),
     );
     let (with_old, with_sdk) = (
         build("roctx", "roctx-old", &[&rocm.headers(), &old]),

@@ -62,7 +62,7 @@ impl Rocm {
     }
 
     pub fn roctx(&self) -> String {
-        build("stand_in_roctx", "libroctx64.so.4", &["-shared", "-fPIC"])
+        build("stand_in_roctx", "libroctx64.so.4", &[&self.headers(), "-shared", "-fPIC"])
     }
 
     /// Builds `hip.c`. The C++ runtime that HIP brings is newer than the linker's.
