@@ -16,6 +16,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::sync::{AtomicU32, AtomicU64};
 
 const SEALED: u32 = 1 << 31;
+const CACHE_LINE_WORDS: usize = 16;
 
 #[derive(Default)]
 #[repr(C, align(64))]
@@ -153,6 +154,9 @@ impl<'a> RingWriter<'a> {
         state.owner.store(self.owner, Relaxed);
         self.state = Some(state);
         self.words = pool.chunk_words(index);
+        // The collector's core read this chunk last. Taking its cache lines back in one burst
+        // overlaps the waits, which records would otherwise pay one by one.
+        self.words.iter().step_by(CACHE_LINE_WORDS).for_each(|word| word.store(0, Relaxed));
         self.ordinary_limit = if over_budget { 0 } else { ordinary_limit };
         true
     }
