@@ -29,6 +29,12 @@ def take_turns(rounds: int, unit: str, contenders: Mapping[str, Callable[[], flo
     for name, values in results.items():
         each = " ".join(f"{value:.4g}" for value in values)
         print(f"  {name:<16}{statistics.median(values):9.4g} {unit}   ({each})")
+    for name in names if "wavetap" in results and "untraced" in results and rounds > 1 else []:
+        # Round by round, which cancels the host's slow drift.
+        extra = [ours - theirs for ours, theirs in zip(results["wavetap"], results[name], strict=True)]
+        if name != "wavetap":
+            error = statistics.stdev(extra) / rounds**0.5
+            print(f"  wavetap less {name}: {statistics.mean(extra):.3g} {unit}, standard error {error:.2g}")
     return {name: statistics.median(values) for name, values in results.items()}
 
 
@@ -122,7 +128,7 @@ class Benchmarks(Harness):
         rocm = ROOT / "target/test-tools/hip"
         run(["cargo", "build", "--release", "--package", "stand-in-hsa", "--manifest-path", ROOT / "Cargo.toml"])
         driver = {"LD_PRELOAD": str(ROOT / "target/release/libstand_in_hsa.so")}
-        roctx = self.build(ROOT / "tests/programs/stand_in_roctx.c", "-shared", "-fPIC")
+        roctx = self.build(ROOT / "tests/programs/stand_in_roctx.c", f"-I{rocm}/include-7", "-shared", "-fPIC")
         flags = ["-std=gnu2x", f"-I{rocm}/include-7", f"-L{rocm}/lib", f"-Wl,-rpath,{rocm}/lib,--allow-shlib-undefined"]
         program = self.build(ROOT / "tests/programs/hip.c", *flags, str(roctx), "-lamdhip64", "-lhiprtc")
         timed: Command = [program, "timed", 1_000_000]
