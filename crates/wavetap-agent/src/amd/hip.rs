@@ -18,7 +18,7 @@ use crate::{guard, link};
 
 pub const MOST_RUNTIMES: usize = 4;
 pub const DECLINE: c_int = -1;
-const WAY_ROUND: &str = "Record with rocprofv3 instead";
+const WAY_ROUND: &str = "Record with rocprofv3 instead (wavetap cannot import its output yet)";
 
 pub struct Runtime {
     pub index: usize,
