@@ -11,7 +11,7 @@ use std::{env, fs, io, ptr};
 use foldhash::HashMap;
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 use rustix::process::{Resource, getrlimit};
-use wavetap_wire::record::{self, Body, Command, MAX_TAIL, Note, Severity, Text};
+use wavetap_wire::record::{self, Body, Command, MAX_TAIL, Note, Severity, Text, UncountedLoss};
 use wavetap_wire::{COLLECTOR_VARIABLE, Geometry, Hello, Region, Settings, Table};
 
 use crate::{ending, guard};
@@ -186,7 +186,7 @@ pub fn define<B: Body>(body: &B, tail: &[u8]) {
 }
 
 /// Sends something that concerns this process and not its children.
-pub fn report<B: Body>(body: &B, text: &[u8]) {
+fn report<B: Body>(body: &B, text: &[u8]) {
     if get().is_some() {
         definitions().send(body, text, false);
     }
@@ -194,6 +194,11 @@ pub fn report<B: Body>(body: &B, text: &[u8]) {
 
 pub fn note(severity: Severity, text: &str) {
     report(&Note { severity: severity as u32 }, text.as_bytes());
+}
+
+/// Says that kernels are missing, when the agent cannot tell how many.
+pub fn report_missing_kernels(reason: &str) {
+    report(&UncountedLoss { table: Table::Kernels as u32 }, reason.as_bytes());
 }
 
 /// The id of a text, which is never 0.

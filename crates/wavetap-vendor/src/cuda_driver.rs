@@ -12,7 +12,6 @@ pub type DevicePointer = u64;
 function_table! {
     Driver {
         fn cuInit(c_uint) -> c_int;
-        fn cuDriverGetVersion(*mut c_int) -> c_int;
         fn cuGetErrorName(c_int, *mut *const c_char) -> c_int;
         fn cuDeviceGetCount(*mut c_int) -> c_int;
         fn cuDeviceGetName(*mut c_char, c_int, c_int) -> c_int;

@@ -8,8 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use wavetap_vendor::rocm::hip::{self, ACTIVITY, API, KNOWN_MAJORS, LIBRARY, TraceData};
 use wavetap_vendor::{LoadedObject, find_object};
-use wavetap_wire::Table;
-use wavetap_wire::record::{Severity, UncountedLoss};
+use wavetap_wire::record::Severity;
 
 use super::hip_calls::{self, Functions};
 use super::hip_work::{self, Outstanding};
@@ -89,7 +88,7 @@ pub fn check_hooks() {
         };
         if let Some((text, reason)) = problem.filter(|_| !runtime.reported.swap(true, Relaxed)) {
             link::note(Severity::Warning, &text);
-            link::report(&UncountedLoss { table: Table::Kernels as u32 }, reason.as_bytes());
+            link::report_missing_kernels(reason);
         }
     }
 }

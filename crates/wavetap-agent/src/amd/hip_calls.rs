@@ -138,26 +138,15 @@ pub unsafe fn exit(runtime: &'static Runtime, operation: u32, data: *mut TraceDa
     // SAFETY: the caller's promise.
     let (correlation, start) = unsafe { ((*data).correlation, (*data).start) };
     let mut words = [0; MOST_ARGUMENT_WORDS];
-    let asked = thread::with(None, |thread| {
+    let effect = thread::with(None, |thread| {
         let (asked, ring) = (thread.amd.asked, &mut thread.ring);
         thread.amd.in_hip_call = false;
         // The hook gives no status. A launch that failed or was captured shows by making no command.
-        let effect = match function.effect {
-            Effect::Nothing => {
-                if asked & 1 << COPY != 0 {
-                    Effect::Work
-                } else {
-                    Effect::Nothing
-                }
-            }
-            effect => {
-                if asked & 1 << function.activity != 0 {
-                    effect
-                } else {
-                    Effect::Nothing
-                }
-            }
+        let (activity, possible) = match function.effect {
+            Effect::Nothing => (COPY, Effect::Work),
+            effect => (function.activity, effect),
         };
+        let effect = if asked & 1 << activity != 0 { possible } else { Effect::Nothing };
         let end = (function.shown || effect != Effect::Nothing).then(|| ring.clock.now());
         // SAFETY: the runtime filled the arguments in, since `enter` was set.
         let arguments = unsafe { read_arguments(data, &function.arguments, &mut words) };
@@ -182,7 +171,7 @@ pub unsafe fn exit(runtime: &'static Runtime, operation: u32, data: *mut TraceDa
     if function.sets_device {
         runtime.outstanding.note_device(words[0]);
     }
-    match asked.unwrap_or(Effect::Nothing) {
+    match effect.unwrap_or(Effect::Nothing) {
         Effect::Nothing if function.effect == Effect::Nothing => {}
         Effect::Nothing => runtime.outstanding.forget(correlation),
         _ => runtime.work_issued(),

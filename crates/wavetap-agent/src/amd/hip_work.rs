@@ -181,11 +181,10 @@ impl Backend for Runtime {
             state.received,
             state.synchronising.as_ref().is_some_and(|thread| !thread.is_finished()),
         );
-        let (_, changed) = *state
-            .last_change
-            .take()
-            .filter(|(count, _)| *count == received && !running)
-            .get_or_insert((received, Instant::now()));
+        let changed = match state.last_change {
+            Some((count, changed)) if count == received && !running => changed,
+            _ => Instant::now(),
+        };
         state.last_change = Some((received, changed));
         let patience = if state.awaited.is_empty() { BETWEEN_RECORDS } else { LATE_RECORDS };
         Progress { waiting: running || changed.elapsed() < patience, sent: received }

@@ -37,7 +37,7 @@ pub struct CallState {
 }
 
 impl CallState {
-    /// Ids are taken in blocks, because an atomic add waits for the ring's stores to land.
+    /// Ids are taken in blocks, so that threads do not contend for one counter.
     #[inline(always)]
     fn next_correlation(&mut self) -> u64 {
         static TAKEN: AtomicU64 = AtomicU64::new(0);

@@ -16,8 +16,8 @@ use std::sync::{Mutex, OnceLock};
 use wavetap_vendor::cuda_driver::VersionQuery;
 use wavetap_vendor::cupti::{self, Api, Cupti, kind};
 use wavetap_vendor::find_object;
-use wavetap_wire::record::{Severity, UncountedLoss};
-use wavetap_wire::{Clock, Table};
+use wavetap_wire::Clock;
+use wavetap_wire::record::Severity;
 
 use self::buffers::{BUFFER_BYTES, Buffers};
 use self::forwarder::Forwarder;
@@ -53,7 +53,7 @@ extern "C" fn initialize(caller: usize) -> c_int {
     guard::guarded(|| {
         if let Some(Err(error)) = link::get().filter(|_| CUDA.get().is_none()).map(start) {
             link::note(Severity::Warning, &format!("CUDA was not traced: {error}."));
-            report_uncounted_loss("CUDA was not traced");
+            link::report_missing_kernels("CUDA was not traced");
         }
     });
     1
@@ -99,10 +99,6 @@ fn start(link: &'static Link) -> Result<(), Box<dyn Error>> {
         link::note(Severity::Warning, &text);
     }
     Ok(())
-}
-
-fn report_uncounted_loss(reason: &str) {
-    link::report(&UncountedLoss { table: Table::Kernels as u32 }, reason.as_bytes());
 }
 
 /// CUPTI calls this on the program's own thread as a traced call begins and ends.
@@ -160,7 +156,9 @@ impl Backend for Cuda {
         }
         let dropped = self.cupti.take_dropped();
         if dropped > 0 {
-            report_uncounted_loss(&format!("CUPTI dropped {dropped} records of unknown kinds"));
+            link::report_missing_kernels(&format!(
+                "CUPTI dropped {dropped} records of unknown kinds"
+            ));
         }
         if !self.checked_for_rival.swap(true, Relaxed) && !self.still_receives_records() {
             link::note(
@@ -168,7 +166,7 @@ impl Backend for Cuda {
                 "Another profiler in the program, such as torch.profiler, Proton or JAX's, took CUPTI \
                  over, and CUDA work from then on is missing. Turn that profiler off.",
             );
-            report_uncounted_loss("another profiler took CUPTI over");
+            link::report_missing_kernels("another profiler took CUPTI over");
         }
     }
 }
