@@ -6,10 +6,11 @@ import json
 import os
 import re
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +52,25 @@ def number_after(label: str, output: str) -> float:
     if not found:
         raise RuntimeError(f"no {label!r} in:\n{output[-1500:]}")
     return float(found[1])
+
+
+def take_turns(rounds: int, unit: str, contenders: Mapping[str, Callable[[], float]]) -> dict[str, float]:
+    """Each contender's median. The order rotates, so that none always follows the same other."""
+    names = list(contenders)
+    results: dict[str, list[float]] = {name: [] for name in names}
+    for turn in range(rounds):
+        for name in names[turn % len(names) :] + names[: turn % len(names)]:
+            results[name].append(contenders[name]())
+    for name, values in results.items():
+        each = " ".join(f"{value:.4g}" for value in values)
+        print(f"  {name:<16}{statistics.median(values):9.4g} {unit}   ({each})")
+    for name in names if "wavetap" in results and "untraced" in results and rounds > 1 else []:
+        # Round by round, which cancels the host's slow drift.
+        extra = [ours - theirs for ours, theirs in zip(results["wavetap"], results[name], strict=True)]
+        if name != "wavetap":
+            error = statistics.stdev(extra) / rounds**0.5
+            print(f"  wavetap less {name}: {statistics.mean(extra):.3g} {unit}, standard error {error:.2g}")
+    return {name: statistics.median(values) for name, values in results.items()}
 
 
 class Harness:

@@ -8,34 +8,14 @@ With an NVIDIA GPU, nvcc, nsys and PyTorch: train launch finish memory
 import os
 import resource
 import shutil
-import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from harness import ROOT, Command, Harness, number_after, parser, run, words
-
-
-def take_turns(rounds: int, unit: str, contenders: Mapping[str, Callable[[], float]]) -> dict[str, float]:
-    """Each contender's median. The order rotates, so that none always follows the same other."""
-    names = list(contenders)
-    results: dict[str, list[float]] = {name: [] for name in names}
-    for turn in range(rounds):
-        for name in names[turn % len(names) :] + names[: turn % len(names)]:
-            results[name].append(contenders[name]())
-    for name, values in results.items():
-        each = " ".join(f"{value:.4g}" for value in values)
-        print(f"  {name:<16}{statistics.median(values):9.4g} {unit}   ({each})")
-    for name in names if "wavetap" in results and "untraced" in results and rounds > 1 else []:
-        # Round by round, which cancels the host's slow drift.
-        extra = [ours - theirs for ours, theirs in zip(results["wavetap"], results[name], strict=True)]
-        if name != "wavetap":
-            error = statistics.stdev(extra) / rounds**0.5
-            print(f"  wavetap less {name}: {statistics.mean(extra):.3g} {unit}, standard error {error:.2g}")
-    return {name: statistics.median(values) for name, values in results.items()}
+from harness import ROOT, Command, Harness, number_after, parser, run, take_turns, words
 
 
 def resident_megabytes(pid: int | str) -> float:

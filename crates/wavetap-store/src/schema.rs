@@ -123,6 +123,7 @@ tables! {
         tid: Option<Choice>,
         range_id: Option<Series>,
         stack_id: Option<Choice>,
+        timing: Option<Text>,
     }
 
     api_calls {
@@ -179,6 +180,20 @@ tables! {
         name: Text,
         value: Option<Real>,
         pass: Choice,
+    }
+
+    unmatched {
+        process: Option<Series>,
+        dispatch_id: Option<Series>,
+        pass: Choice,
+        kernel: Text,
+        reason: Text,
+    }
+
+    device_constants {
+        device: Choice,
+        name: Text,
+        value: Real,
     }
 
     samples {

@@ -3,6 +3,7 @@
 mod agent;
 mod commands;
 mod print;
+mod source;
 mod units;
 mod workload;
 
@@ -34,6 +35,12 @@ enum Command {
     Summary(commands::summary::Arguments),
     /// Run SQL over a recording's tables
     Query(commands::query::Arguments),
+    /// Show what limits each kernel, from its hardware counters
+    Analyze(commands::analyze::Arguments),
+    /// Write a recording in another format, or through a plugin
+    Export(commands::export::Arguments),
+    /// Make a recording from other profilers' files
+    Import(commands::import::Arguments),
     /// Check what works on this machine, and say how to fix the rest
     Doctor(commands::doctor::Arguments),
     /// Record a small built-in workload, on CUDA or HIP if there is a GPU and otherwise on OpenCL
@@ -49,6 +56,9 @@ fn main() -> ExitCode {
         Command::Record(arguments) => commands::record::run(arguments),
         Command::Summary(arguments) => commands::summary::run(arguments),
         Command::Query(arguments) => commands::query::run(arguments),
+        Command::Analyze(arguments) => commands::analyze::run(arguments),
+        Command::Export(arguments) => commands::export::run(arguments),
+        Command::Import(arguments) => commands::import::run(arguments),
         Command::Doctor(arguments) => commands::doctor::run(arguments),
         Command::Demo(arguments) => commands::demo::run(arguments),
         Command::Workload(arguments) => workload::run(arguments),

@@ -248,6 +248,7 @@ impl WorkQueue {
                     tid,
                     range_id,
                     stack_id,
+                    timing: None,
                 });
             }
         }

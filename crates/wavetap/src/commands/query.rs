@@ -1,8 +1,6 @@
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use clap::Args;
-use wavetap_store::Recording;
 use wavetap_store::schema::{TABLES, losses};
 
 use crate::Result;
@@ -38,7 +36,8 @@ fn tables() -> String {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let recording = Arc::new(Recording::open(&arguments.recording)?);
+    let source = crate::source::open(&arguments.recording)?;
+    let recording = &source.recording;
     let mut printer = Printer::new(arguments.format);
     wavetap_store::query(recording.clone(), &arguments.sql, &mut printer)?;
     printer.finish()?;

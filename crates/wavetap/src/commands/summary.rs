@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::{Value as Json, json};
 use wavetap_analysis::Summary;
-use wavetap_store::{Recording, RowSink, Value};
+use wavetap_store::{RowSink, Value};
 
 use crate::Result;
 use crate::print::rows::Printer;
@@ -53,7 +53,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let summary = Summary::of(&Recording::open(&arguments.recording)?)?;
+    let summary = Summary::of(&crate::source::open(&arguments.recording)?.recording)?;
     let style = Style { full_names: arguments.full_names, top: arguments.top as usize };
     match arguments.format {
         Format::Table => {

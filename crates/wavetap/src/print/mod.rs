@@ -1,5 +1,6 @@
 //! Output for people and for programs. A recording's text is never trusted to be harmless.
 
+pub mod progress;
 pub mod rows;
 pub mod summary;
 

@@ -2,11 +2,14 @@
 //! HIP runtime over a stand-in driver, and for CUDA on buffers that a real CUPTI filled.
 //! `scripts/test` installs what these need.
 
+mod analyze;
 mod buffers;
 mod cuda;
+mod export;
 mod faults;
 mod hip;
 mod hsa;
+mod import;
 mod nvtx;
 mod opencl;
 mod processes;

@@ -21,6 +21,17 @@ pub fn repository(path: &str) -> PathBuf {
         .unwrap_or_else(|_| panic!("no {path}: run scripts/test"))
 }
 
+/// A real file from another tool, or `None` if the samples are not here. CI must have them.
+pub fn sample(path: &str) -> Option<String> {
+    let folder = env::var_os("WAVETAP_SAMPLES").unwrap_or("../shared/samples".into());
+    let Ok(folder) = repository(".").join(folder).canonicalize() else {
+        assert!(env::var("CI").is_err(), "CI needs the samples: set WAVETAP_SAMPLES");
+        eprintln!("skipped: no samples; set WAVETAP_SAMPLES");
+        return None;
+    };
+    Some(folder.join(path).to_str().unwrap().into())
+}
+
 /// Builds `tests/programs/SOURCE`, which is C unless it has an extension, as `output`, once.
 pub fn build(source: &str, output: &str, flags: &[&str]) -> String {
     static BUILT: Mutex<Option<HashMap<String, String>>> = Mutex::new(None);

@@ -1,0 +1,1 @@
+//! Finds each dispatch of one run in another run of the same program.

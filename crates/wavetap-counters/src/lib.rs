@@ -1,0 +1,5 @@
+//! Metrics, the counters that they are made of, and the passes that collect those.
+
+pub mod align;
+pub mod catalogue;
+pub mod plan;

@@ -1,0 +1,1 @@
+//! Packs counters into passes.

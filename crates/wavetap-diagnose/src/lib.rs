@@ -1,0 +1,1 @@
+//! Metrics, rooflines and a diagnosis from kernels' counters.

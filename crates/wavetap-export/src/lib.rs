@@ -1,0 +1,1 @@
+//! Writes a recording in other formats, and hosts output plugins.

@@ -1,0 +1,1 @@
+//! Other profilers' files.
