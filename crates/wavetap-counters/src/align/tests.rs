@@ -115,7 +115,8 @@ fn runs(kinds: u64, lanes: i64) -> impl Strategy<Value = Vec<(Dispatch, bool)>> 
 /// An origin past the end is a kernel that the reference lacks. Returns how many were found.
 fn found_rightly(reference: &[Dispatch], origins: &[usize]) -> usize {
     let copy = |&origin: &usize| {
-        let new = Dispatch { identity: identity(origin), ..reference[origin % reference.len()] };
+        let new =
+            Dispatch { identity: identity(("new", origin)), ..reference[origin % reference.len()] };
         let one = reference.get(origin).copied().unwrap_or(new);
         Dispatch { process: one.process.map(|id| 9 - id), queue: one.queue.map(|id| 7 - id), ..one }
     };
