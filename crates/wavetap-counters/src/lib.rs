@@ -2,4 +2,6 @@
 
 pub mod align;
 pub mod catalogue;
+pub mod formula;
+pub mod near;
 pub mod plan;

@@ -1,1 +1,217 @@
-//! What each metric means, as data.
+//! What each metric means, as data. `catalogue/common.toml` lists the ids that reports rely on, and
+//! `docs/analysis.md` describes the files.
+
+mod file;
+mod link;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use file::{Entry, File};
+use foldhash::HashSet;
+use link::Linker;
+
+use crate::formula::{Formula, Function};
+use crate::near::{did_you_mean, matches};
+
+macro_rules! embedded {
+    ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("../../catalogue/", $name)))),*] };
+}
+
+/// A later file's definitions replace an earlier one's.
+const BUILT_IN: &[(&str, &str)] = &embedded![
+    "common.toml",
+    "amd/device.toml",
+    "amd/waves.toml",
+    "amd/pipelines.toml",
+    "amd/arithmetic.toml",
+    "amd/lds.toml",
+    "amd/l1.toml",
+    "amd/l1-latency.toml",
+    "amd/l2.toml",
+    "amd/gfx908.toml",
+    "amd/gfx90a.toml",
+    "amd/gfx942.toml",
+    "amd/gfx950.toml",
+    "nvidia.toml",
+    "cpu.toml",
+];
+
+/// The set that every architecture has, and that is enough for a diagnosis.
+pub const SPEED_OF_LIGHT: &str = "speed-of-light";
+/// The metric that says how long a kernel ran.
+pub const DURATION: &str = "duration";
+
+#[derive(Debug, thiserror::Error)]
+#[error("the metrics in {origin} cannot be used: {problem}")]
+pub struct Error {
+    origin: String,
+    problem: String,
+}
+
+impl Error {
+    fn new(origin: &str, problem: String) -> Self {
+        Self { origin: origin.into(), problem }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Metric {
+    pub id: String,
+    pub unit: String,
+    pub description: String,
+    /// An amount for each dispatch, which can be given for each wave, cycle or second instead.
+    pub is_count: bool,
+    pub formula: Formula,
+    /// The most that the hardware can do.
+    pub peak: Option<Formula>,
+    /// The raw counters to collect for it, in the order that its formula names them.
+    pub counters: Vec<String>,
+    /// Its own name and formula as written, then those of everything that it is built of.
+    pub written: Vec<(String, String)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Set {
+    pub name: String,
+    pub description: String,
+    /// Metrics' ids and counters' names.
+    pub members: Vec<String>,
+}
+
+/// The built-in files and a user's own, for every architecture.
+pub struct Library {
+    files: Vec<File>,
+}
+
+impl Library {
+    /// `own_files` are those given with `--metrics`.
+    pub fn load(own_files: &[PathBuf]) -> Result<Self, Error> {
+        let built_in = BUILT_IN.iter().map(|(name, text)| File::parse(name, text));
+        let files = built_in.chain(own_files.iter().map(|path| File::read(path)));
+        Ok(Self { files: files.collect::<Result<_, _>>()? })
+    }
+
+    /// For a device's `architecture`, such as `gfx90a:xnack-`, `sm_90` or `cpu`. One that no file
+    /// names has only the few metrics that need no counter.
+    pub fn catalogue(&self, architecture: &str) -> Result<Catalogue, Error> {
+        let architecture = architecture.split(':').next().unwrap_or_default();
+        let files: Vec<_> = self.files.iter().filter(|file| file.is_for(architecture)).collect();
+        let mut linker = Linker::new(&files);
+        let mut catalogue = Catalogue::default();
+        for (id, (file, text)) in linker.definitions.clone() {
+            match file.metrics.get(&id).or(file.counts.get(&id)) {
+                Some(entry) => {
+                    catalogue.metrics.insert(id.clone(), metric(&mut linker, file, id, entry)?);
+                }
+                // A mistake in a term is reported even while nothing uses the term.
+                None => drop(linker.link(file, &id, &text)?),
+            }
+        }
+        for file in files {
+            catalogue.counters.extend(file.counters.clone());
+            for (name, set) in &file.sets {
+                let (description, members) = (set.description.clone(), set.members.clone());
+                catalogue
+                    .sets
+                    .insert(name.clone(), Set { name: name.clone(), description, members });
+            }
+        }
+        let members: Vec<_> = catalogue.sets().map(|set| catalogue.expand(&set.members)).collect();
+        catalogue.sets.values_mut().zip(members).for_each(|(set, members)| set.members = members);
+        Ok(catalogue)
+    }
+}
+
+fn metric(linker: &mut Linker, file: &File, id: String, entry: &Entry) -> Result<Metric, Error> {
+    let (formula, used) = linker.link(file, &id, &entry.formula)?;
+    let peak = match &entry.peak {
+        Some(text) => Some(linker.link(file, &format!("the peak of {id}"), &text.written())?.0),
+        None => (entry.unit == "%").then_some(Formula::Number(100.0)),
+    };
+    let (mut counters, mut is_weighted) = (Vec::new(), false);
+    formula.add_counters(&mut counters);
+    formula.visit(&mut |part| is_weighted |= matches!(part, Formula::Call(Function::Weighted, _)));
+    if is_weighted {
+        linker.link(file, &id, DURATION)?.0.add_counters(&mut counters);
+    }
+    let used = used.into_iter().map(|name| (linker.definitions[&name].1.clone(), name));
+    let used = used.map(|(text, name)| (name, text));
+    Ok(Metric {
+        written: [(id.clone(), entry.formula.clone())].into_iter().chain(used).collect(),
+        is_count: file.counts.contains_key(&id),
+        unit: entry.unit.clone(),
+        description: entry.description.clone(),
+        id,
+        formula,
+        peak,
+        counters,
+    })
+}
+
+/// The metrics and sets of one architecture.
+#[derive(Default)]
+pub struct Catalogue {
+    metrics: BTreeMap<String, Metric>,
+    sets: BTreeMap<String, Set>,
+    counters: BTreeMap<String, String>,
+}
+
+impl Catalogue {
+    pub fn metrics(&self) -> impl Iterator<Item = &Metric> {
+        self.metrics.values()
+    }
+
+    pub fn metric(&self, id: &str) -> Option<&Metric> {
+        self.metrics.get(id)
+    }
+
+    pub fn sets(&self) -> impl Iterator<Item = &Set> {
+        self.sets.values()
+    }
+
+    pub fn set(&self, name: &str) -> Option<&Set> {
+        self.sets.get(name)
+    }
+
+    /// The raw counters that have a description, with it.
+    pub fn described_counters(&self) -> &BTreeMap<String, String> {
+        &self.counters
+    }
+
+    /// `names` once each, with a set replaced by its members and a pattern by the metrics that it
+    /// matches. A name that is neither is kept: it is a metric, or else is taken for a counter.
+    pub fn expand(&self, names: &[impl AsRef<str>]) -> Vec<String> {
+        let mut pending: Vec<&str> = names.iter().rev().map(AsRef::as_ref).collect();
+        let (mut expanded, mut seen) = (Vec::new(), HashSet::default());
+        while let Some(name) = pending.pop() {
+            if !seen.insert(name) {
+                continue;
+            }
+            if let Some(set) = self.set(name).filter(|_| self.metric(name).is_none()) {
+                pending.extend(set.members.iter().rev().map(String::as_str));
+            } else if name.contains('*') && self.metric(name).is_none() {
+                pending.extend(
+                    self.metrics.keys().rev().map(|id| &**id).filter(|id| matches(name, id)),
+                );
+            } else {
+                expanded.push(name.into());
+            }
+        }
+        expanded
+    }
+
+    /// The end of a message about an unknown name: the nearest sets, metrics and `counters`, if any.
+    pub fn did_you_mean<'a>(
+        &'a self,
+        name: &str,
+        counters: impl IntoIterator<Item = &'a str>,
+    ) -> String {
+        did_you_mean(
+            name,
+            self.sets.keys().chain(self.metrics.keys()).map(|id| &**id).chain(counters),
+        )
+    }
+}
