@@ -54,7 +54,7 @@ impl Error {
         Self::Read { path: path.into(), cause }
     }
 
-    pub(crate) fn write(path: &Path, cause: impl Into<io::Error>) -> Self {
+    pub fn write(path: &Path, cause: impl Into<io::Error>) -> Self {
         Self::Write { path: path.into(), cause: cause.into() }
     }
 }

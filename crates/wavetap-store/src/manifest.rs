@@ -40,6 +40,9 @@ pub struct Run {
     pub signal: Option<i32>,
     /// The rows that each table has at least, so that a missing file is noticed.
     pub rows: BTreeMap<String, u64>,
+    /// Made from other tools' files, which `command` names. Its times are its first and last record's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub imported: bool,
 }
 
 impl Manifest {

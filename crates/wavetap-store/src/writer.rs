@@ -118,6 +118,13 @@ impl RecordingWriter {
         self.write_whole(&devices::TABLE, device as u64, row)
     }
 
+    /// For an import, which learns the clock of its files only as it reads them.
+    pub fn replace_unix_offset(&mut self, unix_offset_ns: i64) -> Result<()> {
+        self.manifest.unix_offset_ns = unix_offset_ns;
+        let path = files::manifest_path(&self.root);
+        files::replace(&path, &to_json(&self.manifest)).map_err(|cause| Error::write(&path, cause))
+    }
+
     pub fn replace_run(&self, run: &Run) -> Result<()> {
         let path = files::run_path(&self.root, self.run);
         files::replace(&path, &to_json(run)).map_err(|cause| Error::write(&path, cause))

@@ -1,10 +1,52 @@
-use clap::Args;
+use std::path::PathBuf;
 
-use crate::Result;
+use clap::Args;
+use wavetap_store::Recording;
+
+use crate::print::{self, progress::progress};
+use crate::{Result, source, units};
+
+/// The tables whose rows are reported, and what to call those.
+const REPORTED: [(&str, &str); 6] = [
+    ("processes", "processes"),
+    ("kernels", "kernels"),
+    ("copies", "copies"),
+    ("api_calls", "API calls"),
+    ("ranges", "ranges"),
+    ("counters", "counter values"),
+];
 
 #[derive(Args)]
-pub struct Arguments {}
+#[command(
+    after_help = "Formats are told by content, and may be gzipped: PyTorch (Kineto) traces; rocprofv3's CSV, JSON \
+and rocpd; rocprof's results.csv; roctracer's text; rocprofiler-compute's workloads; Nsight Systems' SQLite; Nsight Compute's CSV; \
+and wavetap's own exports.\n\nOther commands take such a file as REC directly, but read it again each time."
+)]
+pub struct Arguments {
+    /// Files, or folders of them. Several, such as one for each rank, are merged
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
 
-pub fn run(_: Arguments) -> Result<()> {
-    Err("this wavetap cannot import yet".into())
+    /// The recording to make: a new or empty folder
+    #[arg(short, long, value_name = "DIR")]
+    output: PathBuf,
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    source::warn(&wavetap_import::import(
+        &arguments.paths,
+        &arguments.output,
+        progress("Importing"),
+    )?);
+    let recording = Recording::open(&arguments.output)?;
+    let counts = REPORTED.iter().filter_map(|(table, noun)| {
+        let rows = recording.runs.values().find_map(|run| run.rows.get(*table))?;
+        Some(format!("{noun} {}", units::count(*rows)))
+    });
+    print::message(&format!(
+        "wrote {}: {}",
+        arguments.output.display(),
+        counts.collect::<Vec<_>>().join(", ")
+    ));
+    Ok(())
 }

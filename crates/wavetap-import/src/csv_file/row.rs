@@ -1,0 +1,107 @@
+//! A row's cells as text and numbers. A column that the file lacks reads as an empty cell.
+
+use std::borrow::Cow;
+use std::path::Path;
+
+use csv::ByteRecord;
+use wavetap_analysis::names;
+
+use super::Header;
+use crate::error::excerpt;
+use crate::number::{Decimal, Mark, Unreadable, plain_integer};
+use crate::{Error, Result};
+
+/// How tools and spreadsheets say that there is no number.
+const NO_NUMBER: [&str; 10] = ["", "-", "n/a", "#n/a", "na", "nan", "-nan", "inf", "null", "none"];
+
+pub struct Row<'a> {
+    pub(super) record: &'a ByteRecord,
+    pub(super) header: &'a Header,
+    pub(super) mark: Option<Mark>,
+    pub(super) path: &'a Path,
+    pub line: u64,
+}
+
+impl<'a> Row<'a> {
+    #[inline]
+    pub fn bytes(&self, column: impl Into<Option<usize>>) -> &'a [u8] {
+        column.into().and_then(|column| self.record.get(column)).unwrap_or_default()
+    }
+
+    pub fn text(&self, column: impl Into<Option<usize>>) -> Cow<'a, str> {
+        let cell = self.bytes(column);
+        names::text(if self.header.is_padded { cell.trim_ascii() } else { cell })
+    }
+
+    /// `None` for an empty cell, `n/a` and the like.
+    #[inline]
+    pub fn integer(&self, column: impl Into<Option<usize>>) -> Result<Option<i64>> {
+        let Some(column) = column.into() else { return Ok(None) };
+        match plain_integer(self.bytes(column)) {
+            None => self.unusual_integer(column),
+            plain => Ok(plain),
+        }
+    }
+
+    pub fn required_integer(&self, column: usize) -> Result<i64> {
+        self.integer(column)?.ok_or_else(|| self.damaged(column, "is not a number"))
+    }
+
+    #[inline]
+    pub fn real(&self, column: impl Into<Option<usize>>) -> Result<Option<f64>> {
+        let Some(column) = column.into() else { return Ok(None) };
+        match plain_integer(self.bytes(column)) {
+            Some(plain) => Ok(Some(plain as f64)),
+            None => Ok(self.decimal(column)?.and_then(|number| number.real(0))),
+        }
+    }
+
+    pub fn decimal(&self, column: usize) -> Result<Option<Decimal>> {
+        let cell = self.bytes(column).trim_ascii();
+        if self.mark == Some(Mark::Point)
+            && let Some(number) = Decimal::parse(cell)
+        {
+            return Ok(Some(number));
+        }
+        match Decimal::parse_localised(cell, self.mark) {
+            Ok(number) => Ok(Some(number)),
+            Err(Unreadable::Ambiguous) => Err(self.refusal(
+                column,
+                "may have a decimal mark or a thousands separator. Save the file without thousands separators, or with commas between cells",
+            )),
+            Err(_) if NO_NUMBER.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(cell)) => Ok(None),
+            Err(_) => Err(self.damaged(column, "is not a number")),
+        }
+    }
+
+    fn unusual_integer(&self, column: usize) -> Result<Option<i64>> {
+        // In a whole number, `1.234` and `1,234` can only be thousands.
+        let cell = self.bytes(column).trim_ascii();
+        let as_thousands = if cell.contains(&b'.') { Mark::Comma } else { Mark::Point };
+        let row = Row { mark: self.mark.or(Some(as_thousands)), ..*self };
+        let Some(number) = row.decimal(column)? else { return Ok(None) };
+        if number.looks_rounded() {
+            return Err(self.refusal(
+                column,
+                "has lost digits, as in a spreadsheet. Give the file as the profiler wrote it",
+            ));
+        }
+        number
+            .integer()
+            .map(Some)
+            .ok_or_else(|| self.damaged(column, "is not a whole number below 2^63"))
+    }
+
+    fn describe(&self, column: usize, problem: &str) -> String {
+        format!("{} {} {problem}", self.header.names[column], excerpt(self.bytes(column)))
+    }
+
+    pub fn damaged(&self, column: usize, problem: &str) -> Error {
+        Error::Record(self.describe(column, problem))
+    }
+
+    /// For a cell which shows that the whole file would be misread.
+    pub fn refusal(&self, column: usize, problem: &str) -> Error {
+        Error::file(self.path, format!("line {}: {}", self.line, self.describe(column, problem)))
+    }
+}

@@ -1,0 +1,244 @@
+//! Where readers put rows. Another thread encodes and writes them.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::thread::{self, JoinHandle};
+
+use foldhash::HashMap;
+use wavetap_store::column::Nullable;
+use wavetap_store::schema::{self, BatchBuilder, TABLES, Table, devices, losses, notes, processes};
+use wavetap_store::{Manifest, RecordBatch, RecordingWriter, Run, TableWriter};
+
+use crate::{Inputs, Result, Skipped};
+
+const BATCH_ROWS: usize = 32 << 10;
+const BATCH_TEXT_BYTES: usize = 8 << 20;
+const QUEUED_BATCHES: usize = 4;
+
+/// A row of any table that readers fill as they go.
+pub trait Row {
+    fn push_to(self, sink: &mut Sink) -> Result<()>;
+}
+
+macro_rules! builders {
+    ($($table:ident),*) => {
+        #[derive(Default)]
+        struct Builders { $($table: schema::$table::Builder,)* }
+
+        impl Builders {
+            fn all(&mut self) -> Vec<&mut dyn BatchBuilder> {
+                vec![$(&mut self.$table),*]
+            }
+        }
+
+        $(impl Row for schema::$table::Row<'_> {
+            #[inline]
+            fn push_to(self, sink: &mut Sink) -> Result<()> {
+                let builder = &mut sink.builders.$table;
+                builder.push(self);
+                if builder.rows() < BATCH_ROWS && builder.text_bytes() < BATCH_TEXT_BYTES {
+                    return Ok(());
+                }
+                let batch = builder.finish();
+                sink.push_batch(&schema::$table::TABLE, batch)
+            }
+        })*
+    };
+}
+
+builders!(
+    kernels,
+    api_calls,
+    copies,
+    ranges,
+    range_stacks,
+    counters,
+    unmatched,
+    device_constants,
+    samples,
+    memory_sites,
+    processes,
+    threads,
+    losses,
+    notes
+);
+
+type Batch = (&'static Table, RecordBatch);
+type RowCounts = BTreeMap<String, u64>;
+
+pub struct Sink {
+    pub inputs: Inputs,
+    writer: RecordingWriter,
+    builders: Builders,
+    encoder: Option<(SyncSender<Batch>, JoinHandle<Result<RowCounts>>)>,
+    last_process: i64,
+    devices: HashMap<String, i64>,
+    /// The first and last time in any row.
+    span: Option<(i64, i64)>,
+    unix_offset_ns: Option<i64>,
+    warnings: Vec<String>,
+}
+
+fn encode(mut writers: Vec<TableWriter>, batches: Receiver<Batch>) -> Result<RowCounts> {
+    for (table, batch) in batches {
+        let writer = writers.iter_mut().find(|writer| writer.table().name == table.name);
+        let writer = writer.expect("every table has a writer");
+        writer.append(&batch)?;
+        if writer.wants_commit() {
+            writer.commit()?;
+        }
+    }
+    writers.iter_mut().try_for_each(TableWriter::commit)?;
+    let written = writers.iter().filter(|writer| writer.committed_rows() > 0);
+    Ok(written.map(|writer| (writer.table().name.into(), writer.committed_rows())).collect())
+}
+
+impl Sink {
+    pub fn create(folder: &Path, inputs: Inputs) -> Result<Self> {
+        let manifest = Manifest::new(None, String::new(), 0);
+        let writer = RecordingWriter::create(folder, manifest, None, &Run::default())?;
+        writer.prepare()?;
+        writer.release_reserve();
+        let writers = TABLES.iter().map(|table| writer.table_writer(table)).collect();
+        let (sender, batches) = mpsc::sync_channel(QUEUED_BATCHES);
+        Ok(Self {
+            inputs,
+            writer,
+            builders: Builders::default(),
+            encoder: Some((sender, thread::spawn(move || encode(writers, batches)))),
+            last_process: 0,
+            devices: HashMap::default(),
+            span: None,
+            unix_offset_ns: None,
+            warnings: Vec::new(),
+        })
+    }
+
+    /// Kernels and copies should come in the order of their starts, or the summary's busy time is
+    /// only a lower bound.
+    #[inline]
+    pub fn push(&mut self, row: impl Row) -> Result<()> {
+        row.push_to(self)
+    }
+
+    /// For rows that were built elsewhere.
+    pub fn push_batch(&mut self, table: &'static Table, batch: RecordBatch) -> Result<()> {
+        if table.columns.iter().any(|column| column.name == "start_ns") {
+            let times = processes::Columns(&batch);
+            for column in [times.start_ns(), times.end_ns()] {
+                for time in (0..batch.num_rows()).filter_map(|row| column.get(row)) {
+                    let (first, last) = self.span.unwrap_or((time, time));
+                    self.span = Some((first.min(time), last.max(time)));
+                }
+            }
+        }
+        match &self.encoder {
+            Some((sender, _)) if sender.send((table, batch)).is_ok() => Ok(()),
+            _ => self.stop_encoder().map(drop),
+        }
+    }
+
+    fn stop_encoder(&mut self) -> Result<RowCounts> {
+        let Some((sender, thread)) = self.encoder.take() else { return Ok(RowCounts::new()) };
+        drop(sender);
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+
+    /// Gives the process its id. With no `ending`, that is `unknown`.
+    pub fn add_process(&mut self, row: processes::Row) -> Result<i64> {
+        self.last_process += 1;
+        let ending = if row.ending.is_empty() { "unknown" } else { row.ending };
+        self.push(processes::Row { process: self.last_process, ending, ..row })?;
+        Ok(self.last_process)
+    }
+
+    /// Gives the device its id. One whose `identity` has been added before is listed only that once.
+    pub fn add_device(
+        &mut self,
+        identity: &str,
+        row: devices::Row,
+        constants: &[(&str, f64)],
+    ) -> Result<i64> {
+        if let Some(&device) = self.devices.get(identity) {
+            return Ok(device);
+        }
+        let (device, mut rows) = (self.devices.len() as i64, devices::Builder::default());
+        self.devices.insert(identity.into(), device);
+        rows.push(devices::Row { device, ..row });
+        self.writer.replace_device(device, &rows.finish())?;
+        for &(name, value) in constants {
+            self.push(schema::device_constants::Row { device, name, value })?;
+        }
+        Ok(device)
+    }
+
+    /// What to add to the times of a file whose zero is at this Unix time. The first such file sets
+    /// the recording's clock, and so keeps its own times.
+    pub fn clock_shift(&mut self, unix_offset_ns: i64) -> i64 {
+        unix_offset_ns.saturating_sub(*self.unix_offset_ns.get_or_insert(unix_offset_ns))
+    }
+
+    pub fn inform(&mut self, text: &str) -> Result<()> {
+        self.push(notes::Row { process: None, severity: "info", text })
+    }
+
+    pub fn warn(&mut self, text: &str) -> Result<()> {
+        self.warnings.push(text.into());
+        self.push(notes::Row { process: None, severity: "warning", text })
+    }
+
+    /// Lists a file's damaged records, if it had any, as rows that `table` lacks.
+    pub fn lose(
+        &mut self,
+        process: i64,
+        table: &Table,
+        path: &Path,
+        skipped: &Skipped,
+    ) -> Result<()> {
+        if skipped.count == 0 {
+            return Ok(());
+        }
+        let reason = skipped.reason(path);
+        self.warnings.push(format!("lost {} of the {}: {reason}", skipped.count, table.name));
+        let count = Some(skipped.count as i64);
+        self.push(losses::Row { process, kind: table.name, count, reason: &reason })
+    }
+
+    /// Returns the warnings. `sources` stands for the run's command.
+    pub fn finish(mut self, sources: String) -> Result<Vec<String>> {
+        for path in self.inputs.take_cut_short() {
+            self.warn(&format!(
+                "{} is cut short. Its whole records were imported, and an unknown number after them are missing.",
+                path.display()
+            ))?;
+        }
+        let builders = self.builders.all().into_iter().filter(|builder| builder.rows() > 0);
+        for (table, batch) in
+            builders.map(|builder| (builder.table(), builder.finish())).collect::<Vec<_>>()
+        {
+            self.push_batch(table, batch)?;
+        }
+        let rows = self.stop_encoder()?;
+        let (start_ns, end_ns) = self.span.unwrap_or_default();
+        self.writer.replace_unix_offset(self.unix_offset_ns.unwrap_or(0))?;
+        self.writer.replace_run(&Run {
+            wavetap_version: env!("CARGO_PKG_VERSION").into(),
+            command: sources,
+            start_ns,
+            end_ns,
+            finished: true,
+            imported: true,
+            rows,
+            ..Run::default()
+        })?;
+        Ok(std::mem::take(&mut self.warnings))
+    }
+}
+
+impl Drop for Sink {
+    /// A failed import's folder can be removed only once nothing writes to it.
+    fn drop(&mut self) {
+        let _ = self.stop_encoder();
+    }
+}
