@@ -17,6 +17,8 @@ use crate::witness::Witness;
 const TRACED_PATIENCE: Duration = Duration::from_secs(10);
 const UNTRACED_PATIENCE: Duration = Duration::from_secs(2);
 const ANNOUNCE_WAIT_AFTER: Duration = Duration::from_secs(1);
+/// Other threads' children, such as plugins' hosts, are theirs. Orphans come to the main thread.
+const OWN_CHILDREN: WaitOptions = WaitOptions::from_bits_retain(libc::__WNOTHREAD as u32);
 
 pub struct Ended {
     pub status: ExitStatus,
@@ -100,7 +102,7 @@ impl Supervisor {
             self.handle(received);
         }
         self.has_children = loop {
-            match process::wait(WaitOptions::NOHANG) {
+            match process::wait(WaitOptions::NOHANG | OWN_CHILDREN) {
                 Ok(Some((pid, status))) => self.reaped(pid, ExitStatus::from_raw(status.as_raw())),
                 other => break other.is_ok(),
             }

@@ -3,9 +3,13 @@
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
+use std::sync::Mutex;
 
-use crate::schema::Table;
+use crate::schema::{TABLES, Table};
+
+/// The files that this process has won with `claim`, as absolute paths.
+static CLAIMED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 pub fn manifest_path(root: &Path) -> PathBuf {
     root.join("manifest.json")
@@ -70,6 +74,22 @@ pub fn claim(path: &Path, bytes: &[u8]) -> io::Result<bool> {
     });
     match claimed {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
-        claimed => claimed.map(|()| true),
+        Err(error) => Err(error),
+        Ok(()) => {
+            if let Ok(mut claimed) = CLAIMED.lock() {
+                claimed.extend(path::absolute(path));
+            }
+            Ok(true)
+        }
     }
+}
+
+/// The run that this process is recording in `root`, once its tables are there. Ranks race for their
+/// numbers, so nothing in the folder says which is whose.
+pub fn own_run(root: &Path) -> Option<u64> {
+    let runs = path::absolute(runs_folder(root)).ok()?;
+    let claimed = CLAIMED.lock().ok()?;
+    let own = claimed.iter().find(|path| path.parent() == Some(&runs))?;
+    let has_tables = TABLES.iter().all(|table| root.join(table.name).exists());
+    own.file_stem().filter(|_| has_tables)?.to_str()?.parse().ok()
 }

@@ -13,6 +13,7 @@ mod writer;
 
 pub use arrow_array::RecordBatch;
 pub use error::{Error, Result};
+pub use files::own_run;
 pub use manifest::{FORMAT_VERSION, Job, Manifest, Run};
 pub use reader::{Recording, Scan};
 pub use sql::{QueryError, RowSink, Value, query};

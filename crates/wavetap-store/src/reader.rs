@@ -31,6 +31,12 @@ impl Recording {
         Ok(Self { root: root.into(), manifest, runs: runs.collect::<Result<_>>()? })
     }
 
+    /// As if the folder held that run alone.
+    pub fn open_run(root: &Path, run: u64) -> Result<Self> {
+        let runs = BTreeMap::from([(run, read_json(&files::run_path(root, run))?)]);
+        Ok(Self { root: root.into(), manifest: Manifest::read(root)?, runs })
+    }
+
     pub fn root(&self) -> &Path {
         &self.root
     }
@@ -155,6 +161,12 @@ impl Scan {
         let schema =
             Arc::new(Schema::new(columns.iter().map(|column| column.field()).collect::<Vec<_>>()));
         Self { root: root.into(), table, columns, schema, series: VecDeque::new(), current: None }
+    }
+
+    /// Leaves out each run's rows before `row`.
+    pub fn starting_at(mut self, row: u64) -> Self {
+        self.series.iter_mut().for_each(|series| series.next_row = row);
+        self
     }
 
     fn advance(&mut self) -> Result<Option<RecordBatch>> {

@@ -9,6 +9,7 @@ mod workload;
 
 use std::error::Error;
 use std::io::{self, ErrorKind};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -48,6 +49,9 @@ enum Command {
     /// What `demo` and `doctor` record
     #[command(hide = true)]
     Workload(workload::Arguments),
+    /// The process that an output plugin runs in
+    #[command(hide = true, name = wavetap_export::plugin::HOST_SUBCOMMAND)]
+    PluginHost { library: PathBuf },
 }
 
 fn main() -> ExitCode {
@@ -62,6 +66,7 @@ fn main() -> ExitCode {
         Command::Doctor(arguments) => commands::doctor::run(arguments),
         Command::Demo(arguments) => commands::demo::run(arguments),
         Command::Workload(arguments) => workload::run(arguments),
+        Command::PluginHost { library } => commands::export::plugins::host(&library),
     };
     result.map_or_else(|error| fail(&*error), |()| ExitCode::SUCCESS)
 }

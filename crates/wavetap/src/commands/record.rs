@@ -9,6 +9,7 @@ use wavetap_collect::{Options, Outcome, WaitFor};
 use wavetap_vendor::known_function_names;
 use wavetap_wire::{ApiFilter, Clock, OnFull, Settings, matches_pattern};
 
+use super::export::plugins;
 use crate::print::{self, summary::Style};
 use crate::{Result, agent, units};
 
@@ -52,6 +53,9 @@ pub struct Arguments {
     #[arg(short, long)]
     pub quiet: bool,
 
+    #[command(flatten)]
+    pub plugins: plugins::Arguments,
+
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     pub command: Vec<OsString>,
@@ -81,11 +85,14 @@ enum ClockChoice {
     Monotonic,
 }
 
-pub fn run(arguments: Arguments) -> Result<()> {
+pub fn run(mut arguments: Arguments) -> Result<()> {
     let (quiet, style) = (
         arguments.quiet,
         Style { full_names: arguments.full_names, top: super::summary::DEFAULT_TOP },
     );
+    let output =
+        arguments.output.get_or_insert_with(|| unused_folder(program_name(&arguments.command)));
+    let plugins = plugins::Live::start(&arguments.plugins, output)?;
     let (output, Outcome { status, summary }) = record(arguments)?;
     if quiet {
         print::summary::caveats(&summary).iter().for_each(|line| print::message(line));
@@ -97,6 +104,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
             next_steps(&output)
         );
     }
+    plugins.finish();
     wavetap_collect::end_as(status)
 }
 

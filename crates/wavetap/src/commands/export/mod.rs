@@ -1,3 +1,6 @@
+pub mod plugins;
+mod times;
+
 use clap::Args;
 
 use crate::Result;
