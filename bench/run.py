@@ -8,6 +8,7 @@ With an NVIDIA GPU, nvcc, nsys and PyTorch: train launch finish memory
 import os
 import resource
 import shutil
+import statistics
 import subprocess
 import sys
 import time
@@ -16,6 +17,7 @@ from functools import partial
 from pathlib import Path
 
 from harness import ROOT, Command, Harness, number_after, parser, run, take_turns, words
+from turns import Contender, play, ratio_of_added
 
 
 def resident_megabytes(pid: int | str) -> float:
@@ -44,20 +46,15 @@ def peaks_by_quarter(samples: list[float]) -> str:
 
 class Benchmarks(Harness):
     rounds = 5
+    processes = 12
 
     def ranges_program(self) -> Path:
         folders = [ROOT / "target/test-tools/cuda-include", Path("/usr/local/cuda/include")]
         return self.build(ROOT / "bench/ranges.c", *(f"-I{folder}" for folder in folders), "-ldl")
 
-    def contenders(self, command: Command, label: str) -> dict[str, Callable[[], float]]:
-        bare = {"CUDA_INJECTION64_PATH": str(self.build(self.workloads / "trace.cpp"))}
-        bare |= {"PROBE": "kzsf", "PROBE_KB": "64"}
-        return {
-            "untraced": lambda: number_after(label, run(command)),
-            "bare CUPTI": lambda: number_after(label, run(command, bare)),
-            "wavetap": lambda: number_after(label, run(self.under_wavetap(command))),
-            "nsys": lambda: number_after(label, run(self.under_nsys(command))),
-        }
+    def bare_cupti(self) -> dict[str, str]:
+        library = self.build(self.workloads / "trace.cpp")
+        return {"CUDA_INJECTION64_PATH": str(library), "PROBE": "kzsf", "PROBE_KB": "64"}
 
     def ranges(self) -> None:
         """An NVTX push and pop"""
@@ -132,17 +129,36 @@ class Benchmarks(Harness):
 
     def train(self) -> None:
         """A launch-bound PyTorch training step"""
-        script: Command = [sys.executable, self.workloads / "train.py"]
-        contenders = self.contenders([*script, "none"], "ms/step")
-        contenders["torch.profiler"] = lambda: number_after("ms/step", run([*script, "kineto_cuda"]))
-        ms = take_turns(self.rounds, "ms", contenders)
+        script: Command = [sys.executable, ROOT / "bench/turns.py", self.workloads / "train.py"]
+        plain: Command = [*script, "none"]
+        contenders = []
+        for copy in range(self.processes):
+            self.recording, self.nsys_report = self.scratch / f"train-{copy}", self.scratch / f"train-{copy}.nsys-rep"
+            contenders += [
+                Contender("untraced", plain),
+                Contender("bare CUPTI", plain, self.bare_cupti()),
+                Contender("wavetap", self.under_wavetap(plain)),
+            ]
+            # These are far behind, so fewer will do.
+            if copy % 4 == 0:
+                contenders += [Contender("nsys", self.under_nsys(plain))]
+                contenders += [Contender("torch.profiler", [*script, "kineto_cuda"])]
+        ms = play(contenders, self.rounds)
+        for name, times in ms.items():
+            print(f"  {name:<16}{statistics.mean(times):7.3f} ms   ({' '.join(f'{one:.2f}' for one in times)})")
         for other in ("bare CUPTI", "nsys", "torch.profiler"):
-            ratio = (ms["wavetap"] - ms["untraced"]) / (ms[other] - ms["untraced"])
-            print(f"  added by wavetap / by {other}: {ratio:.2f}")
+            print(f"  added by wavetap / by {other}: {ratio_of_added(ms, 'wavetap', other, 'untraced')}")
+        print(f"  the last recording has {self.count('kernels')} kernels")
 
     def launch(self) -> None:
         """Launching an empty kernel"""
-        contenders = self.contenders([self.build(self.workloads / "launch.cu"), 20_000], "median")
+        command: Command = [self.build(self.workloads / "launch.cu"), 20_000]
+        contenders = {
+            "untraced": lambda: number_after("median", run(command)),
+            "bare CUPTI": lambda: number_after("median", run(command, self.bare_cupti())),
+            "wavetap": lambda: number_after("median", run(self.under_wavetap(command))),
+            "nsys": lambda: number_after("median", run(self.under_nsys(command))),
+        }
         us = take_turns(self.rounds, "µs", contenders)
         print(f"  wavetap / bare CUPTI: {us['wavetap'] / us['bare CUPTI']:.3f}")
 
@@ -178,9 +194,10 @@ class Benchmarks(Harness):
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--rounds", type=int, default=5)
+    arguments.add_argument("--processes", type=int, default=12, help="of each main contender in train")
     options = arguments.parse_args()
     benchmarks = Benchmarks(options)
-    benchmarks.rounds = options.rounds
+    benchmarks.rounds, benchmarks.processes = options.rounds, options.processes
     everything = ["ranges", "flood", "start-up", "enqueues"]
     everything += ["hip"] if (ROOT / "target/test-tools/hip").exists() else []
     everything += ["train", "launch", "finish", "memory"] if shutil.which("nvidia-smi") else []
