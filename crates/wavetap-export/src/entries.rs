@@ -2,6 +2,7 @@
 //!
 //! These are the structs of `include/wavetap_plugin.h`, so a field is only ever added at the end.
 
+use serde::{Deserialize, Serialize};
 use wavetap_store::Value;
 use wavetap_store::schema::{self, Table};
 
@@ -23,7 +24,7 @@ macro_rules! entries {
             }
         })*
 
-        #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+        #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, Serialize, Deserialize)]
         pub enum Kind { $($entry,)* }
 
         impl Kind {
@@ -51,10 +52,15 @@ macro_rules! entries {
                 match self { $(Self::$entry(_) => Kind::$entry,)* }
             }
 
-            /// Replaces `values` with those of `Kind::fields`.
-            pub fn values(self, values: &mut Vec<Value<'a>>) {
-                values.clear();
-                match self { $(Self::$entry(entry) => values.extend([$(entry.$field.value()),*]),)* }
+            /// Gives the position and value of each of `Kind::fields`.
+            #[inline(always)]
+            pub fn each_value(self, mut take: impl FnMut(usize, Value<'a>)) {
+                let mut position = 0..;
+                match self {
+                    $(Self::$entry(entry) => {
+                        $(take(position.next().unwrap_or_default(), entry.$field.value());)*
+                    })*
+                }
             }
 
             pub fn address(self) -> *const () {
@@ -139,6 +145,31 @@ entries! {
         device: i64, name: Text<'a>, time_ns: i64, value: f64,
     }
 }
+
+/// What kernels and copies have in common.
+#[derive(Clone, Copy)]
+pub struct Work {
+    pub process: i64,
+    pub device: i64,
+    pub queue: i64,
+    pub correlation_id: Option<i64>,
+    pub start_ns: i64,
+    pub end_ns: i64,
+}
+
+macro_rules! work {
+    ($($entry:ident),*) => {$(
+        impl $entry<'_> {
+            pub fn work(&self) -> Work {
+                let Self { process, device, queue, correlation_id, start_ns, end_ns, .. } = *self;
+                let correlation_id = correlation_id.get();
+                Work { process, device, queue, correlation_id, start_ns, end_ns }
+            }
+        }
+    )*};
+}
+
+work!(Kernel, MemoryCopy);
 
 impl Kind {
     /// The small tables that describe a run, and are given whole.

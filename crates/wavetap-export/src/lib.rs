@@ -5,17 +5,23 @@
 
 mod destination;
 mod entries;
+mod export;
 mod feed;
 mod field;
+mod formats;
 pub mod plugin;
+pub mod spreadsheet;
 mod varint;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub use destination::check_vacant;
-pub use entries::{Batch, Entry, Kind};
-pub use feed::{Fed, Progress, Selection};
+pub use destination::{Existing, check_vacant};
+use entries::Batch;
+pub use entries::Kind;
+pub use export::{Exported, Options, export};
+pub use feed::{KernelFilter, Names, Progress, Selection};
+pub use formats::Format;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -23,10 +29,17 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub enum Error {
     #[error(transparent)]
     Store(#[from] wavetap_store::Error),
+    /// A built-in writer's. `export` adds the path.
+    #[error("cannot write the output: {0}")]
+    Output(#[from] io::Error),
     #[error("{0} already exists, and was left as it is. Choose another path, or use --force")]
     Exists(PathBuf),
     #[error("{path} is not a {wanted}, and was left as it is. Choose another path")]
     WrongType { path: PathBuf, wanted: &'static str },
+    #[error("the prefix {0} leads out of the output folder. Give one without .. or a leading /")]
+    Prefix(String),
+    #[error("the kernel filter is not a valid regular expression: {0}")]
+    Filter(#[from] regex::Error),
     #[error("the plugin {path} {problem}")]
     Plugin { path: PathBuf, problem: String },
     #[error("{0} holds no plugins. Give a plugin's shared library, or a folder of them (*.so)")]

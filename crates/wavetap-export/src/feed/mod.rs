@@ -2,6 +2,7 @@
 
 mod live;
 mod packed;
+mod selection;
 mod sorter;
 mod timeline;
 
@@ -10,8 +11,9 @@ use std::path::Path;
 pub use live::Follower;
 pub use packed::Unpacker;
 use packed::{Dictionary, Packer};
-use serde::{Deserialize, Serialize};
+pub use selection::{KernelFilter, Names, Selection};
 use timeline::{TIMELESS, Timeline};
+use wavetap_store::schema::Table;
 use wavetap_store::{RecordBatch, Recording};
 
 use crate::entries::Batch;
@@ -23,36 +25,22 @@ const BATCH_BYTES: usize = 32 << 10;
 /// Is told the work done so far, and the whole.
 pub type Progress<'a> = &'a (dyn Fn(u64, u64) + Sync);
 
-/// Which events to write, and how many to a part.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Selection {
-    /// A window on the recording's clock. Events that overlap it are written whole.
-    pub start_ns: Option<i64>,
-    pub end_ns: Option<i64>,
-    /// Each event goes to one part, by its start. A kernel's counters go with it, and do not count.
-    pub part_events: Option<u64>,
-}
+/// Opens the writer for a part, which has a name only if the export is split.
+type Open<'a, 'w> = &'a mut dyn FnMut(Option<String>) -> Result<Box<dyn Writer + 'w>>;
 
-/// What a writer is opened for.
-pub struct Part {
-    /// `None` unless the export is split.
-    pub name: Option<String>,
-}
-
-#[derive(Default)]
 pub struct Fed {
     pub events: u64,
     pub parts: u64,
 }
 
-/// As the runs' files state it, which is enough for a progress bar.
-fn stated_rows(recording: &Recording, kind: Kind) -> u64 {
-    let rows = recording.runs.values().filter_map(|run| run.rows.get(kind.table().name));
+/// As the runs' files state it. A run that was cut short may have more.
+pub fn stated_rows(recording: &Recording, table: &Table) -> u64 {
+    let rows = recording.runs.values().filter_map(|run| run.rows.get(table.name));
     rows.fold(0, |sum, &rows| rows.saturating_add(sum)).min(u64::MAX >> 8)
 }
 
 fn pack_batch(kind: Kind, batch: &RecordBatch, dictionary: &mut Dictionary) -> Vec<u8> {
-    let (mut packer, mut bytes) = (Packer::new(kind, batch, dictionary), Vec::new());
+    let (mut packer, mut bytes) = (Packer::new(kind, batch, Names::Full, dictionary), Vec::new());
     (0..batch.num_rows()).for_each(|row| packer.pack(row, &mut bytes));
     bytes
 }
@@ -77,9 +65,9 @@ pub fn in_order<'w>(
     selection: &Selection,
     scratch: &Path,
     progress: Progress,
-    open: &mut dyn FnMut(Part) -> Result<Box<dyn Writer + 'w>>,
+    open: Open<'_, 'w>,
 ) -> Result<Fed> {
-    let Timeline { sorter, mut dictionary, rows } =
+    let Timeline { sorter, mut dictionary, rows, .. } =
         Timeline::read(recording, kinds, selection, scratch, &|done, all| progress(done, 2 * all))?;
     let tables = Kind::DESCRIPTIONS.iter();
     let tables = tables.map(|&kind| pack_table(recording, kind, &mut dictionary));
@@ -90,28 +78,28 @@ pub fn in_order<'w>(
     let mut next_part = || {
         parts += 1;
         let name = selection.part_events.map(|_| format!("part-{parts:04}"));
-        let mut writer = open(Part { name })?;
+        let mut writer = open(name)?;
         writer.write(&description).map(|()| writer)
     };
     let (mut current, mut pending) = (None::<Box<dyn Writer + 'w>>, Vec::new());
     let (mut done, mut events, mut room) = (0, 0, 0);
+    let has_kernels = kinds.contains(&Kind::Kernel);
     sorter.finish(|key, row| {
         let stays_with_kernel = row[0] == Kind::Counter as u8 && key != TIMELESS;
-        if !stays_with_kernel {
-            if room == 0 || pending.len() >= BATCH_BYTES {
-                if let Some(writer) = current.as_deref_mut() {
-                    deliver(&mut pending, &dictionary, writer)?;
-                }
-                progress(rows + done, 2 * rows);
+        let starts_part = room == 0 && !stays_with_kernel;
+        if starts_part || pending.len() >= BATCH_BYTES {
+            if let Some(writer) = current.as_deref_mut() {
+                deliver(&mut pending, &dictionary, writer)?;
             }
-            if room == 0 {
-                current.take().map_or(Ok(()), Writer::finish)?;
-                current = Some(next_part()?);
-                room = selection.part_events.unwrap_or(u64::MAX).max(1);
-            }
-            room -= 1;
-            events += 1;
+            progress(rows + done, 2 * rows);
         }
+        if starts_part {
+            current.take().map_or(Ok(()), Writer::finish)?;
+            current = Some(next_part()?);
+            room = selection.part_events.unwrap_or(u64::MAX).max(1);
+        }
+        room -= u64::from(!stays_with_kernel);
+        events += u64::from(row[0] != Kind::Kernel as u8 || has_kernels);
         done += 1;
         pending.extend_from_slice(row);
         Ok(())

@@ -9,11 +9,12 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type};
 use arrow_array::{Array, ArrayRef};
 use foldhash::HashMap;
+use wavetap_analysis::names;
 use wavetap_store::RecordBatch;
 use wavetap_store::column::{self, Kind as _, Texts};
 
 use crate::field::{NULL, Text};
-use crate::{Kind, varint};
+use crate::{Kind, Names, varint};
 
 /// A column's further texts are spelt out in each row, so that unique names cannot fill memory.
 const DICTIONARY_BYTES_PER_COLUMN: usize = 8 << 20;
@@ -81,13 +82,26 @@ impl<'a> Cells<'a> {
 pub struct Packer<'a> {
     kind: Kind,
     columns: Vec<Cells<'a>>,
+    /// The column whose names are to be shortened.
+    shortened: Option<usize>,
     dictionary: &'a mut Dictionary,
 }
 
 impl<'a> Packer<'a> {
-    pub fn new(kind: Kind, batch: &'a RecordBatch, dictionary: &'a mut Dictionary) -> Self {
-        let columns = kind.fields().iter().map(|name| Cells::new(&batch[*name])).collect();
-        Self { kind, columns, dictionary }
+    pub fn new(
+        kind: Kind,
+        batch: &'a RecordBatch,
+        names: Names,
+        dictionary: &'a mut Dictionary,
+    ) -> Self {
+        let names = if kind == Kind::Kernel { names } else { Names::Full };
+        let cells = |&field: &&str| match (field, names) {
+            ("name", Names::Mangled) => Cells::new(&batch["mangled_name"]),
+            _ => Cells::new(&batch[field]),
+        };
+        let fields = kind.fields().iter();
+        let shortened = fields.clone().position(|&field| field == "name" && names == Names::Short);
+        Self { kind, columns: fields.map(cells).collect(), shortened, dictionary }
     }
 
     pub fn pack(&mut self, row: usize, out: &mut Vec<u8>) {
@@ -101,12 +115,15 @@ impl<'a> Packer<'a> {
                 }
                 Cells::Texts(texts, _) if texts.keys.is_null(row) => varint::put(out, NULL_TEXT),
                 Cells::Texts(texts, ids) => {
-                    let id = *ids[texts.keys.value(row) as usize].get_or_insert_with(|| {
-                        self.dictionary.id(texts.value(row), (self.kind, index))
-                    });
+                    let text = || match self.shortened == Some(index) {
+                        true => Cow::Owned(names::shorten(&[texts.value(row)]).concat()),
+                        false => Cow::Borrowed(texts.value(row)),
+                    };
+                    let id = *ids[texts.keys.value(row) as usize]
+                        .get_or_insert_with(|| self.dictionary.id(&text(), (self.kind, index)));
                     varint::put(out, SPELT_OUT + u64::from(id));
                     if id == 0 {
-                        let text = texts.value(row);
+                        let text = text();
                         varint::put(out, text.len() as u64 + 1);
                         out.extend_from_slice(text.as_bytes());
                         out.push(0);

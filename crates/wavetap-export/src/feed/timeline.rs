@@ -1,6 +1,8 @@
-//! Reads the events that lie in a window of time, and puts them in time order.
+//! Reads the selected events, and puts them in time order.
 
 use std::path::Path;
+use std::sync::mpsc;
+use std::thread;
 
 use arrow_array::Int64Array;
 use arrow_array::cast::AsArray;
@@ -8,75 +10,93 @@ use wavetap_store::column::Nullable;
 use wavetap_store::{RecordBatch, Recording};
 
 use super::packed::{Dictionary, Packer, Unpacker};
+use super::selection::Sieve;
 use super::sorter::{Key, Sorter};
-use super::{Progress, Selection};
+use super::{Progress, Selection, stated_rows};
 use crate::entries::Kernel;
 use crate::{Kind, Result};
 
 /// Where counters go that have no kernel to give them a time.
 pub const TIMELESS: Key = (i64::MAX, i64::MAX);
 
-/// By start, and then longest first, so that an event comes after those around it. A kernel's
-/// counters come straight after it.
+/// By start. Among equals an event comes after those around it, and work after its launch. A
+/// kernel's counters come straight after it, and bring it along even if kernels were not asked for.
 pub struct Timeline<'a> {
     pub sorter: Sorter<'a>,
     pub dictionary: Dictionary,
     pub rows: u64,
+    selection: &'a Selection,
+    sieve: Sieve<'a>,
+}
+
+#[inline]
+fn key(kind: Kind, start: i64, end: i64) -> Key {
+    match kind {
+        Kind::Call | Kind::Range => (start, start.saturating_sub(end).min(0)),
+        _ => (start, 1),
+    }
 }
 
 fn integers<'a>(batch: &'a RecordBatch, column: &str) -> &'a Int64Array {
     batch[column].as_primitive()
 }
 
-impl Selection {
-    /// The key of an event that overlaps the window.
-    fn place(&self, start: i64, end: i64) -> Option<Key> {
-        let is_inside = self.start_ns.is_none_or(|from| start >= from || end > from)
-            && self.end_ns.is_none_or(|until| start < until);
-        is_inside.then_some((start, !end))
-    }
+/// Decodes each table's files on another thread, a little ahead of `each`.
+fn read_ahead(
+    recording: &Recording,
+    kinds: &[Kind],
+    mut each: impl FnMut(Kind, RecordBatch) -> Result<()>,
+) -> Result<()> {
+    let scans = kinds.iter().map(|&kind| Ok((kind, recording.scan(kind.table(), |_| true)?)));
+    let scans = scans.collect::<Result<Vec<_>>>()?.into_iter();
+    let mut batches = scans.flat_map(|(kind, scan)| scan.map(move |batch| (kind, batch)));
+    thread::scope(|scope| {
+        let (sender, receiver) = mpsc::sync_channel(1);
+        scope.spawn(move || batches.all(|batch| sender.send(batch).is_ok()));
+        receiver.into_iter().try_for_each(|(kind, batch)| each(kind, batch?))
+    })
 }
 
 impl<'a> Timeline<'a> {
     pub fn read(
         recording: &Recording,
         kinds: &[Kind],
-        selection: &Selection,
+        selection: &'a Selection,
         scratch: &'a Path,
         progress: Progress,
     ) -> Result<Self> {
-        let joins = kinds.contains(&Kind::Counter) && has_rows(recording, Kind::Counter)?;
+        let joins = kinds.contains(&Kind::Counter) && has_counters(recording)?;
         let is_joined = |kind| joins && [Kind::Kernel, Kind::Counter].contains(&kind);
         let read = Kind::EVENTS.iter().copied();
-        let read = read.filter(|&kind| kinds.contains(&kind) || is_joined(kind));
-        let total = read.clone().map(|kind| super::stated_rows(recording, kind)).sum();
+        let read: Vec<_> = read.filter(|&kind| kinds.contains(&kind) || is_joined(kind)).collect();
+        let total = read.iter().map(|kind| stated_rows(recording, kind.table())).sum();
 
-        let (sorter, dictionary) = (Sorter::new(scratch), Dictionary::default());
-        let mut timeline = Self { sorter, dictionary, rows: 0 };
+        let (sorter, sieve) = (Sorter::new(scratch), Sieve::new(selection)?);
+        let mut timeline =
+            Self { sorter, dictionary: Dictionary::default(), rows: 0, selection, sieve };
         let (mut by_dispatch, mut done) = (Sorter::new(scratch), 0);
-        for kind in read {
-            for batch in recording.scan(kind.table(), |_| true)? {
-                let batch = batch?;
-                if is_joined(kind) {
-                    timeline.add_by_dispatch(kind, &batch, &mut by_dispatch)?;
-                } else if kind != Kind::Counter {
-                    timeline.add(kind, &batch, selection)?;
-                }
-                done += batch.num_rows() as u64;
-                progress(done, done.max(total));
+        read_ahead(recording, &read, |kind, batch| {
+            done += batch.num_rows() as u64;
+            progress(done, done.max(total));
+            match kind {
+                _ if is_joined(kind) => timeline.add_by_dispatch(kind, &batch, &mut by_dispatch),
+                // A run that is still going has only just written its first.
+                Kind::Counter => Ok(()),
+                _ => timeline.add(kind, &batch),
             }
-        }
-        timeline.add_joined(by_dispatch, selection)?;
+        })?;
+        timeline.add_joined(by_dispatch)?;
         Ok(timeline)
     }
 
-    fn add(&mut self, kind: Kind, batch: &RecordBatch, selection: &Selection) -> Result<()> {
+    fn add(&mut self, kind: Kind, batch: &RecordBatch) -> Result<()> {
         let times = if kind == Kind::Sample { ["time_ns"; 2] } else { ["start_ns", "end_ns"] };
         let [starts, ends] = times.map(|column| integers(batch, column));
-        let mut packer = Packer::new(kind, batch, &mut self.dictionary);
-        for (row, &start) in starts.values().iter().enumerate() {
-            if let Some(key) = selection.place(start, ends.get(row).unwrap_or(i64::MAX)) {
-                self.sorter.push(key, |out| packer.pack(row, out))?;
+        let mut packer = Packer::new(kind, batch, self.selection.names, &mut self.dictionary);
+        for row in self.sieve.rows(kind, batch) {
+            let (start, end) = (starts.value(row), ends.get(row).unwrap_or(i64::MAX));
+            if self.sieve.overlaps(start, end) {
+                self.sorter.push(key(kind, start, end), |out| packer.pack(row, out))?;
                 self.rows += 1;
             }
         }
@@ -85,25 +105,27 @@ impl<'a> Timeline<'a> {
 
     fn add_by_dispatch(&mut self, kind: Kind, batch: &RecordBatch, to: &mut Sorter) -> Result<()> {
         let [processes, ids] = ["process", "dispatch_id"].map(|column| integers(batch, column));
-        let mut packer = Packer::new(kind, batch, &mut self.dictionary);
-        (0..batch.num_rows()).try_for_each(|row| {
+        let mut packer = Packer::new(kind, batch, self.selection.names, &mut self.dictionary);
+        self.sieve.rows(kind, batch).into_iter().try_for_each(|row| {
             to.push((processes.value(row), ids.value(row)), |out| packer.pack(row, out))
         })
     }
 
     /// Kernels were read before counters, so each is ahead of its own.
-    fn add_joined(&mut self, by_dispatch: Sorter, selection: &Selection) -> Result<()> {
-        let has_window = selection.start_ns.or(selection.end_ns).is_some();
+    fn add_joined(&mut self, by_dispatch: Sorter) -> Result<()> {
+        let unjoined = self.selection.has_every_kernel().then_some(TIMELESS);
         let mut last_kernel = None;
         by_dispatch.finish(|dispatch, bytes| {
             let mut row = Unpacker { bytes, dictionary: &self.dictionary };
             if row.kind() == Some(Kind::Kernel) {
-                let kernel = Kernel::unpack(&mut row);
-                last_kernel = Some((dispatch, selection.place(kernel.start_ns, kernel.end_ns)));
+                let Kernel { start_ns, end_ns, .. } = Kernel::unpack(&mut row);
+                let is_inside = self.sieve.overlaps(start_ns, end_ns);
+                last_kernel =
+                    Some((dispatch, is_inside.then(|| key(Kind::Kernel, start_ns, end_ns))));
             }
             let key = match last_kernel {
                 Some((kernel, key)) if kernel == dispatch => key,
-                _ => (!has_window).then_some(TIMELESS),
+                _ => unjoined,
             };
             let Some(key) = key else { return Ok(()) };
             self.rows += 1;
@@ -112,6 +134,7 @@ impl<'a> Timeline<'a> {
     }
 }
 
-pub fn has_rows(recording: &Recording, kind: Kind) -> Result<bool> {
-    Ok(recording.scan(kind.table(), |column| column == "name")?.next().transpose()?.is_some())
+fn has_counters(recording: &Recording) -> Result<bool> {
+    let mut batches = recording.scan(Kind::Counter.table(), |column| column == "pass")?;
+    Ok(batches.next().transpose()?.is_some())
 }

@@ -37,13 +37,14 @@ pub fn serve(library: &Path) -> io::Result<()> {
 }
 
 fn load_and_work(library: &Path, channel: &Channel) -> Result<Report> {
-    let Some(plugin) = Plugin::load(library, channel)? else { return Ok(Report::NotAPlugin) };
+    let Some(mut plugin) = Plugin::load(library, channel)? else { return Ok(Report::NotAPlugin) };
     channel.send(&Report::Loaded);
     let mut line = String::new();
     let _ = BufReader::new(&channel.0).read_line(&mut line);
     let Ok(job) = serde_json::from_str::<Job>(&line) else {
         return Ok(Report::Failed("was given no work".into()));
     };
+    plugin.limit_to(&job.selection);
     match job.is_live {
         true => follow(&plugin, &job, channel)?,
         false => export(&plugin, &job, channel)?,
@@ -55,7 +56,7 @@ fn export(plugin: &Plugin, job: &Job, channel: &Channel) -> Result<()> {
     let (recording, folder) = (Recording::open(job.recording.as_ref())?, Path::new(&job.folder));
     let progress = |done, total| channel.send(&Report::Progress(done, total));
     feed::in_order(&recording, &plugin.kinds(), &job.selection, folder, &progress, &mut |part| {
-        let folder = part.name.map_or_else(|| folder.into(), |name| folder.join(name));
+        let folder = part.map_or_else(|| folder.into(), |name| folder.join(name));
         fs::create_dir_all(&folder).map_err(Error::writing(&folder))?;
         Ok(Box::new(plugin.initialize(job, &folder, recording.manifest.unix_offset_ns)?))
     })?;

@@ -9,7 +9,7 @@ use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 
 use super::messages::{Channel, Job, Report};
 use crate::entries::Batch;
-use crate::{Error, Kind, Result, Writer};
+use crate::{Error, Kind, Result, Selection, Writer};
 
 const VERSION: u64 = 1;
 const ENTRY_POINT: &str = "wavetap_output_plugin";
@@ -99,6 +99,12 @@ impl<'a> Plugin<'a> {
             )));
         }
         Ok(Some(Self { path, channel, functions }))
+    }
+
+    pub fn limit_to(&mut self, selection: &Selection) {
+        for (function, &kind) in self.functions.batches.iter_mut().zip(Kind::ALL) {
+            function.take_if(|_| !selection.has(kind));
+        }
     }
 
     /// Those that it has a function for.

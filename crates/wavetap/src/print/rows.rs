@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::io::{self, BufWriter, StdoutLock, Write};
 
 use wavetap_analysis::names;
+use wavetap_export::spreadsheet::needs_apostrophe;
 use wavetap_store::{RowSink, Value};
 
 use super::Format;
@@ -32,9 +33,7 @@ fn plain<'a>(value: &Value<'a>) -> Cow<'a, str> {
 
 /// A leading apostrophe keeps a spreadsheet from running text as a formula.
 fn inert(text: Cow<str>) -> Cow<str> {
-    let is_formula =
-        text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']);
-    if is_formula && text.parse::<f64>().is_err() { format!("'{text}").into() } else { text }
+    if needs_apostrophe(&text) { format!("'{text}").into() } else { text }
 }
 
 impl Printer {

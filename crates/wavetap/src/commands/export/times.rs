@@ -28,3 +28,30 @@ pub fn parse_timeout(text: &str) -> Result<Duration, &'static str> {
     let ns = nanoseconds(text, "s").filter(|&ns| ns > 0);
     ns.map(|ns| Duration::from_nanos(ns as u64)).ok_or("give a time above 0, such as 30s or 5min")
 }
+
+pub fn parse_offset(text: &str) -> Result<i64, &'static str> {
+    nanoseconds(text, "")
+        .ok_or("give a time since the run began, with its unit, such as 250ms or 1.5s")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_are_exact_and_need_a_unit() {
+        for (text, ns) in [
+            ("0", 0),
+            (" 1.5 S", 1_500_000_000),
+            (".25ms", 250_000),
+            ("3µs", 3_000),
+            ("2min", 120_000_000_000),
+            ("1790857026.000000001s", 1_790_857_026_000_000_001),
+        ] {
+            assert_eq!(parse_offset(text), Ok(ns), "{text}");
+        }
+        for text in ["", "5", "s", "-1s", "1,5s", "1e3s", "1.2.3s", "9 days", "9999999999999h"] {
+            assert!(parse_offset(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! One export to a built-in format, from start to finish.
+
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use wavetap_store::Recording;
+use wavetap_store::schema::memory_sites;
+
+use crate::destination::Destination;
+use crate::formats::Setup;
+use crate::{Error, Existing, Format, Progress, Result, Selection, feed};
+
+#[derive(Clone)]
+pub struct Options {
+    pub format: Format,
+    pub selection: Selection,
+    pub existing: Existing,
+    /// For CSV and text: what each file's name begins with, which may include folders. `%pid%`,
+    /// `%hostname%` and `%rank%` stand for a process's. Processes with one prefix share files.
+    pub prefix: String,
+    /// For CSV: whether to write the `_stats.csv` files.
+    pub statistics: bool,
+}
+
+impl Options {
+    pub fn new(format: Format) -> Self {
+        let (selection, existing) = Default::default();
+        Self { format, selection, existing, prefix: "%pid%_".into(), statistics: true }
+    }
+}
+
+pub struct Exported {
+    pub events: u64,
+    pub parts: u64,
+    pub files: Vec<PathBuf>,
+    /// What the format could not hold. The caller must show these.
+    pub warnings: Vec<String>,
+}
+
+/// `output` is a folder for CSV, text and CTF, and whenever the export is split. Otherwise it is a
+/// file, or `-` for standard output.
+pub fn export(
+    recording: &Arc<Recording>,
+    output: &Path,
+    options: &Options,
+    progress: Progress,
+) -> Result<Exported> {
+    write(recording, output, options, progress).map_err(|error| match error {
+        // The reader has had enough, which callers must be able to tell.
+        Error::Output(cause) if cause.kind() == std::io::ErrorKind::BrokenPipe => cause.into(),
+        Error::Output(cause) => Error::writing(output)(cause),
+        error => error,
+    })
+}
+
+fn write(
+    recording: &Arc<Recording>,
+    output: &Path,
+    options: &Options,
+    progress: Progress,
+) -> Result<Exported> {
+    let Options { format, selection, prefix, .. } = options;
+    let leaves = |part| matches!(part, Component::RootDir | Component::ParentDir);
+    if Path::new(&format!("{prefix}x")).components().any(leaves) {
+        return Err(Error::Prefix(prefix.clone()));
+    }
+    let is_folder = format.extension().is_none() || selection.part_events.is_some();
+    let destination = Destination::prepare(output, is_folder, options.existing)?;
+    let staged = destination.staged();
+    if is_folder {
+        fs::create_dir(&staged)?;
+    }
+
+    let gzip = !is_folder && output.extension().is_some_and(|extension| extension == "gz");
+    let setup = Setup { recording, options, gzip, omissions: Default::default() };
+    let (kinds, scratch) = (selection.kinds(), destination.scratch());
+    let fed = feed::in_order(recording, &kinds, selection, scratch, progress, &mut |part| {
+        let extension = format.extension().unwrap_or_default();
+        let path = part.map_or(staged.clone(), |name| staged.join(name).with_extension(extension));
+        format.open(&path, &setup)
+    })?;
+
+    let sites = feed::stated_rows(recording, &memory_sites::TABLE);
+    if sites > 0 && *format != Format::Sqlite && selection.tables.is_none() {
+        setup.omit_many(
+            "rows of memory_sites are left out, since only SQLite has that table",
+            sites,
+        );
+    }
+    let omissions = setup.omissions.take().into_iter();
+    let warnings = omissions.map(|(what, count)| format!("{what} ({count})")).collect();
+    Ok(Exported { events: fed.events, parts: fed.parts, files: destination.publish()?, warnings })
+}
