@@ -1,1 +1,26 @@
-//! Metrics, rooflines and a diagnosis from kernels' counters.
+//! Metrics, rooflines and a diagnosis from kernels' counters. Nothing here knows a vendor.
+
+mod advice;
+mod bind;
+mod evidence;
+mod facts;
+pub mod figures;
+mod gauge;
+mod limiter;
+mod panel;
+pub mod profile;
+pub mod roofline;
+
+pub use gauge::{Blank, Gauge, Reading, Source};
+pub use limiter::{Diagnosis, Limiter};
+pub use panel::{ALWAYS_SHOWN, Panel, Per};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Catalogue(#[from] wavetap_counters::catalogue::Error),
+    #[error(transparent)]
+    Import(#[from] wavetap_import::Error),
+    #[error(transparent)]
+    Store(#[from] wavetap_store::Error),
+}

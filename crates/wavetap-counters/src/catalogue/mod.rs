@@ -168,6 +168,12 @@ impl Catalogue {
         self.metrics.get(id)
     }
 
+    /// Visits every part of every metric's formula and peak.
+    pub fn visit<'a>(&'a self, visitor: &mut impl FnMut(&'a Formula)) {
+        let formulas = self.metrics().flat_map(|one| one.peak.iter().chain([&one.formula]));
+        formulas.for_each(|formula| formula.visit(visitor));
+    }
+
     pub fn sets(&self) -> impl Iterator<Item = &Set> {
         self.sets.values()
     }

@@ -1,0 +1,81 @@
+//! What tables call each group of dispatches.
+
+use std::collections::{BTreeSet, HashMap};
+
+use wavetap_analysis::names;
+use wavetap_diagnose::profile::Profile;
+
+use crate::units;
+
+const NAME_CHARS: usize = 56;
+
+pub struct Labels<'a> {
+    profile: &'a Profile,
+    /// Empty for whole names.
+    short: HashMap<&'a str, String>,
+    has_several_processes: bool,
+    has_several_models: bool,
+}
+
+fn fit(name: &str) -> String {
+    name.char_indices().nth(NAME_CHARS).map_or(name.into(), |(end, _)| format!("{}…", &name[..end]))
+}
+
+/// With its template arguments, which may be all that tells it from another.
+fn without_signature(name: &str) -> &str {
+    let name = name.strip_prefix("void ").unwrap_or(name);
+    name.rfind(">(").map_or(name, |end| &name[..=end])
+}
+
+impl<'a> Labels<'a> {
+    pub fn new(profile: &'a Profile, full_names: bool) -> Self {
+        let groups = || profile.groups.iter();
+        let full: BTreeSet<_> = groups().map(|group| &*group.kernel).collect();
+        let full: Vec<_> = full.into_iter().filter(|_| !full_names).collect();
+        let short = full.iter().zip(names::shorten(&full)).map(|(&full, short)| {
+            let plain = without_signature(full);
+            let is_better = short.contains('…') && plain.chars().count() <= NAME_CHARS;
+            (full, fit(if is_better { plain } else { &short }))
+        });
+        let processes = groups().filter_map(|group| Some(group.dispatch?.0));
+        Self {
+            profile,
+            short: short.collect(),
+            has_several_processes: BTreeSet::from_iter(processes).len() > 1,
+            has_several_models: BTreeSet::from_iter(groups().map(|group| group.model)).len() > 1,
+        }
+    }
+
+    pub fn kernel(&self, name: &str) -> String {
+        self.short.get(name).cloned().unwrap_or_else(|| match self.short.is_empty() {
+            true => name.into(),
+            false => fit(without_signature(name)),
+        })
+    }
+
+    /// For the group at this position in the profile.
+    pub fn group(&self, position: usize) -> String {
+        let group = &self.profile.groups[position];
+        let dispatch = group.dispatch.map(|(process, id)| match self.has_several_processes {
+            true => format!(", dispatch {id} of process {process}"),
+            false => format!(", dispatch {id}"),
+        });
+        let shape = group.shape.map(|(blocks, threads)| format!(", {blocks} × {threads} threads"));
+        let model = &self.profile.models[group.model];
+        let device = self.has_several_models.then(|| format!(" on {}", model.title()));
+        [Some(self.kernel(&group.kernel)), dispatch, shape, device].into_iter().flatten().collect()
+    }
+}
+
+/// A column's heading, which says if it has only `shown` of `all`.
+pub fn heading(shown: usize, all: usize) -> String {
+    match shown < all {
+        true => format!("Kernel (top {shown} of {})", units::count(all as u64)),
+        false => "Kernel".into(),
+    }
+}
+
+/// `1 launch`, `2 launches`.
+pub fn amount(count: usize, one: &str, many: &str) -> String {
+    format!("{} {}", units::count(count as u64), if count == 1 { one } else { many })
+}
