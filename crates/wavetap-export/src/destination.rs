@@ -1,8 +1,9 @@
 //! Where output goes. It appears only when it is whole, and replaces nothing unasked.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::io::{self, Write};
 use std::path::{self, Path, PathBuf};
+use std::time::SystemTime;
 
 use tempfile::TempDir;
 
@@ -14,10 +15,20 @@ pub enum Existing {
     /// A file must be new, and a folder new or empty.
     #[default]
     Refuse,
-    /// A folder may hold other files, but none is replaced.
-    Join,
     /// Files of the same names are replaced. No other is touched.
     Replace,
+    /// Likewise, except for files written since this time, which another rank must have made.
+    ReplaceOlderThan(SystemTime),
+}
+
+impl Existing {
+    fn may_replace(self, file: &Metadata) -> bool {
+        match self {
+            Self::Refuse => false,
+            Self::Replace => true,
+            Self::ReplaceOlderThan(time) => file.modified().is_ok_and(|modified| modified < time),
+        }
+    }
 }
 
 /// Checks that `folder` is new or empty or, if it may hold files, that it is a folder.
@@ -120,7 +131,7 @@ impl Destination {
 fn check_free(file: &Path, existing: Existing) -> Result<()> {
     match file.symlink_metadata() {
         Ok(found) if found.is_dir() => Err(Error::WrongType { path: file.into(), wanted: "file" }),
-        Ok(_) if existing != Existing::Replace => Err(Error::Exists(file.into())),
+        Ok(found) if !existing.may_replace(&found) => Err(Error::Exists(file.into())),
         _ => Ok(()),
     }
 }

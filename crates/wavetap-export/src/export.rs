@@ -16,17 +16,20 @@ pub struct Options {
     pub format: Format,
     pub selection: Selection,
     pub existing: Existing,
-    /// For CSV and text: what each file's name begins with, which may include folders. `%pid%`,
+    /// For AMD's formats: what each file's name begins with, which may include folders. `%pid%`,
     /// `%hostname%` and `%rank%` stand for a process's. Processes with one prefix share files.
     pub prefix: String,
-    /// For CSV: whether to write the `_stats.csv` files.
+    /// For rocprof's and rocprofv3's files: whether to write those of statistics.
     pub statistics: bool,
+    /// For rocprof's without statistics: whether kernels have their times.
+    pub timestamps: bool,
 }
 
 impl Options {
     pub fn new(format: Format) -> Self {
         let (selection, existing) = Default::default();
-        Self { format, selection, existing, prefix: "%pid%_".into(), statistics: true }
+        let prefix = if format == Format::Rocprof { "results" } else { "%pid%_" }.into();
+        Self { format, selection, existing, prefix, statistics: true, timestamps: true }
     }
 }
 
@@ -38,7 +41,7 @@ pub struct Exported {
     pub warnings: Vec<String>,
 }
 
-/// `output` is a folder for CSV, text and CTF, and whenever the export is split. Otherwise it is a
+/// `output` is a folder for AMD's formats and CTF, and whenever the export is split. Otherwise it is a
 /// file, or `-` for standard output.
 pub fn export(
     recording: &Arc<Recording>,

@@ -10,6 +10,7 @@ mod feed;
 mod field;
 mod formats;
 pub mod plugin;
+pub mod prefix;
 pub mod spreadsheet;
 mod varint;
 
@@ -20,7 +21,7 @@ pub use destination::{Existing, check_vacant};
 use entries::Batch;
 pub use entries::Kind;
 pub use export::{Exported, Options, export};
-pub use feed::{KernelFilter, Names, Progress, Selection};
+pub use feed::{KernelFilter, Names, Progress, Selection, Window, counter_names};
 pub use formats::Format;
 
 pub type Result<T> = std::result::Result<T, Error>;

@@ -8,12 +8,13 @@ mod timeline;
 
 use std::path::Path;
 
+use foldhash::HashSet;
 pub use live::Follower;
 pub use packed::Unpacker;
 use packed::{Dictionary, Packer};
-pub use selection::{KernelFilter, Names, Selection};
+pub use selection::{KernelFilter, Names, Selection, Window};
 use timeline::{TIMELESS, Timeline};
-use wavetap_store::schema::Table;
+use wavetap_store::schema::{Table, counters};
 use wavetap_store::{RecordBatch, Recording};
 
 use crate::entries::Batch;
@@ -37,6 +38,22 @@ pub struct Fed {
 pub fn stated_rows(recording: &Recording, table: &Table) -> u64 {
     let rows = recording.runs.values().filter_map(|run| run.rows.get(table.name));
     rows.fold(0, |sum, &rows| rows.saturating_add(sum)).min(u64::MAX >> 8)
+}
+
+/// In the order in which they were first recorded.
+pub fn counter_names(recording: &Recording) -> Result<Vec<String>> {
+    let (mut names, mut seen) = (Vec::new(), HashSet::<String>::default());
+    for batch in recording.scan(&counters::TABLE, |column| column == "name")? {
+        let batch = batch?;
+        let column = counters::Columns(&batch).name();
+        for name in (0..batch.num_rows()).map(|row| column.value(row)) {
+            if !seen.contains(name) {
+                seen.insert(name.into());
+                names.push(name.into());
+            }
+        }
+    }
+    Ok(names)
 }
 
 fn pack_batch(kind: Kind, batch: &RecordBatch, dictionary: &mut Dictionary) -> Vec<u8> {

@@ -8,24 +8,47 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 use wavetap_store::RecordBatch;
 use wavetap_store::column::Texts;
-use wavetap_store::schema::{api_calls, kernels};
+use wavetap_store::schema::{counters, kernels};
 
 use crate::{Kind, Result};
 
 /// The default is everything, in one part.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Selection {
-    /// Times on the recording's clock. An event that overlaps any of them is written whole.
-    pub windows: Option<Vec<Range<i64>>>,
+    /// An event that overlaps any of them is written whole.
+    pub windows: Option<Vec<Window>>,
     /// Of `Kind::EVENTS`.
     pub tables: Option<Vec<Kind>>,
-    /// Of calls, as `api_calls.domain` has them.
-    pub domains: Option<Vec<String>>,
+    /// By name.
+    pub counters: Option<Vec<String>>,
     /// A kernel's counters go where it goes.
     pub kernels: KernelFilter,
     pub names: Names,
     /// Each event goes to one part, by its start. A kernel's counters do not count.
     pub part_events: Option<u64>,
+}
+
+/// A span of the recording's clock, which may recur.
+#[derive(Clone, PartialEq, Debug, Serialize, Deserialize)]
+pub struct Window {
+    pub first: Range<i64>,
+    /// From one start to the next.
+    pub period: i64,
+    pub count: u64,
+}
+
+impl Window {
+    pub fn once(first: Range<i64>) -> Self {
+        Self { first, period: 0, count: 1 }
+    }
+
+    fn overlaps(&self, start: i64, end: i64) -> bool {
+        let [start, end, opens, closes, period] =
+            [start, end, self.first.start, self.first.end, self.period.max(1)].map(i128::from);
+        let passed = if start < closes { 0 } else { (start - closes) / period + 1 };
+        let next_opens = opens + passed * period;
+        opens < closes && passed < self.count.into() && (start >= next_opens || end > next_opens)
+    }
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -35,6 +58,8 @@ pub struct KernelFilter {
     pub exclude: Option<String>,
     /// Which of each kernel's launches in a process, counted from 1.
     pub iterations: Option<Vec<RangeInclusive<u64>>>,
+    pub dispatch_ids: Option<Range<i64>>,
+    pub devices: Option<Vec<i64>>,
 }
 
 /// What a kernel's `name` is.
@@ -65,8 +90,6 @@ impl Selection {
 /// A selection, ready to be applied to rows in the order in which they were recorded.
 pub struct Sieve<'a> {
     selection: &'a Selection,
-    /// In order, and apart.
-    windows: Option<Vec<Range<i64>>>,
     include: Option<Regex>,
     exclude: Option<Regex>,
     launches: HashMap<(i64, String), u64>,
@@ -74,36 +97,24 @@ pub struct Sieve<'a> {
 
 impl<'a> Sieve<'a> {
     pub fn new(selection: &'a Selection) -> Result<Self> {
-        let windows = selection.windows.clone().map(|mut windows| {
-            windows.retain(|window| !window.is_empty());
-            windows.sort_by_key(|window| window.start);
-            windows.dedup_by(|next, last| {
-                let touches = next.start <= last.end;
-                last.end = if touches { last.end.max(next.end) } else { last.end };
-                touches
-            });
-            windows
-        });
         let compile = |pattern: &Option<String>| pattern.as_deref().map(Regex::new).transpose();
         let KernelFilter { include, exclude, .. } = &selection.kernels;
         let (include, exclude) = (compile(include)?, compile(exclude)?);
-        Ok(Self { selection, windows, include, exclude, launches: HashMap::default() })
+        Ok(Self { selection, include, exclude, launches: HashMap::default() })
     }
 
     #[inline]
     pub fn overlaps(&self, start: i64, end: i64) -> bool {
-        self.windows.as_ref().is_none_or(|windows| {
-            let next = windows.partition_point(|window| window.end <= start);
-            windows.get(next).is_some_and(|window| start >= window.start || end > window.start)
-        })
+        let windows = self.selection.windows.as_ref();
+        windows.is_none_or(|windows| windows.iter().any(|window| window.overlaps(start, end)))
     }
 
     /// The rows of a batch that pass every test but that of time.
     pub fn rows(&mut self, kind: Kind, batch: &RecordBatch) -> Vec<usize> {
         let mut rows: Vec<_> = (0..batch.num_rows()).collect();
-        if let (Kind::Call, Some(domains)) = (kind, &self.selection.domains) {
-            let is_wanted = |domain: &str| domains.iter().any(|wanted| wanted == domain);
-            retain_by_text(&mut rows, api_calls::Columns(batch).domain(), is_wanted);
+        if let (Kind::Counter, Some(names)) = (kind, &self.selection.counters) {
+            let is_wanted = |name: &str| names.iter().any(|wanted| wanted == name);
+            retain_by_text(&mut rows, counters::Columns(batch).name(), is_wanted);
         }
         if kind == Kind::Kernel && self.selection.kernels != KernelFilter::default() {
             let columns = kernels::Columns(batch);
@@ -112,7 +123,13 @@ impl<'a> Sieve<'a> {
                 self.include.as_ref().is_none_or(|pattern| pattern.is_match(name))
                     && !self.exclude.as_ref().is_some_and(|pattern| pattern.is_match(name))
             });
-            if let Some(iterations) = &self.selection.kernels.iterations {
+            let KernelFilter { iterations, dispatch_ids, devices, .. } = &self.selection.kernels;
+            let (ids, on) = (columns.dispatch_id(), columns.device());
+            rows.retain(|&row| {
+                dispatch_ids.as_ref().is_none_or(|wanted| wanted.contains(&ids.value(row)))
+                    && devices.as_ref().is_none_or(|wanted| wanted.contains(&on.value(row)))
+            });
+            if let Some(iterations) = iterations {
                 rows.retain(|&row| {
                     let kernel = (processes.value(row), names.value(row).into());
                     let launches = self.launches.entry(kernel).or_default();
@@ -141,13 +158,12 @@ mod tests {
 
     proptest! {
         #[test]
-        fn an_event_is_kept_if_it_overlaps_any_window(
-            windows in prop::collection::vec((0..30i64, 0..30i64), 0..5), start in 0..30i64, length in 0..6i64,
+        fn an_event_is_kept_if_it_overlaps_any_turn_of_a_window(
+            opens in -9..9i64, width in 0..6i64, period in 1..9i64, count in 0..5u64, start in -12..45i64, length in 0..6i64,
         ) {
-            let windows: Vec<_> = windows.into_iter().map(|(start, end)| start..end).collect();
-            let expected = (start..start + length.max(1)).any(|time| windows.iter().any(|window| window.contains(&time)));
-            let selection = Selection { windows: Some(windows), ..Selection::default() };
-            prop_assert_eq!(Sieve::new(&selection).unwrap().overlaps(start, start + length), expected);
+            let is_inside = |time| (0..count as i64).any(|turn| (opens..opens + width).contains(&(time - turn * period)));
+            let window = Window { first: opens..opens + width, period, count };
+            prop_assert_eq!(window.overlaps(start, start + length), (start..start + length.max(1)).any(is_inside));
         }
     }
 
@@ -158,7 +174,8 @@ mod tests {
             rows.push(kernels::Row { process, name, ..Default::default() });
         }
         let (include, exclude) = (Some("^a".into()), Some("b".into()));
-        let kernels = KernelFilter { include, exclude, iterations: Some(vec![2..=9]) };
+        let kernels =
+            KernelFilter { include, exclude, iterations: Some(vec![2..=9]), ..Default::default() };
         let selection = Selection { kernels, ..Selection::default() };
         assert_eq!(Sieve::new(&selection).unwrap().rows(Kind::Kernel, &rows.finish()), [3, 5]);
     }

@@ -26,6 +26,8 @@ pub enum Format {
     Ctf,
     /// rocprofv3's files.
     Csv,
+    /// rocprof's `results.csv` and statistics.
+    Rocprof,
     Sqlite,
     /// roctracer's files.
     Text,
@@ -38,7 +40,7 @@ impl Format {
             Self::Perfetto => Some("pftrace"),
             Self::Chrome => Some("json"),
             Self::Sqlite => Some("sqlite"),
-            Self::Ctf | Self::Csv | Self::Text => None,
+            Self::Ctf | Self::Csv | Self::Rocprof | Self::Text => None,
         }
     }
 
@@ -49,6 +51,7 @@ impl Format {
             Self::Chrome => Box::new(Drawing::new(Chrome::create(path, setup)?, setup)),
             Self::Ctf => Box::new(ctf::Ctf::create(path, setup)?),
             Self::Csv => Box::new(amd::Rocprofv3::new(path, setup)),
+            Self::Rocprof => Box::new(amd::Rocprof::new(path, setup)?),
             Self::Sqlite => Box::new(sqlite::Sqlite::create(path, setup)?),
             Self::Text => Box::new(amd::Roctracer::new(path, setup)),
         })

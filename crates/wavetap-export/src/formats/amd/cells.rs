@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use crate::entries::Kernel;
 use crate::field::{Maybe, Text};
 use crate::formats::{put_escaped, put_integer};
 use crate::spreadsheet::needs_apostrophe;
@@ -10,11 +11,16 @@ pub trait Cell {
     fn put(&self, out: &mut Vec<u8>);
 }
 
-pub fn put_row(out: &mut Vec<u8>, cells: &[&dyn Cell]) {
+/// With a comma after each, for a row that goes on.
+pub fn put_cells(out: &mut Vec<u8>, cells: &[&dyn Cell]) {
     for cell in cells {
         cell.put(out);
         out.push(b',');
     }
+}
+
+pub fn put_row(out: &mut Vec<u8>, cells: &[&dyn Cell]) {
+    put_cells(out, cells);
     out.pop();
     out.push(b'\n');
 }
@@ -78,3 +84,13 @@ impl Cell for Text<'_> {
 
 /// For a column that wavetap does not record.
 pub const UNKNOWN: &dyn Cell = &None::<i64>;
+
+/// `None` for an untimed kernel, whose times are only placeholders.
+pub fn times(kernel: &Kernel) -> [Option<i64>; 2] {
+    let is_timed = kernel.timing.get() != Some("untimed");
+    [kernel.start_ns, kernel.end_ns].map(|time| is_timed.then_some(time))
+}
+
+pub fn product(sizes: [Maybe; 3]) -> Option<i64> {
+    sizes.iter().try_fold(1i64, |product, size| product.checked_mul(size.get()?))
+}

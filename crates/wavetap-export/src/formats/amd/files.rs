@@ -9,6 +9,7 @@ use foldhash::{HashMap, HashSet};
 use crate::entries::Batch;
 use crate::formats::Setup;
 use crate::formats::roster::Roster;
+use crate::{Format, prefix};
 
 const BUFFERED_BYTES: usize = 1 << 20;
 
@@ -42,6 +43,10 @@ impl<'a> Files<'a> {
         sets
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.sets.is_empty()
+    }
+
     /// A process that an imported file gave no pid has its own id instead.
     pub fn pid(&self, process: i64) -> i64 {
         self.roster.pid(process).unwrap_or(process)
@@ -57,16 +62,13 @@ impl<'a> Files<'a> {
         let uses = *self.pid_uses.entry(pid).and_modify(|uses| *uses += 1).or_insert(1);
         let pid = if uses == 1 { pid.to_string() } else { format!("{pid}-{uses}") };
         let known = self.roster.processes.get(&process);
-        let rank = known.and_then(|known| known.rank).unwrap_or(0).to_string();
-        // A host's name comes from the recording, and must not steer the path.
-        let host = known.and_then(|known| known.host.as_deref()).unwrap_or_default();
-        let host = host.replace(|c: char| !c.is_alphanumeric() && !"-_.".contains(c), "_");
-        let host = if host.trim_matches('.').is_empty() { "host" } else { &host };
-        let prefix = self.setup.options.prefix.replace("%pid%", &pid).replace("%rank%", &rank);
-        let prefix = prefix.replace("%hostname%", host);
+        let (host, rank) =
+            known.map(|known| (known.host.as_deref(), known.rank)).unwrap_or_default();
+        let prefix = prefix::expand(&self.setup.options.prefix, &pid, host, rank);
 
         let shared = self.prefixes.iter().position(|other| *other == prefix);
-        if shared.is_some() {
+        // rocprof's rows have a pid, and its processes always share a file.
+        if shared.is_some() && self.setup.options.format != Format::Rocprof {
             self.setup
                 .omit("processes share files with another, so ids repeat: put %pid% in the prefix");
         }

@@ -3,9 +3,11 @@
 mod agents;
 mod cells;
 mod files;
+mod rocprof;
 mod rocprofv3;
 mod roctracer;
 mod statistics;
 
+pub use rocprof::Rocprof;
 pub use rocprofv3::Rocprofv3;
 pub use roctracer::Roctracer;

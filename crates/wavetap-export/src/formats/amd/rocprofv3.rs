@@ -6,11 +6,10 @@ use std::path::Path;
 use foldhash::HashSet;
 
 use super::agents::{Agent, agent_info};
-use super::cells::{Cell, UNKNOWN, put_header, put_row};
+use super::cells::{Cell, UNKNOWN, product, put_cells, put_header, put_row, times};
 use super::files::{Files, Set};
-use super::statistics::{Statistics, put_statistics};
+use super::statistics::{Statistics, TOO_MANY_NAMES, put_statistics};
 use crate::entries::{Batch, Call, Counter, Entry, Kernel, MemoryCopy, Range};
-use crate::field::Maybe;
 use crate::formats::Setup;
 use crate::{Kind, Result, Writer};
 
@@ -76,19 +75,9 @@ pub struct Rocprofv3<'a> {
     dispatch: Dispatch,
 }
 
-/// `None` for an untimed kernel, whose times are only placeholders.
-fn times(kernel: &Kernel) -> [Option<i64>; 2] {
-    let is_timed = kernel.timing.get() != Some("untimed");
-    [kernel.start_ns, kernel.end_ns].map(|time| is_timed.then_some(time))
-}
-
 /// The same for each launch of a kernel.
 fn kernel_id(kernel: &Kernel) -> Option<i64> {
     Some(kernel.mangled_name.id.into()).filter(|&id| id != 0)
-}
-
-fn product(sizes: [Maybe; 3]) -> Option<i64> {
-    sizes.iter().try_fold(1i64, |product, size| product.checked_mul(size.get()?))
 }
 
 impl<'a> Rocprofv3<'a> {
@@ -111,7 +100,7 @@ impl<'a> Rocprofv3<'a> {
             let entry = self.statistics.entry((set, domain.name));
             let (_, statistics) = entry.or_insert_with(|| (domain, Statistics::default()));
             if !statistics.add(name, end.saturating_sub(start)) {
-                self.setup.omit("events of too many names share a row in the statistics");
+                self.setup.omit(TOO_MANY_NAMES);
             }
         }
     }
@@ -130,13 +119,12 @@ impl<'a> Rocprofv3<'a> {
     fn expect_counters(&mut self, k: &Kernel) {
         let (agent, pid) = (Agent::of(k.device, &mut self.files.roster), self.files.pid(k.process));
         let (id, mut before) = (Some((k.process, k.dispatch_id)), Vec::new());
-        put_row(&mut before, &[
+        put_cells(&mut before, &[
             &k.correlation_id, &k.dispatch_id, &agent, &k.queue, &pid, &k.tid,
             &product([k.global_x, k.global_y, k.global_z]), &kernel_id(k), &k.name,
             &product([k.block_x, k.block_y, k.block_z]), &k.shared_bytes, UNKNOWN, &k.registers,
-            UNKNOWN, UNKNOWN, UNKNOWN,
+            UNKNOWN, UNKNOWN,
         ]);
-        before.pop();
         self.dispatch = Dispatch { id, before, after: times(k), counters: HashSet::default() };
     }
 

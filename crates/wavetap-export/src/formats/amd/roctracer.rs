@@ -43,7 +43,7 @@ fn put_text(out: &mut Vec<u8>, text: &str) {
 }
 
 /// `host_to_device` is `CopyHostToDevice`.
-fn copy_name(kind: &str) -> String {
+pub fn copy_name(kind: &str) -> String {
     let capitalised = |word: &str| {
         let mut letters = word.chars();
         letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect::<String>()

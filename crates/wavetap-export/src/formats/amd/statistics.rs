@@ -1,9 +1,11 @@
-//! rocprofv3's `_stats.csv` files.
+//! The files of statistics that rocprof and rocprofv3 write.
 
 use foldhash::HashMap;
 
 use super::cells::{put_header, put_row};
 
+pub const TOO_MANY_NAMES: &str = "events of too many names share a row in the statistics";
+const BRIEF_COLUMNS: &str = "Name Calls TotalDurationNs AverageNs Percentage";
 const COLUMNS: &str = "Name Calls TotalDurationNs AverageNs Percentage MinNs MaxNs StdDev";
 /// Further names share a row, so that numbered ranges cannot fill memory.
 const MOST_NAMES: usize = 100_000;
@@ -56,10 +58,25 @@ impl Statistics {
     }
 }
 
-/// A whole file, with the largest total first.
-pub fn put_statistics(out: &mut Vec<u8>, mut rows: Vec<(&str, Durations)>) {
+/// Puts the largest total first, and gives the sum of all.
+fn rank(rows: &mut [(&str, Durations)]) -> f64 {
     rows.sort_by_key(|&(name, durations)| (std::cmp::Reverse(durations.total), name));
-    let whole: f64 = rows.iter().map(|(_, durations)| durations.total as f64).sum();
+    rows.iter().map(|(_, durations)| durations.total as f64).sum()
+}
+
+/// A whole file of rocprof's, whose mean is rounded down.
+pub fn put_brief_statistics(out: &mut Vec<u8>, mut rows: Vec<(&str, Durations)>) {
+    let whole = rank(&mut rows);
+    put_header(out, BRIEF_COLUMNS);
+    for (name, Durations { count, total, .. }) in rows {
+        let share = (whole > 0.0).then(|| total as f64 * 100.0 / whole);
+        put_row(out, &[&name, &count, &total, &(total / count), &share]);
+    }
+}
+
+/// A whole file of rocprofv3's.
+pub fn put_statistics(out: &mut Vec<u8>, mut rows: Vec<(&str, Durations)>) {
+    let whole = rank(&mut rows);
     put_header(out, COLUMNS);
     for (name, Durations { count, total, min, max, squares, .. }) in rows {
         let rounded = |value: f64| (value * 1e6).round() / 1e6;

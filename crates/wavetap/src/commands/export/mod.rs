@@ -37,7 +37,7 @@ pub struct Arguments {
     force: bool,
 
     /// What the names of CSV and text files begin with; may hold %pid%, %hostname% and %rank%
-    /// [default: %pid%_]
+    /// [default: %pid%_, or results for rocprof]
     #[arg(long, value_name = "TEXT")]
     prefix: Option<String>,
 
@@ -58,6 +58,8 @@ enum To {
     Ctf,
     /// A folder of rocprofv3's files
     Csv,
+    /// A folder with rocprof's results.csv and statistics
+    Rocprof,
     /// A database of the recording's tables
     Sqlite,
     /// A folder of roctracer's files
@@ -71,6 +73,7 @@ impl From<To> for Format {
             To::Chrome => Self::Chrome,
             To::Ctf => Self::Ctf,
             To::Csv => Self::Csv,
+            To::Rocprof => Self::Rocprof,
             To::Sqlite => Self::Sqlite,
             To::Text => Self::Text,
         }
@@ -98,8 +101,9 @@ impl Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    if arguments.prefix.is_some() && !matches!(arguments.to, Some(To::Csv | To::Text)) {
-        return Err("--prefix is for --to csv and --to text. Name other output with -o".into());
+    if arguments.prefix.is_some() && !matches!(arguments.to, Some(To::Csv | To::Rocprof | To::Text))
+    {
+        return Err("--prefix is for --to csv, rocprof and text. Name other output with -o".into());
     }
     let outputs = [&arguments.output, &arguments.plugins.plugin_output];
     outputs.into_iter().flatten().try_for_each(|path| check_apart(&arguments.recording, path))?;

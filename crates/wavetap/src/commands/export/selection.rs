@@ -3,7 +3,7 @@
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use regex::Regex;
-use wavetap_export::{KernelFilter, Kind, Names, Selection};
+use wavetap_export::{KernelFilter, Kind, Names, Selection, Window};
 use wavetap_store::Recording;
 
 use super::times::parse_offset;
@@ -82,9 +82,9 @@ impl Arguments {
         }
         let include = self.kernels.as_ref().map(Regex::to_string);
         Ok(Selection {
-            windows: start.or(end).map(|_| vec![window]),
+            windows: start.or(end).map(|_| vec![Window::once(window)]),
             tables: self.tables.clone(),
-            domains: None,
+            counters: None,
             kernels: KernelFilter { include, ..KernelFilter::default() },
             names: match self.names {
                 NameForm::Full => Names::Full,

@@ -10,7 +10,7 @@ use std::fs;
 
 use crate::support::{Place, Ran, build, kernels, ran};
 
-const FORMATS: [&str; 6] = ["perfetto", "chrome", "ctf", "csv", "sqlite", "text"];
+const FORMATS: [&str; 7] = ["perfetto", "chrome", "ctf", "csv", "rocprof", "sqlite", "text"];
 
 /// Three processes on PoCL, with copies, ranges and several queues.
 fn real_run() -> Place {

@@ -5,7 +5,7 @@ use std::fs;
 use super::awkward::{self, BEGAN, NAMES, STEP};
 use super::tables::sqlite;
 use super::{FORMATS, column, export, files};
-use crate::support::{Place, markers, ran};
+use crate::support::{Place, kernels, ran};
 
 #[test]
 fn a_window_keeps_what_overlaps_it_whole_with_its_counters() {
@@ -73,7 +73,7 @@ fn a_damaged_recording_leaves_no_output() {
 
 #[test]
 fn a_full_disk_is_an_error_and_leaves_no_output() {
-    let place = Place::with(&[&markers(), "flood", "40000"]);
+    let place = Place::with(&[&kernels(), "ticks", "3000"]);
     if !place.has_namespaces() {
         return;
     }

@@ -76,6 +76,28 @@ fn no_csv_cell_is_a_formula_and_names_are_otherwise_exact() {
 }
 
 #[test]
+fn rocprofs_table_has_a_row_for_each_kernel_and_a_column_for_each_counter() {
+    let place = awkward::place();
+    export(&place, "rocprof", "out", &[]).succeeds().says(&["ranges and samples are left out"]);
+    let names =
+        ["results.copy_stats.csv", "results.csv", "results.hip_stats.csv", "results.stats.csv"];
+    assert_eq!(files(&place, "out"), names);
+    let (start, end, name) = (BEGAN + 500, BEGAN + 3001, r#""'=SUM(1,""2"")""#);
+    let rows = lines(&place, "out/results.csv", "");
+    assert!(rows[0].contains(&format!(r#""obj",{name},"DispatchNs""#)), "{}", rows[0]);
+    assert_eq!(rows[1], format!("0,{name},0,3,,77,77,256,64,,,,,,,,,1.5,,{start},{end},,2501"));
+    let values = column(&place, "out/results.csv", &format!("'{}", NAMES[0]));
+    assert_eq!((values.len(), &*values[23], &*values[24]), (30, "12.5", ""));
+    assert_eq!(
+        lines(&place, "out/results.hip_stats.csv", "")[..2],
+        [
+            r#""Name","Calls","TotalDurationNs","AverageNs","Percentage""#,
+            r#""hipLaunchKernel",24,2400,100,85.71428571428571"#
+        ]
+    );
+}
+
+#[test]
 fn a_hosts_name_cannot_lead_a_file_out_of_the_folder() {
     let place = awkward::place();
     export(&place, "csv", "out", &["--prefix", "%hostname%/", "--tables", "copies"]).succeeds();
