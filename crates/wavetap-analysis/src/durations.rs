@@ -7,11 +7,12 @@ const EXACT_COUNT: usize = 256;
 /// 128 buckets to each power of two put a percentile within 0.4% of the true one.
 const BUCKET_BITS: u32 = 7;
 
-/// Percentiles are by nearest rank. All but the count and total are null for no durations.
+/// Percentiles are by nearest rank. All but the count and total are null for no durations, and the
+/// total is too for events that were not timed.
 #[derive(Clone, Copy, Default, Serialize, PartialEq, Debug)]
 pub struct Statistics {
     pub count: u64,
-    pub total_ns: u64,
+    pub total_ns: Option<u64>,
     pub mean_ns: Option<u64>,
     pub min_ns: Option<u64>,
     pub p50_ns: Option<u64>,
@@ -22,6 +23,8 @@ pub struct Statistics {
 
 #[derive(Default)]
 pub struct Durations {
+    /// Events that count, but whose durations are not known.
+    pub untimed: u64,
     count: u64,
     total: u64,
     min: u64,
@@ -85,13 +88,14 @@ impl Durations {
 
     pub fn statistics(&self) -> Statistics {
         if self.count == 0 {
-            return Statistics::default();
+            let total_ns = (self.untimed == 0).then_some(0);
+            return Statistics { count: self.untimed, total_ns, ..Statistics::default() };
         }
         let [p50_ns, p90_ns, p99_ns] = [50, 90, 99].map(|percent| Some(self.percentile(percent)));
         let mean_ns = Some(self.total.saturating_add(self.count / 2) / self.count);
         Statistics {
-            count: self.count,
-            total_ns: self.total,
+            count: self.count + self.untimed,
+            total_ns: Some(self.total),
             mean_ns,
             min_ns: Some(self.min),
             p50_ns,
@@ -115,7 +119,7 @@ mod tests {
             all.iter().for_each(|&duration| durations.add(duration));
             all.sort_unstable();
             let statistics = durations.statistics();
-            prop_assert_eq!((statistics.total_ns, statistics.min_ns, statistics.max_ns), (all.iter().sum(), all.first().copied(), all.last().copied()));
+            prop_assert_eq!((statistics.total_ns, statistics.min_ns, statistics.max_ns), (Some(all.iter().sum()), all.first().copied(), all.last().copied()));
             for (percent, found) in [(50, statistics.p50_ns), (90, statistics.p90_ns), (99, statistics.p99_ns)] {
                 let truth = all[(all.len() * percent).div_ceil(100) - 1];
                 let allowed = if all.len() <= EXACT_COUNT { 0 } else { truth / 250 };

@@ -14,6 +14,8 @@ const GAPS: usize = 10;
 #[derive(Serialize, Debug)]
 pub struct Summary {
     pub command: String,
+    /// Made from other tools' files, which `command` names.
+    pub imported: bool,
     pub runs: usize,
     /// Runs that are still going, or whose collector was killed.
     pub runs_cut_short: usize,
@@ -21,11 +23,13 @@ pub struct Summary {
     pub exit_code: Option<i32>,
     pub signal: Option<i32>,
     pub start_ns: i64,
-    pub wall_ns: u64,
+    /// For an import, from its first record to its last. Null if it has no start times.
+    pub wall_ns: Option<u64>,
     pub processes: u64,
     pub devices: Vec<DeviceUse>,
     /// This list and those below are longest first.
     pub kernels: Vec<Timed>,
+    pub timings: Timings,
     pub copies: Vec<Copies>,
     pub calls: Vec<Timed>,
     pub ranges: Vec<Range>,
@@ -36,6 +40,14 @@ pub struct Summary {
     pub notes: Vec<Note>,
 }
 
+/// How many kernels have each value of the column `timing`.
+#[derive(Serialize, Default, Debug)]
+pub struct Timings {
+    pub counted: u64,
+    pub duration_only: u64,
+    pub untimed: u64,
+}
+
 #[derive(Serialize, Debug)]
 pub struct DeviceUse {
     pub device: i64,
@@ -43,10 +55,10 @@ pub struct DeviceUse {
     /// Time with at least one kernel or copy running.
     pub busy_ns: u64,
     pub busy_is_lower_bound: bool,
-    /// The rest of the wall time.
-    pub idle_ns: u64,
+    /// The rest of the wall time. This and the next are null if any work's start is not known.
+    pub idle_ns: Option<u64>,
     /// From the start of its first work to the end of its last.
-    pub active_ns: u64,
+    pub active_ns: Option<u64>,
 }
 
 #[derive(Serialize, Debug)]
@@ -114,9 +126,9 @@ fn ranked<T, K: Ord>(mut rows: Vec<T>, key: impl Fn(&T) -> (K, &str)) -> Vec<T> 
 fn timed(groups: &Groups<Durations>) -> Vec<Timed> {
     let times: Vec<_> =
         groups.all.iter().map(|(name, durations)| (name, durations.statistics())).collect();
-    let whole: f64 = times.iter().map(|(_, time)| time.total_ns as f64).sum();
+    let whole: f64 = times.iter().filter_map(|(_, time)| time.total_ns).map(|ns| ns as f64).sum();
     let share = |time: Statistics| {
-        (whole > 0.0).then(|| (time.total_ns as f64 / whole * 1e5).round() / 1e3)
+        time.total_ns.filter(|_| whole > 0.0).map(|ns| (ns as f64 / whole * 1e5).round() / 1e3)
     };
     let rows = times.into_iter().map(|(name, time)| Timed {
         name: name.to_string(),
@@ -131,9 +143,9 @@ impl Summary {
         Ok(Self::new(Totals::of(recording)?, &recording.runs.values().collect::<Vec<_>>()))
     }
 
-    /// Whether something was recorded, to its end, with no loss.
+    /// Whether something was recorded, to its end, with no loss. Imported files cannot show that.
     pub fn is_whole(&self) -> bool {
-        self.processes > 0 && self.runs_cut_short == 0 && self.losses.is_empty()
+        !self.imported && self.processes > 0 && self.runs_cut_short == 0 && self.losses.is_empty()
     }
 
     pub fn new(mut totals: Totals, runs: &[&Run]) -> Self {
@@ -143,6 +155,8 @@ impl Summary {
             .map(|run| run.end_ns.saturating_sub(start_ns).max(0) as u64)
             .max()
             .unwrap_or(0);
+        let imported = runs.iter().any(|run| run.imported);
+        let wall_ns = Some(wall_ns).filter(|&ns| ns > 0 || !imported);
         let telling = runs
             .iter()
             .find(|run| run.signal.is_some() || run.exit_code.is_some_and(|code| code != 0))
@@ -151,15 +165,19 @@ impl Summary {
         let (mut devices, mut gaps) = (Vec::new(), Vec::new());
         for (&device, busy) in &mut totals.busy {
             busy.finish();
+            let has_starts = !totals.without_starts.contains(&device);
             devices.push(DeviceUse {
                 device,
                 name: totals.device_names.remove(&device),
                 busy_ns: busy.busy_ns,
                 busy_is_lower_bound: busy.is_lower_bound,
-                idle_ns: wall_ns.saturating_sub(busy.busy_ns),
-                active_ns: busy.span.map_or(0, |(first, last)| last.abs_diff(first)),
+                idle_ns: wall_ns.filter(|_| has_starts).map(|ns| ns.saturating_sub(busy.busy_ns)),
+                active_ns: busy
+                    .span
+                    .filter(|_| has_starts)
+                    .map(|(first, last)| last.abs_diff(first)),
             });
-            gaps.extend(busy.gaps.iter().take(GAPS).map(|gap| {
+            gaps.extend(busy.gaps.iter().filter(|_| has_starts).take(GAPS).map(|gap| {
                 let next = match gap.next {
                     WorkName::Kernel(group) => totals.kernels.name(group),
                     WorkName::Copy(group) => totals.copies.name(group),
@@ -192,6 +210,7 @@ impl Summary {
 
         Self {
             command: runs.first().map(|run| run.command.clone()).unwrap_or_default(),
+            imported,
             runs: runs.len(),
             runs_cut_short: runs.iter().filter(|run| !run.finished).count(),
             exit_code: telling.and_then(|run| run.exit_code),
@@ -201,6 +220,7 @@ impl Summary {
             processes: totals.processes,
             devices,
             kernels: timed(&totals.kernels),
+            timings: totals.timings,
             copies: ranked(copies.collect(), |row| (row.time.total_ns, &row.kind)),
             calls: timed(&totals.calls),
             ranges: ranked(ranges.collect(), |row| ((row.device_ns, row.time.total_ns), &row.name)),

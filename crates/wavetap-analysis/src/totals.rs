@@ -1,7 +1,7 @@
 //! Running totals over batches of rows. The collector feeds them as it writes, so that its summary
 //! is ready at once; `summary` feeds them the same rows from the files.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use arrow_array::Int64Array;
 use foldhash::HashMap;
@@ -15,11 +15,12 @@ use crate::busy::Busy;
 use crate::durations::Durations;
 use crate::groups::Groups;
 use crate::names;
+use crate::summary::Timings;
 
 const BUSY_WINDOW: usize = 256 << 10;
 const RECENT_STACKS: usize = 256 << 10;
 /// The columns that totals are made from, in whichever table has them.
-const COLUMNS: [&str; 14] = [
+const COLUMNS: [&str; 15] = [
     "process",
     "device",
     "name",
@@ -34,6 +35,7 @@ const COLUMNS: [&str; 14] = [
     "severity",
     "text",
     "waited_ns",
+    "timing",
 ];
 
 #[derive(Clone, Copy)]
@@ -66,6 +68,9 @@ pub struct Totals {
     pub(crate) ranges: Groups<RangeTotals>,
     pub(crate) marks: u64,
     pub(crate) busy: BTreeMap<i64, Busy<WorkName>>,
+    pub(crate) timings: Timings,
+    /// Devices with a kernel whose start is not known.
+    pub(crate) without_starts: BTreeSet<i64>,
     pub(crate) device_names: HashMap<i64, String>,
     pub(crate) processes: u64,
     pub(crate) waited_ns: u64,
@@ -177,8 +182,8 @@ impl Totals {
             }
             "processes" => {
                 self.processes += batch.num_rows() as u64;
-                self.waited_ns +=
-                    processes::Columns(batch).waited_ns().iter().flatten().sum::<i64>() as u64;
+                let waits = processes::Columns(batch).waited_ns().iter().flatten();
+                self.waited_ns = waits.fold(self.waited_ns, u64::saturating_add_signed);
             }
             "devices" => {
                 let (id, name) = (devices::Columns(batch).device(), devices::Columns(batch).name());
@@ -203,9 +208,25 @@ impl Totals {
 
     fn add_kernels(&mut self, kernels: kernels::Columns) {
         let groups = self.kernels.indexes(kernels.name());
-        for (&group, duration) in groups.iter().zip(durations(kernels.start_ns(), kernels.end_ns()))
-        {
-            self.kernels.get(group).add(duration);
+        let (timing, device) = (kernels.timing(), kernels.device());
+        for (row, duration) in durations(kernels.start_ns(), kernels.end_ns()).enumerate() {
+            let (totals, timing) = (self.kernels.get(groups[row]), timing.get(row));
+            match timing {
+                Some("counted") => self.timings.counted += 1,
+                Some("duration_only") => {
+                    self.timings.duration_only += 1;
+                    self.without_starts.insert(device.value(row));
+                }
+                Some("untimed") => {
+                    self.timings.untimed += 1;
+                    totals.untimed += 1;
+                    self.without_starts.insert(device.value(row));
+                    self.busy_of(device.value(row)).is_lower_bound = true;
+                    continue;
+                }
+                _ => {}
+            }
+            totals.add(duration);
         }
         self.add_device_time(kernels.0, groups.into_iter().map(WorkName::Kernel));
     }
@@ -219,10 +240,14 @@ impl Totals {
             totals.durations.add(duration);
             if let Some(bytes) = bytes {
                 totals.bytes = Some(totals.bytes.unwrap_or(0).saturating_add_signed(bytes));
-                totals.sized_ns += duration;
+                totals.sized_ns = totals.sized_ns.saturating_add(duration);
             }
         }
         self.add_device_time(copies.0, groups.into_iter().map(WorkName::Copy));
+    }
+
+    fn busy_of(&mut self, device: i64) -> &mut Busy<WorkName> {
+        self.busy.entry(device).or_insert_with(|| Busy::new(BUSY_WINDOW))
     }
 
     /// Kernels and copies have these columns alike.
@@ -231,8 +256,7 @@ impl Totals {
         let (process, device, stack, start, end) =
             (work.process(), work.device(), work.stack_id(), work.start_ns(), work.end_ns());
         for (row, (name, duration)) in names.zip(durations(start, end)).enumerate() {
-            let busy = self.busy.entry(device.value(row)).or_insert_with(|| Busy::new(BUSY_WINDOW));
-            busy.add(start.value(row), end.value(row), name);
+            self.busy_of(device.value(row)).add(start.value(row), end.value(row), name);
             for &group in stack
                 .get(row)
                 .and_then(|stack| self.stacks.get(&(process.value(row), stack)))
@@ -240,7 +264,7 @@ impl Totals {
                 .flatten()
             {
                 let range = self.ranges.get(group);
-                range.device_ns += duration;
+                range.device_ns = range.device_ns.saturating_add(duration);
                 range.kernels += u64::from(matches!(name, WorkName::Kernel(_)));
             }
         }

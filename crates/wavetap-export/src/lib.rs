@@ -11,7 +11,6 @@ mod field;
 mod formats;
 pub mod plugin;
 pub mod prefix;
-pub mod spreadsheet;
 mod varint;
 
 use std::io;

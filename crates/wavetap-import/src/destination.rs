@@ -21,9 +21,9 @@ impl Destination {
         let made_folder = !folder.exists();
         let is_hidden =
             |entry: fs::DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".");
-        if !made_folder
-            && !(folder.is_dir() && folder.read_dir().map_err(failed)?.flatten().all(is_hidden))
-        {
+        let is_free = made_folder
+            || folder.is_dir() && folder.read_dir().map_err(failed)?.flatten().all(is_hidden);
+        if !is_free {
             return Err(Error::Occupied(folder.into()).into());
         }
         fs::create_dir_all(folder).map_err(failed)?;

@@ -51,6 +51,11 @@ impl Inputs {
         self.0.cut_short.lock().expect("no holder panics").insert(path.into());
     }
 
+    /// Whether the file was marked so. Whoever asks must report it.
+    pub fn take_if_cut_short(&self, path: &Path) -> bool {
+        self.0.cut_short.lock().expect("no holder panics").remove(path)
+    }
+
     pub fn take_cut_short(&self) -> BTreeSet<PathBuf> {
         std::mem::take(&mut self.0.cut_short.lock().expect("no holder panics"))
     }

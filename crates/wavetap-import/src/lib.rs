@@ -1,11 +1,20 @@
 //! Reads other profilers' files into a recording. `docs/import.md` describes what each gives.
 
 pub mod csv_file;
+mod database;
 mod destination;
 mod error;
+mod format;
+#[cfg(test)]
+mod fuzz;
 pub mod input;
+mod json;
 pub mod number;
+mod passes;
+mod readers;
 mod sink;
+mod survey;
+mod trace;
 pub mod workload;
 
 use std::path::{Path, PathBuf};
@@ -16,6 +25,8 @@ pub use sink::Sink;
 use wavetap_analysis::names;
 
 use crate::destination::Destination;
+use crate::passes::Passes;
+use crate::survey::Survey;
 
 /// Makes a recording in `folder`, which must be new or empty, and returns its warnings. If this
 /// fails, `folder` is as it was. `progress` is given the bytes read so far and their total.
@@ -24,22 +35,26 @@ pub fn import(
     folder: &Path,
     progress: impl Fn(u64, u64) + Send + Sync + 'static,
 ) -> Result<Vec<String>> {
+    let survey = Survey::of(paths)?;
     let destination = Destination::claim(folder)?;
-    let files = paths.iter().flat_map(|path| path.read_dir()).flatten().flatten();
-    let total = files.flat_map(|file| file.metadata()).map(|file| file.len()).sum();
-    let mut sink = Sink::create(destination.draft(), Inputs::new(total, progress))?;
-    for path in paths {
-        if !workload::is_workload(path) {
-            return Err(Error::file(
-                path,
-                "it is not a recording, nor in a format that wavetap reads",
-            ));
-        }
-        workload::import(path, &mut sink)?;
-    }
-    let warnings = sink.finish(names::command_line(
-        paths.iter().map(|path| path.as_os_str().as_encoded_bytes()),
-    ))?;
+    let mut sink = Sink::create(destination.draft(), Inputs::new(survey.bytes(), progress))?;
+    read(&survey, &mut sink)?;
+    let sources = paths.iter().map(|path| path.as_os_str().as_encoded_bytes());
+    let warnings = sink.finish(names::command_line(sources))?;
     destination.publish()?;
     Ok(warnings)
+}
+
+fn read(survey: &Survey, sink: &mut Sink) -> Result<()> {
+    survey.warnings.iter().try_for_each(|warning| sink.warn(warning))?;
+    for folder in &survey.workloads {
+        workload::import(folder, sink)?;
+    }
+    let mut passes = Passes::default();
+    for run in &survey.runs {
+        for trace in readers::read(run, sink)? {
+            passes.add(trace, run[0].format.is_rocprofv3(), sink)?;
+        }
+    }
+    passes.write(sink)
 }

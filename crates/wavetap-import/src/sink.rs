@@ -1,19 +1,22 @@
 //! Where readers put rows. Another thread encodes and writes them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread::{self, JoinHandle};
 
 use foldhash::HashMap;
 use wavetap_store::column::Nullable;
-use wavetap_store::schema::{self, BatchBuilder, TABLES, Table, devices, losses, notes, processes};
+use wavetap_store::schema::{
+    self, BatchBuilder, TABLES, Table, devices, kernels, losses, notes, processes,
+};
 use wavetap_store::{Manifest, RecordBatch, RecordingWriter, Run, TableWriter};
 
+use crate::trace::Timing;
 use crate::{Inputs, Result, Skipped};
 
-const BATCH_ROWS: usize = 32 << 10;
-const BATCH_TEXT_BYTES: usize = 8 << 20;
+pub const BATCH_ROWS: usize = 32 << 10;
+pub const BATCH_TEXT_BYTES: usize = 8 << 20;
 const QUEUED_BATCHES: usize = 4;
 
 /// A row of any table that readers fill as they go.
@@ -77,6 +80,8 @@ pub struct Sink {
     /// The first and last time in any row.
     span: Option<(i64, i64)>,
     unix_offset_ns: Option<i64>,
+    /// The hosts of the files that do not say what time it was.
+    host_clocks: BTreeSet<Option<String>>,
     warnings: Vec<String>,
 }
 
@@ -92,6 +97,13 @@ fn encode(mut writers: Vec<TableWriter>, batches: Receiver<Batch>) -> Result<Row
     writers.iter_mut().try_for_each(TableWriter::commit)?;
     let written = writers.iter().filter(|writer| writer.committed_rows() > 0);
     Ok(written.map(|writer| (writer.table().name.into(), writer.committed_rows())).collect())
+}
+
+fn cut_short_warning(path: &Path) -> String {
+    format!(
+        "{} is cut short. Its whole records were imported, and an unknown number after them are missing.",
+        path.display()
+    )
 }
 
 impl Sink {
@@ -111,6 +123,7 @@ impl Sink {
             devices: HashMap::default(),
             span: None,
             unix_offset_ns: None,
+            host_clocks: BTreeSet::new(),
             warnings: Vec::new(),
         })
     }
@@ -125,9 +138,17 @@ impl Sink {
     /// For rows that were built elsewhere.
     pub fn push_batch(&mut self, table: &'static Table, batch: RecordBatch) -> Result<()> {
         if table.columns.iter().any(|column| column.name == "start_ns") {
-            let times = processes::Columns(&batch);
+            let times = kernels::Columns(&batch);
+            let timing = (table.name == kernels::TABLE.name).then(|| times.timing());
+            let has_start = |row: &usize| {
+                timing
+                    .and_then(|timing| timing.get(*row))
+                    .is_none_or(|name| Timing::named(name).has_start())
+            };
             for column in [times.start_ns(), times.end_ns()] {
-                for time in (0..batch.num_rows()).filter_map(|row| column.get(row)) {
+                for time in
+                    (0..batch.num_rows()).filter(has_start).filter_map(|row| column.get(row))
+                {
                     let (first, last) = self.span.unwrap_or((time, time));
                     self.span = Some((first.min(time), last.max(time)));
                 }
@@ -173,10 +194,24 @@ impl Sink {
         Ok(device)
     }
 
+    pub fn devices(&self) -> usize {
+        self.devices.len()
+    }
+
+    /// Each rank may call its own GPU device 0, so only a UUID shows that two files share one. The
+    /// parts of a partitioned GPU have the same, and differ in their number.
+    pub fn device_identity(&self, uuid: Option<&str>, number: i64) -> String {
+        uuid.map_or_else(|| format!("device {}", self.devices()), |uuid| format!("{uuid} {number}"))
+    }
+
     /// What to add to the times of a file whose zero is at this Unix time. The first such file sets
-    /// the recording's clock, and so keeps its own times.
-    pub fn clock_shift(&mut self, unix_offset_ns: i64) -> i64 {
-        unix_offset_ns.saturating_sub(*self.unix_offset_ns.get_or_insert(unix_offset_ns))
+    /// the recording's clock, and so keeps its own times. So does a file on its host's own clock.
+    pub fn clock_shift(&mut self, unix_offset_ns: Option<i64>, host: Option<&str>) -> i64 {
+        let Some(offset) = unix_offset_ns else {
+            self.host_clocks.insert(host.map(Into::into));
+            return 0;
+        };
+        offset.saturating_sub(*self.unix_offset_ns.get_or_insert(offset))
     }
 
     pub fn inform(&mut self, text: &str) -> Result<()> {
@@ -205,13 +240,31 @@ impl Sink {
         self.push(losses::Row { process, kind: table.name, count, reason: &reason })
     }
 
+    /// If the file ended early, lists an unknown number of rows as lacking from each of its tables.
+    pub fn lose_if_cut_short<'a>(
+        &mut self,
+        process: i64,
+        tables: impl Iterator<Item = &'a Table>,
+        path: &Path,
+    ) -> Result<()> {
+        if !self.inputs.take_if_cut_short(path) {
+            return Ok(());
+        }
+        self.warnings.push(cut_short_warning(path));
+        let reason = format!("{} is cut short", path.display());
+        tables.into_iter().try_for_each(|table| {
+            self.push(losses::Row { process, kind: table.name, count: None, reason: &reason })
+        })
+    }
+
     /// Returns the warnings. `sources` stands for the run's command.
     pub fn finish(mut self, sources: String) -> Result<Vec<String>> {
         for path in self.inputs.take_cut_short() {
-            self.warn(&format!(
-                "{} is cut short. Its whole records were imported, and an unknown number after them are missing.",
-                path.display()
-            ))?;
+            self.warn(&cut_short_warning(&path))?;
+        }
+        let named_hosts = self.host_clocks.iter().flatten().count();
+        if named_hosts > 1 || (self.unix_offset_ns.is_some() && !self.host_clocks.is_empty()) {
+            self.warn("the files are on different clocks, and do not say how those differ. Times can be compared only within each.")?;
         }
         let builders = self.builders.all().into_iter().filter(|builder| builder.rows() > 0);
         for (table, batch) in

@@ -7,7 +7,9 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("{0} does not exist. Give the folder that `wavetap record` wrote")]
+    #[error(
+        "{0} does not exist. Give the folder that `wavetap record` wrote, or another profiler's file"
+    )]
     Missing(PathBuf),
     #[error(
         "{0} is not a recording: it has no manifest.json. Give the folder that `wavetap record` wrote"

@@ -60,10 +60,12 @@ fn reader<R: Read>(header: &Header, bytes: R) -> csv::Reader<R> {
 
 /// The mark that most numbers show. Where none shows one, a semicolon leaves it open.
 fn decimal_mark(header: &Header, sample: &[u8]) -> Option<Mark> {
-    let mut lead_of_point = 0i64;
+    // Nsight Compute writes values in the user's locale, but a compute capability always as `9.0`.
+    let (version, mut lead_of_point) = (header.find(&["CC"]), 0i64);
     for record in reader(header, sample).byte_records().flatten() {
-        let telling = record
-            .iter()
+        let numbers = record.iter().enumerate().filter(|(column, _)| Some(*column) != version);
+        let telling = numbers
+            .map(|(_, cell)| cell)
             .filter(|cell| cell.len() < 40 && memchr::memchr2(b'.', b',', cell).is_some());
         for mark in telling.filter_map(|cell| Decimal::mark_of(cell.trim_ascii())) {
             lead_of_point += if mark == Mark::Point { 1 } else { -1 };
@@ -122,6 +124,14 @@ impl CsvFile {
                 format!("it has no column {}. Give the file as the profiler wrote it", names[0]),
             )
         })
+    }
+
+    pub fn require_all<const N: usize>(&self, names: [&str; N]) -> Result<[usize; N]> {
+        let mut columns = [0; N];
+        for (column, name) in columns.iter_mut().zip(names) {
+            *column = self.require(&[name])?;
+        }
+        Ok(columns)
     }
 
     /// Calls `read` with each row. A row is skipped if it has the wrong number of cells, or if `read`

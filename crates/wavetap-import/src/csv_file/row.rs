@@ -43,6 +43,21 @@ impl<'a> Row<'a> {
         }
     }
 
+    pub fn integers<const N: usize>(
+        &self,
+        columns: [Option<usize>; N],
+    ) -> Result<[Option<i64>; N]> {
+        let mut values = [None; N];
+        for (value, column) in values.iter_mut().zip(columns) {
+            *value = self.integer(column)?;
+        }
+        Ok(values)
+    }
+
+    pub fn column(&self, name: &str) -> Option<usize> {
+        self.header.find(&[name])
+    }
+
     pub fn required_integer(&self, column: usize) -> Result<i64> {
         self.integer(column)?.ok_or_else(|| self.damaged(column, "is not a number"))
     }
@@ -57,7 +72,17 @@ impl<'a> Row<'a> {
     }
 
     pub fn decimal(&self, column: usize) -> Result<Option<Decimal>> {
-        let cell = self.bytes(column).trim_ascii();
+        self.parse(column, self.bytes(column))
+    }
+
+    /// Of a cell such as `12 (5; 7)`, which lists the parts of a number after it.
+    pub fn leading_decimal(&self, column: usize) -> Result<Option<Decimal>> {
+        let cell = self.bytes(column);
+        self.parse(column, &cell[..memchr::memmem::find(cell, b" (").unwrap_or(cell.len())])
+    }
+
+    fn parse(&self, column: usize, cell: &[u8]) -> Result<Option<Decimal>> {
+        let cell = cell.trim_ascii();
         if self.mark == Some(Mark::Point)
             && let Some(number) = Decimal::parse(cell)
         {

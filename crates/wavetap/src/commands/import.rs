@@ -2,6 +2,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use wavetap_store::Recording;
+use wavetap_store::schema::notes;
 
 use crate::print::{self, progress::progress};
 use crate::{Result, source, units};
@@ -39,6 +40,15 @@ pub fn run(arguments: Arguments) -> Result<()> {
         progress("Importing"),
     )?);
     let recording = Recording::open(&arguments.output)?;
+    let mut infos = Vec::new();
+    for batch in recording.scan(&notes::TABLE, |_| true)? {
+        let batch = batch?;
+        let notes = notes::Columns(&batch);
+        let rows = (0..batch.num_rows()).filter(|&row| notes.severity().value(row) == "info");
+        infos.extend(rows.map(|row| notes.text().value(row).to_owned()));
+    }
+    let infos: Vec<_> = infos.iter().map(String::as_str).collect();
+    print::summary::import_notes(&infos).iter().for_each(|line| print::message(line));
     let counts = REPORTED.iter().filter_map(|(table, noun)| {
         let rows = recording.runs.values().find_map(|run| run.rows.get(*table))?;
         Some(format!("{noun} {}", units::count(*rows)))

@@ -10,7 +10,7 @@ use crate::print::{self, Format};
 #[derive(Args)]
 #[command(after_help = tables())]
 pub struct Arguments {
-    /// The folder that `record` wrote
+    /// A recording, or another profiler's file or folder
     #[arg(value_name = "REC")]
     recording: PathBuf,
 

@@ -1,4 +1,4 @@
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
 use clap::Args;
@@ -36,7 +36,7 @@ const CSV_COLUMNS: [&str; 17] = [
 
 #[derive(Args)]
 pub struct Arguments {
-    /// The folder that `record` wrote
+    /// A recording, or another profiler's file or folder
     #[arg(value_name = "REC")]
     recording: PathBuf,
 
@@ -53,10 +53,15 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let summary = Summary::of(&crate::source::open(&arguments.recording)?.recording)?;
+    let (source, warnings) = crate::source::open_quietly(&arguments.recording)?;
+    let summary = Summary::of(&source.recording)?;
     let style = Style { full_names: arguments.full_names, top: arguments.top as usize };
     match arguments.format {
         Format::Table => {
+            // The text has an import's warnings too, so they are repeated only if it goes unseen.
+            if !io::stdout().is_terminal() {
+                crate::source::warn(&warnings);
+            }
             return Ok(io::stdout().write_all(print::summary::text(&summary, style).as_bytes())?);
         }
         Format::Json => writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&summary)?)?,

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::io::{self, BufWriter, StdoutLock, Write};
 
 use wavetap_analysis::names;
-use wavetap_export::spreadsheet::needs_apostrophe;
+use wavetap_analysis::spreadsheet::needs_apostrophe;
 use wavetap_store::{RowSink, Value};
 
 use super::Format;

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use wavetap_analysis::summary::Timings;
 use wavetap_analysis::{Statistics, Summary, names};
 
 use super::{aligned, visible};
@@ -9,6 +10,7 @@ use crate::units;
 
 const NAME_CHARS: usize = 56;
 const SHOWN_DEVICES: usize = 8;
+const SHOWN_NOTES: usize = 4;
 
 #[derive(Clone, Copy)]
 pub struct Style {
@@ -37,7 +39,7 @@ fn percent(share: Option<f64>) -> String {
 fn times(time: &Statistics) -> Vec<String> {
     let spread =
         [time.mean_ns, time.p50_ns, time.p90_ns, time.p99_ns].map(|ns| or_dash(ns, units::time));
-    [units::count(time.count), or_dash(time.mean_ns.and(Some(time.total_ns)), units::time)]
+    [units::count(time.count), or_dash(time.mean_ns.and(time.total_ns), units::time)]
         .into_iter()
         .chain(spread)
         .collect()
@@ -66,7 +68,8 @@ fn section(
 }
 
 fn headline(summary: &Summary, style: Style) -> String {
-    let mut facts = vec![format!("{} wall", units::time(summary.wall_ns))];
+    let span = if summary.imported { "from first to last event" } else { "wall" };
+    let mut facts = Vec::from_iter(summary.wall_ns.map(|ns| format!("{} {span}", units::time(ns))));
     facts.extend(summary.exit_code.map(|code| format!("exit code {code}")));
     facts.extend(summary.signal.map(|signal| format!("killed by signal {signal}")));
     facts.extend((summary.runs > 1).then(|| format!("{} runs", summary.runs)));
@@ -95,8 +98,9 @@ pub fn text(summary: &Summary, style: Style) -> String {
     let (timed_header, few) = ([&TIMES[..], &["Share"]].concat(), style.top.div_ceil(2));
 
     let devices = summary.devices.iter().map(|device| {
-        let share = |whole: u64| {
-            percent((whole > 0).then(|| (device.busy_ns as f64 / whole as f64 * 100.0).min(100.0)))
+        let share = |whole: Option<u64>| {
+            let whole = whole.filter(|&whole| whole > 0 && device.idle_ns.is_some());
+            percent(whole.map(|whole| (device.busy_ns as f64 / whole as f64 * 100.0).min(100.0)))
         };
         let busy = format!(
             "{}{}",
@@ -110,7 +114,7 @@ pub fn text(summary: &Summary, style: Style) -> String {
         );
         vec![
             busy,
-            units::time(device.idle_ns),
+            or_dash(device.idle_ns, units::time),
             share(summary.wall_ns),
             share(device.active_ns),
             name,
@@ -158,7 +162,12 @@ pub fn text(summary: &Summary, style: Style) -> String {
     [
         headline(summary, style),
         section(
-            &["Busy", "Idle", "Of wall", "Of first to last work"],
+            &[
+                "Busy",
+                "Idle",
+                if summary.imported { "Of all" } else { "Of wall" },
+                "Of first to last work",
+            ],
             "Device",
             SHOWN_DEVICES.max(style.top),
             devices,
@@ -171,6 +180,11 @@ pub fn text(summary: &Summary, style: Style) -> String {
         "\n".into(),
         if summary.is_whole() { "Nothing was lost.\n".into() } else { String::new() },
         caveats(summary).iter().map(|line| format!("{}\n", visible(line))).collect(),
+        if summary.imported {
+            "Imported. The files need not hold every event of the run.\n".into()
+        } else {
+            String::new()
+        },
     ]
     .concat()
 }
@@ -207,6 +221,18 @@ pub fn caveats(summary: &Summary) -> Vec<String> {
             units::time(summary.waited_ns)
         ));
     }
+    let Timings { counted, duration_only, untimed } = summary.timings;
+    for (count, caveat) in [
+        (
+            counted,
+            "Durations were taken under counter collection, which slows and serialises kernels",
+        ),
+        (duration_only, "Idle time is not known, since the files give only durations"),
+        (untimed, "Times are not known, since the files give none"),
+    ] {
+        let kernels = if count == 1 { "kernel" } else { "kernels" };
+        lines.extend((count > 0).then(|| format!("{caveat} ({} {kernels}).", units::count(count))));
+    }
     lines.extend(
         summary
             .notes
@@ -214,5 +240,18 @@ pub fn caveats(summary: &Summary) -> Vec<String> {
             .filter(|note| note.severity == "warning")
             .map(|note| format!("Warning: {}", note.text)),
     );
+    if summary.imported {
+        let notes = summary.notes.iter().filter(|note| note.severity == "info");
+        lines.extend(import_notes(&notes.map(|note| &*note.text).collect::<Vec<_>>()));
+    }
+    lines
+}
+
+/// An import's notes say what it left out, and how far its reader can be trusted.
+pub fn import_notes(notes: &[&str]) -> Vec<String> {
+    let mut lines: Vec<_> =
+        notes.iter().take(SHOWN_NOTES).map(|text| format!("Note: {text}")).collect();
+    let more = notes.len() - lines.len();
+    lines.extend((more > 0).then(|| format!("The table `notes` has {more} more.")));
     lines
 }

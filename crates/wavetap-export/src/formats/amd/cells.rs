@@ -2,10 +2,11 @@
 
 use std::io::Write;
 
+use wavetap_analysis::spreadsheet::needs_apostrophe;
+
 use crate::entries::Kernel;
 use crate::field::{Maybe, Text};
 use crate::formats::{put_escaped, put_integer};
-use crate::spreadsheet::needs_apostrophe;
 
 pub trait Cell {
     fn put(&self, out: &mut Vec<u8>);

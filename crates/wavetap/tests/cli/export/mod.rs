@@ -1,4 +1,4 @@
-mod awkward;
+pub mod awkward;
 mod ctf;
 mod live_plugins;
 mod options;
@@ -13,7 +13,7 @@ use crate::support::{Place, Ran, build, kernels, ran};
 const FORMATS: [&str; 7] = ["perfetto", "chrome", "ctf", "csv", "rocprof", "sqlite", "text"];
 
 /// Three processes on PoCL, with copies, ranges and several queues.
-fn real_run() -> Place {
+pub fn real_run() -> Place {
     Place::with(&["sh", "-c", r#""$0" mixed && "$0" ranged && "$0" threads 50"#, &kernels()])
 }
 

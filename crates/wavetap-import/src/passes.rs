@@ -1,0 +1,250 @@
+//! Joins the counters of several runs of one program to the first run's kernels.
+//!
+//! Runs are ranks of one pass if they have the same counters, and are in folders of one number, such
+//! as `pmc_2`, or in none. Ranks are separate processes; passes are aligned.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+
+use foldhash::HashSet;
+use wavetap_counters::align::{self, Dispatch, ONLY_IN_PASS};
+use wavetap_store::schema::{counters, unmatched};
+
+use crate::trace::{Kernel, Timing, Trace};
+use crate::{Result, Sink};
+
+struct Pass {
+    /// The numbers of the pass folders that its files are in, outermost first.
+    folders: Vec<u64>,
+    counters: BTreeSet<String>,
+    ranks: Vec<Trace>,
+}
+
+/// A kernel of a pass: the positions of its trace, and of it in that trace.
+type Place = (usize, usize);
+/// The `process` and `dispatch_id` of each kernel of each trace of a pass, where it has them.
+type Ids = Vec<Vec<Option<(i64, i64)>>>;
+
+#[derive(Default)]
+pub struct Passes {
+    counted: Vec<Pass>,
+    /// Runs in pass folders that have no counters, as when a filter matched none of a rank's kernels.
+    uncounted: Vec<Trace>,
+}
+
+fn folder_numbers(trace: &Trace) -> Vec<u64> {
+    let folder = std::path::absolute(&trace.paths[0]).unwrap_or_default();
+    let number = |folder: &OsStr| {
+        let folder = folder.to_str()?.to_ascii_lowercase();
+        let number = folder.strip_prefix("pmc").or(folder.strip_prefix("pass"))?;
+        number.trim_start_matches(['_', '-']).parse().ok()
+    };
+    folder.iter().filter_map(number).collect()
+}
+
+fn counter_names(trace: &Trace) -> BTreeSet<String> {
+    let mut distinct = HashSet::default();
+    trace.counters.iter().for_each(|counter| _ = distinct.insert(counter.name));
+    distinct.into_iter().map(|name| trace.names[name].to_owned()).collect()
+}
+
+impl Passes {
+    /// Writes the trace at once, unless it may be one of several passes.
+    pub fn add(&mut self, mut trace: Trace, is_of_rocprofv3: bool, sink: &mut Sink) -> Result<()> {
+        let (folders, counters) = (folder_numbers(&trace), counter_names(&trace));
+        if counters.is_empty() && (folders.is_empty() || !is_of_rocprofv3) {
+            return trace.write(sink).map(drop);
+        }
+        if counters.is_empty() {
+            self.uncounted.push(trace);
+            return Ok(());
+        }
+        trace.complete_kernels();
+        for counter in &trace.counters {
+            let timing = &mut trace.kernels[counter.kernel as usize].timing;
+            if *timing == Timing::Ordinary {
+                *timing = Timing::Counted;
+            }
+        }
+        match self
+            .counted
+            .iter_mut()
+            .find(|pass| pass.folders == folders && pass.counters == counters)
+        {
+            Some(pass) => pass.ranks.push(trace),
+            None => self.counted.push(Pass { folders, counters, ranks: vec![trace] }),
+        }
+        Ok(())
+    }
+
+    pub fn write(mut self, sink: &mut Sink) -> Result<()> {
+        self.counted.sort_by(|a, b| a.folders.cmp(&b.folders));
+        for mut trace in self.uncounted {
+            match self.counted.first() {
+                Some(first) if first.folders != folder_numbers(&trace) => {
+                    sink.warn(&format!("passed over {}: it is of another pass than the first, and has no counters.", trace.label()))?;
+                }
+                _ => drop(trace.write(sink)?),
+            }
+        }
+        while !self.counted.is_empty() {
+            let mut first = self.counted.remove(0);
+            let reference = first.dispatches();
+            let ids = first.write_timeline(sink)?;
+            first.write_counters(0, &ids, sink)?;
+            first.write_resources(&reference.0, &ids, sink)?;
+            let names: HashSet<_> = first.kernel_names().collect();
+            // Outside pass folders, a run with none of the same kernels is of another program.
+            let is_rerun = |pass: &mut Pass| {
+                (!first.folders.is_empty() && pass.folders != first.folders)
+                    || pass.kernel_names().any(|name| names.contains(name))
+            };
+            for (number, pass) in (1..).zip(self.counted.extract_if(.., is_rerun)) {
+                pass.join(number, &first, &reference, &ids, sink)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Pass {
+    fn kernel_names(&self) -> impl Iterator<Item = &str> {
+        self.ranks
+            .iter()
+            .flat_map(|trace| trace.kernels.iter().map(|kernel| &trace.names[kernel.name]))
+    }
+
+    fn kernel_name(&self, (rank, kernel): Place) -> &str {
+        &self.ranks[rank].names[self.ranks[rank].kernels[kernel].name]
+    }
+
+    fn write_timeline(&mut self, sink: &mut Sink) -> Result<Ids> {
+        let ids = self.ranks.iter_mut().map(|trace| {
+            let processes = trace.write(sink)?;
+            let id = |kernel: &Kernel| {
+                Some((processes[kernel.work.process as usize], kernel.dispatch_id?))
+            };
+            Ok(trace.kernels.iter().map(id).collect())
+        });
+        ids.collect()
+    }
+
+    fn write_counters(&self, pass: i64, ids: &Ids, sink: &mut Sink) -> Result<()> {
+        for (trace, ids) in self.ranks.iter().zip(ids) {
+            for counter in &trace.counters {
+                let Some((process, dispatch_id)) = ids[counter.kernel as usize] else { continue };
+                let (name, value) = (&trace.names[counter.name], Some(counter.value));
+                let value = value.filter(|value| value.is_finite());
+                sink.push(counters::Row { process, dispatch_id, name, value, pass })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// `kernels` has no column for these, so metrics find them among the counters of a kernel that has any.
+    fn write_resources(&self, counted: &[Place], ids: &Ids, sink: &mut Sink) -> Result<()> {
+        for &(rank, kernel) in counted {
+            let Some((process, dispatch_id)) = ids[rank][kernel] else { continue };
+            let shape = &self.ranks[rank].shapes[self.ranks[rank].kernels[kernel].shape];
+            for (name, amount) in [
+                ("Accum_VGPR", shape.matrix_registers),
+                ("Scratch_Per_Workitem", shape.scratch_bytes),
+            ] {
+                if let Some(amount @ 1..) = amount {
+                    sink.push(counters::Row {
+                        process,
+                        dispatch_id,
+                        name,
+                        value: Some(amount as f64),
+                        pass: 0,
+                    })?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The kernels that have counters, in launch order. A filter may have spared the others.
+    fn dispatches(&self) -> (Vec<Place>, Vec<Dispatch>) {
+        let mut places = Vec::new();
+        for (rank, trace) in self.ranks.iter().enumerate() {
+            let mut is_counted = vec![false; trace.kernels.len()];
+            trace.counters.iter().for_each(|counter| is_counted[counter.kernel as usize] = true);
+            places.extend((0..is_counted.len()).filter(|&at| is_counted[at]).map(|at| (rank, at)));
+        }
+        let kernel = |(rank, at): Place| &self.ranks[rank].kernels[at];
+        let process = |place: Place| (place.0 as i64) << 32 | i64::from(kernel(place).work.process);
+        places.sort_by_key(|&at| (process(at), kernel(at).dispatch_id, kernel(at).work.span.start));
+
+        // Ranks often run the same kernels. Where each has a GPU of its own, that tells them apart.
+        let by_process: Vec<_> = places.chunk_by(|&a, &b| process(a) == process(b)).collect();
+        let device = |places: &[Place]| places.iter().map(|&at| kernel(at).work.device).min();
+        let devices: HashSet<_> = by_process.iter().map(|places| device(places)).collect();
+        let devices_tell = by_process.len() > 1 && devices.len() == by_process.len();
+
+        let dispatches = by_process.iter().flat_map(|places| {
+            let rank = device(places).filter(|_| devices_tell);
+            places.iter().map(move |&place| {
+                let threads = self.ranks[place.0].shapes[kernel(place).shape].threads();
+                Dispatch {
+                    process: Some(process(place)),
+                    rank,
+                    queue: Some(align::identity((
+                        kernel(place).work.device,
+                        kernel(place).work.queue,
+                    )) as i64),
+                    identity: align::identity((self.kernel_name(place), threads)),
+                }
+            })
+        });
+        let dispatches = dispatches.collect();
+        (places, dispatches)
+    }
+
+    fn join(
+        &self,
+        pass: i64,
+        first: &Pass,
+        (first_places, reference): &(Vec<Place>, Vec<Dispatch>),
+        first_ids: &Ids,
+        sink: &mut Sink,
+    ) -> Result<()> {
+        let (places, dispatches) = self.dispatches();
+        let alignment = align::align(reference, &dispatches);
+        let mut ids: Ids = self.ranks.iter().map(|trace| vec![None; trace.kernels.len()]).collect();
+        let (mut unjoined, mut any_process) = (alignment.pass_only.len(), 0);
+        for (&place, found) in first_places.iter().zip(alignment.matches) {
+            let Some(id @ (process, dispatch_id)) = first_ids[place.0][place.1] else { continue };
+            any_process = process;
+            match found.index().map(|index| places[index]) {
+                Ok((rank, kernel)) => ids[rank][kernel] = Some(id),
+                Err(reason) => {
+                    unjoined += 1;
+                    for name in &self.counters {
+                        sink.push(counters::Row { process, dispatch_id, name, value: None, pass })?;
+                    }
+                    let (process, dispatch_id) = (Some(process), Some(dispatch_id));
+                    let kernel = first.kernel_name(place);
+                    sink.push(unmatched::Row { process, dispatch_id, pass, kernel, reason })?;
+                }
+            }
+        }
+        for index in alignment.pass_only {
+            let (kernel, reason) = (self.kernel_name(places[index]), ONLY_IN_PASS);
+            sink.push(unmatched::Row { pass, kernel, reason, ..Default::default() })?;
+        }
+        self.write_counters(pass, &ids, sink)?;
+        self.ranks.iter().try_for_each(|trace| trace.report(any_process, sink))?;
+
+        let label = self.ranks[0].label();
+        sink.inform(&format!(
+            "{label}: its counters were joined to the first run's kernels, as pass {pass}."
+        ))?;
+        if unjoined > 0 {
+            sink.warn(&format!(
+                "pass {pass} ({label}) differs from the first. The table `unmatched` lists the dispatches that could not be joined: {unjoined}."
+            ))?;
+        }
+        Ok(())
+    }
+}

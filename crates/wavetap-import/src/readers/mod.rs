@@ -1,0 +1,87 @@
+//! A reader for each format.
+
+mod kineto;
+pub mod ncu;
+pub mod nsys;
+pub mod own_export;
+pub mod rocprof;
+pub mod rocprofv3;
+pub mod roctracer;
+
+use std::path::Path;
+
+use crate::csv_file::{CsvFile, Header};
+use crate::database::Database;
+use crate::format::Format;
+use crate::json::JsonFile;
+use crate::survey::File;
+use crate::trace::Trace;
+use crate::{Error, Inputs, Result, Sink};
+
+/// Reads the files of one run. An export of ours needs no joining, and goes straight to the sink.
+pub fn read(files: &[File], sink: &mut Sink) -> Result<Vec<Trace>> {
+    let (path, inputs) = (&*files[0].path, &sink.inputs.clone());
+    let json = |inputs: &Inputs, preamble| JsonFile::open(inputs, path, preamble);
+    let database = || Database::open(path, inputs);
+    Ok(match files[0].format {
+        Format::Chrome { preamble } => vec![kineto::read(json(inputs, preamble)?)?],
+        Format::Rocprofv3Csv(_) => vec![rocprofv3::csv::read(files, inputs)?],
+        Format::Rocprofv3Json { preamble } => {
+            let again = Inputs::uncounted();
+            rocprofv3::json::read(|is_again| {
+                json(if is_again { &again } else { inputs }, preamble)
+            })?
+        }
+        Format::Rocpd => rocprofv3::rocpd::read(&database()?)?,
+        Format::Rocprof => vec![rocprof::read(open_csv(path, inputs, rocprof::is_header)?)?],
+        Format::Roctracer => vec![roctracer::read(files, inputs)?],
+        Format::NsightSystems => vec![nsys::read(&database()?)?],
+        Format::NsightCompute => vec![ncu::read(open_csv(path, inputs, ncu::is_header)?)?],
+        Format::OwnExport => own_export::copy(&database()?, sink).map(|()| Vec::new())?,
+    })
+}
+
+fn open_csv(path: &Path, inputs: &Inputs, is_header: impl Fn(&Header) -> bool) -> Result<CsvFile> {
+    let problem = "it ends within its header. Copy it again from where it was made";
+    CsvFile::open(inputs.open(path)?, is_header)?.ok_or_else(|| Error::file(path, problem))
+}
+
+/// The value of `copies.kind`, from any tool's name for a copy or fill.
+fn copy_kind(name: &str) -> &'static str {
+    const KINDS: [(&str, &[&str]); 9] = [
+        ("fill", &["memset", "fill"]),
+        ("peer_to_peer", &["ptop", "peertopeer"]),
+        ("host_to_device", &["htod", "htoa", "hosttodevice"]),
+        ("device_to_host", &["dtoh", "atoh", "devicetohost"]),
+        ("device_to_device", &["dtod", "dtoa", "atod", "atoa", "devicetodevice"]),
+        ("host_to_host", &["htoh", "hosttohost"]),
+        ("unmap", &["unmap"]),
+        ("migrate", &["migrate"]),
+        ("map", &["map"]),
+    ];
+    let key = crate::csv_file::key(name.split('(').next().unwrap_or(name));
+    let known = KINDS.iter().find(|(_, words)| words.iter().any(|word| key.contains(word)));
+    known.map_or("copy", |(kind, _)| kind)
+}
+
+/// The value of `api_calls.domain`, where a file gives only the function.
+fn call_domain(function: &str) -> &'static str {
+    const PREFIXES: [(&str, &str); 6] = [
+        ("cuda", "cuda_runtime"),
+        ("cu", "cuda_driver"),
+        ("hip", "hip"),
+        ("hsa", "hsa"),
+        ("cl", "opencl"),
+        ("nccl", "rccl"),
+    ];
+    let function = function.trim_start_matches('_');
+    PREFIXES
+        .iter()
+        .find(|(prefix, _)| function.starts_with(prefix))
+        .map_or("other", |(_, domain)| domain)
+}
+
+/// The number that ends a label such as `stream 7` or `Agent 2`.
+fn trailing_number(label: &str) -> Option<i64> {
+    label.trim_end().rsplit(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+}

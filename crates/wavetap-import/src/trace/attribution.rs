@@ -1,0 +1,167 @@
+//! Joins work to the call that made it, and the call to the ranges that were open around it.
+
+use foldhash::HashMap;
+use wavetap_analysis::names;
+use wavetap_store::schema::range_stacks;
+
+use super::{Call, Name, ProcessIndex, Range, RangeKind, Trace, Work};
+use crate::{Result, Sink};
+
+/// Only this many of the innermost ranges count, which bounds the work for each launch.
+const MOST_SURROUNDING: usize = 512;
+
+/// The `tid`, `range_id` and `stack_id` of a kernel or copy.
+#[derive(Default, Clone, Copy)]
+pub struct Origin {
+    pub tid: Option<i64>,
+    pub range_id: Option<i64>,
+    pub stack_id: Option<i64>,
+}
+
+pub struct Attribution {
+    /// The positions of the calls that have a correlation id, in order of that.
+    calls_by_id: Vec<u32>,
+    /// For each call, its innermost range and its stack, or 0.
+    surroundings: Vec<[u32; 2]>,
+    /// Whether the trace has the call of any work.
+    pub has_launches: bool,
+}
+
+/// The id of the range at this position.
+pub fn range_id(position: usize) -> i64 {
+    position as i64 + 1
+}
+
+impl Attribution {
+    /// Writes `range_stacks`. Calls and ranges must be in order of their starts, outer ones first.
+    pub fn of(trace: &Trace, process_ids: &[i64], sink: &mut Sink) -> Result<Self> {
+        let calls = &trace.calls;
+        let identified = (0..).zip(calls).filter(|(_, call)| call.correlation_id.is_some());
+        let mut calls_by_id: Vec<u32> = identified.map(|(position, _)| position).collect();
+        calls_by_id.sort_by_key(|&position| key(&calls[position as usize]));
+        let surroundings = vec![[0; 2]; calls.len()];
+        let mut this = Self { calls_by_id, surroundings, has_launches: false };
+
+        let mut made_work = vec![false; calls.len()];
+        trace
+            .work()
+            .filter_map(|work| this.call_of(calls, work))
+            .for_each(|call| made_work[call] = true);
+
+        let (mut stacks, mut ranges) = (Stacks::default(), (0..).zip(&trace.ranges).peekable());
+        let mut open = HashMap::<(ProcessIndex, i64), Vec<u32>>::default();
+        for (position, call) in calls.iter().enumerate().filter(|(at, _)| made_work[*at]) {
+            this.has_launches = true;
+            let now = call.span.start;
+            while let Some((next, range)) = ranges.next_if(|(_, range)| range.span.start <= now) {
+                if range.span.end > now {
+                    open.entry((range.process, range.tid)).or_default().push(next);
+                }
+            }
+            let Some(open) = open.get_mut(&(call.process, call.tid)) else { continue };
+            let around = still_open(open, &trace.ranges, now);
+            if let Some(&innermost) = around.last() {
+                let stack = stacks.id(around, process_ids[call.process as usize], trace, sink)?;
+                this.surroundings[position] = [range_id(innermost as usize) as u32, stack];
+            }
+        }
+        Ok(this)
+    }
+
+    /// Of nested calls that share an id, the outer.
+    fn call_of(&self, calls: &[Call], work: &Work) -> Option<usize> {
+        let wanted = (work.process, Some(work.correlation_id?));
+        let place = self.calls_by_id.partition_point(|&at| key(&calls[at as usize]) < wanted);
+        let position = *self.calls_by_id.get(place)? as usize;
+        let call = &calls[position];
+        // Another thread's call with this id is of another run.
+        (key(call) == wanted && work.tid.is_none_or(|tid| tid == call.tid)).then_some(position)
+    }
+
+    pub fn origin(&self, calls: &[Call], work: &Work) -> Origin {
+        let Some(call) = self.call_of(calls, work) else {
+            return Origin { tid: work.tid, ..Origin::default() };
+        };
+        let [range_id, stack_id] = self.surroundings[call].map(|id| (id > 0).then_some(id.into()));
+        Origin { tid: Some(calls[call].tid), range_id, stack_id }
+    }
+}
+
+fn key(call: &Call) -> (ProcessIndex, Option<i64>) {
+    (call.process, call.correlation_id)
+}
+
+/// Drops the ranges that have ended from the end of `open`, and gives the innermost of the rest.
+fn still_open<'a>(open: &'a mut Vec<u32>, ranges: &[Range], now: i64) -> &'a [u32] {
+    loop {
+        let (length, first) = (open.len(), open.len().saturating_sub(MOST_SURROUNDING));
+        open.extract_if(first.., |range| ranges[*range as usize].span.end <= now).for_each(drop);
+        if open.len() == length || first == 0 {
+            return &open[first..];
+        }
+    }
+}
+
+/// Gives each distinct list of range names an id, and rows in `range_stacks`.
+#[derive(Default)]
+struct Stacks<'a> {
+    ids: HashMap<(i64, Vec<Level>), u32>,
+    /// Ranges that differ only in the details of a call are named by the first of them.
+    first_alike: HashMap<Name, Name>,
+    first_of_operator: HashMap<&'a str, Name>,
+    key: (i64, Vec<Level>),
+}
+
+/// A range's domain and name.
+type Level = (Option<Name>, Name);
+
+impl<'a> Stacks<'a> {
+    fn id(
+        &mut self,
+        around: &[u32],
+        process: i64,
+        trace: &'a Trace,
+        sink: &mut Sink,
+    ) -> Result<u32> {
+        let operator = |name| names::operator(&trace.names[name]);
+        self.key.0 = process;
+        self.key.1.clear();
+        for &position in around {
+            let Range { name, domain, .. } = trace.ranges[position as usize];
+            let first = || *self.first_of_operator.entry(operator(name)).or_insert(name);
+            self.key.1.push((domain, *self.first_alike.entry(name).or_insert_with(first)));
+        }
+        if let Some(&id) = self.ids.get(&self.key) {
+            return Ok(id);
+        }
+        let id = self.ids.len() as u32 + 1;
+        self.ids.insert(self.key.clone(), id);
+        for (position, &(domain, name)) in (0..).zip(&self.key.1) {
+            let (name, domain) = (operator(name), domain.map(|domain| &trace.names[domain]));
+            sink.push(range_stacks::Row { process, stack_id: id.into(), position, name, domain })?;
+        }
+        Ok(id)
+    }
+}
+
+/// The `depth` of each range. They must come in order of their starts, outer ones first.
+#[derive(Default)]
+pub struct Depths {
+    ends: HashMap<(ProcessIndex, i64, Option<Name>), Vec<i64>>,
+}
+
+impl Depths {
+    pub fn of(&mut self, range: &Range) -> i64 {
+        if range.kind == RangeKind::Start {
+            return 0;
+        }
+        let ends = self.ends.entry((range.process, range.tid, range.domain)).or_default();
+        // A range of no length at the very end of another is still inside it.
+        while ends.pop_if(|end| *end <= range.span.start && *end < range.span.end).is_some() {}
+        let depth = ends.len() as i64;
+        if range.span.end > range.span.start {
+            ends.push(range.span.end);
+        }
+        depth
+    }
+}

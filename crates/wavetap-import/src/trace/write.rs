@@ -1,0 +1,331 @@
+//! Turns a trace into a recording's rows.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::HashMap;
+use wavetap_analysis::names;
+use wavetap_store::schema::{api_calls, copies, devices, kernels, processes, ranges, threads};
+
+use super::attribution::{Attribution, Depths, Origin, range_id};
+use super::{Device, Kernel, Launch, RangeKind, Span, Trace, Work};
+use crate::{Error, Result, Sink, survey};
+
+/// What the trace's own numbers and times become in the recording.
+struct Placing {
+    processes: Vec<i64>,
+    devices: BTreeMap<i64, i64>,
+    clock_shift: i64,
+}
+
+impl Placing {
+    fn time(&self, ns: i64) -> i64 {
+        ns.saturating_add(self.clock_shift)
+    }
+}
+
+impl Trace {
+    pub fn work(&self) -> impl Iterator<Item = &Work> {
+        let kernels = self.kernels.iter().map(|kernel| &kernel.work);
+        kernels.chain(self.copies.iter().map(|copy| &copy.work))
+    }
+
+    /// For a message.
+    pub fn label(&self) -> String {
+        survey::list(&self.paths)
+    }
+
+    /// Writes all but the counters, and returns the ids of the processes. Every kernel then has its
+    /// `dispatch_id`.
+    pub fn write(&mut self, sink: &mut Sink) -> Result<Vec<i64>> {
+        self.calls.sort_by_key(|call| (call.span.start, Reverse(call.span.end)));
+        self.ranges.sort_by_key(|range| (range.span.start, Reverse(range.span.end)));
+        self.copies.sort_by_key(|copy| copy.work.span.start);
+        for &(kernel, stream) in &self.streams {
+            self.kernels[kernel as usize].work.queue = stream;
+        }
+        self.complete_kernels();
+        self.lay_end_to_end();
+        if let repeats @ 1.. = self.forget_repeated_ids() {
+            self.warnings.push(format!(
+                "{repeats} kernels have the dispatch id of an earlier one, and were given new ids."
+            ));
+        }
+        let has_host_events = !(self.calls.is_empty() && self.ranges.is_empty());
+        if !has_host_events && self.work().next().is_none() {
+            self.refuse_if_all_damaged()?;
+            self.warnings.push("it has no kernel, copy, call or range.".into());
+        }
+        let has_clock = has_host_events
+            || !self.copies.is_empty()
+            || self.kernels.iter().any(|kernel| kernel.timing.has_start());
+        let placing = Placing {
+            processes: self.write_processes(sink)?,
+            devices: self.write_devices(sink)?,
+            clock_shift: if has_clock {
+                sink.clock_shift(self.unix_offset_ns, self.host.as_deref())
+            } else {
+                0
+            },
+        };
+        self.write_host_rows(&placing, sink)?;
+        let attribution = Attribution::of(self, &placing.processes, sink)?;
+        self.write_kernels(&placing, &attribution, sink)?;
+        self.write_copies(&placing, &attribution, sink)?;
+
+        let has_ranges = self.ranges.iter().any(|range| range.kind != RangeKind::Mark);
+        if has_ranges && !self.kernels.is_empty() && !attribution.has_launches {
+            self.warnings.push("no kernel's launch was traced, so kernels belong to no range. Trace the runtime's calls too.".into());
+        }
+        self.report(placing.processes[0], sink)?;
+        Ok(placing.processes)
+    }
+
+    /// Writes what is wrong with the files, as losses of `process`.
+    pub fn report(&self, process: i64, sink: &mut Sink) -> Result<()> {
+        for (table, path, skipped) in &self.damaged {
+            sink.lose(process, table, path, skipped)?;
+        }
+        for path in &self.paths {
+            let tables =
+                self.damaged.iter().filter(|(_, own, _)| own == path).map(|(table, ..)| *table);
+            sink.lose_if_cut_short(process, tables, path)?;
+        }
+        for note in &self.notes {
+            sink.inform(&format!("{}: {note}", self.label()))?;
+        }
+        for warning in &self.warnings {
+            sink.warn(&format!("{}: {warning}", self.label()))?;
+        }
+        if self.left_out.is_empty() {
+            return Ok(());
+        }
+        let kinds: Vec<_> =
+            self.left_out.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
+        sink.inform(&format!("{}: no table holds its {}.", self.label(), kinds.join(", ")))
+    }
+
+    fn refuse_if_all_damaged(&self) -> Result<()> {
+        let Some((_, path, skipped)) = self.damaged.iter().find(|(.., skipped)| skipped.count > 0)
+        else {
+            return Ok(());
+        };
+        Err(Error::file(
+            path,
+            format!(
+                "no record can be read; {}. Give the file as the profiler wrote it",
+                skipped.first
+            ),
+        ))
+    }
+
+    /// For the kernels that have no start. They follow the others, in the file's order.
+    fn lay_end_to_end(&mut self) {
+        let timed = self.kernels.iter().filter(|kernel| kernel.timing.has_start());
+        let mut now = timed.map(|kernel| kernel.work.span.end).max().unwrap_or(0);
+        for kernel in self.kernels.iter_mut().filter(|kernel| !kernel.timing.has_start()) {
+            let span = &mut kernel.work.span;
+            *span = Span { start: now, end: now.saturating_add(span.end - span.start) };
+            now = span.end;
+        }
+    }
+
+    fn launch(&self, work: &Work) -> Option<Launch> {
+        self.launches.get(&(work.process, work.correlation_id?)).copied()
+    }
+
+    /// Adds what only their calls say, and demangles their names.
+    pub fn complete_kernels(&mut self) {
+        let mut demangled = HashMap::default();
+        for position in 0..self.kernels.len() {
+            let launch = self.launch(&self.kernels[position].work);
+            let Kernel { name, mangled_name, shape, .. } = &mut self.kernels[position];
+            if let Some(launch) = launch {
+                *shape = self.shapes.add(self.shapes[launch.shape].or(self.shapes[*shape]));
+            }
+            mangled_name.get_or_insert(*name);
+            *name = *demangled.entry(*name).or_insert_with(|| self.names.derive(*name, demangle));
+        }
+    }
+
+    fn write_processes(&mut self, sink: &mut Sink) -> Result<Vec<i64>> {
+        if self.processes.is_empty() {
+            self.process(None);
+        }
+        let ids = self.processes.iter().map(|process| {
+            sink.add_process(processes::Row {
+                pid: process.pid,
+                parent_pid: process.parent_pid,
+                host: self.host.as_deref(),
+                rank: process.rank,
+                command: process.command.as_deref(),
+                start_ns: process.start_ns,
+                end_ns: process.end_ns,
+                ..Default::default()
+            })
+        });
+        ids.collect()
+    }
+
+    fn write_devices(&self, sink: &mut Sink) -> Result<BTreeMap<i64, i64>> {
+        let (mut used, undescribed) = (BTreeSet::new(), Device::default());
+        used.extend(self.work().map(|work| work.device));
+        let ids = used.into_iter().map(|number| {
+            let device = self.devices.get(&number).unwrap_or(&undescribed);
+            let row = devices::Row {
+                device: 0,
+                host: self.host.as_deref(),
+                name: device.name.as_deref(),
+                uuid: device.uuid.as_deref(),
+                api: device.api,
+                architecture: device.architecture.as_deref(),
+                compute_units: device.compute_units,
+                clock_hz: device.clock_hz,
+                memory_bytes: device.memory_bytes,
+                memory_bytes_per_second: device.memory_bytes_per_second,
+                wave_size: device.wave_size,
+                max_block_threads: device.max_block_threads,
+                shared_bytes_per_block: device.shared_bytes_per_block,
+            };
+            let constants = device.constants.iter().map(|(name, value)| (&**name, *value));
+            let constants: Vec<_> = constants.chain([("index_in_file", number as f64)]).collect();
+            let identity = sink.device_identity(device.uuid.as_deref(), number);
+            Ok((number, sink.add_device(&identity, row, &constants)?))
+        });
+        ids.collect()
+    }
+
+    fn write_host_rows(&self, placing: &Placing, sink: &mut Sink) -> Result<()> {
+        for (&(process, tid), &name) in &self.threads {
+            let process = placing.processes[process as usize];
+            sink.push(threads::Row { process, tid, name: &self.names[name] })?;
+        }
+        for call in &self.calls {
+            sink.push(api_calls::Row {
+                process: placing.processes[call.process as usize],
+                tid: call.tid,
+                domain: &self.names[call.domain],
+                name: &self.names[call.name],
+                correlation_id: call.correlation_id,
+                start_ns: placing.time(call.span.start),
+                end_ns: placing.time(call.span.end),
+                status: call.status.map(i64::from),
+                arguments: None,
+            })?;
+        }
+        let mut depths = Depths::default();
+        for (position, range) in self.ranges.iter().enumerate() {
+            sink.push(ranges::Row {
+                process: placing.processes[range.process as usize],
+                tid: range.tid,
+                name: &self.names[range.name],
+                depth: depths.of(range),
+                start_ns: placing.time(range.span.start),
+                end_ns: (range.span.end < i64::MAX).then(|| placing.time(range.span.end)),
+                range_id: range_id(position),
+                kind: match range.kind {
+                    RangeKind::Push => "push",
+                    RangeKind::Start => "start",
+                    RangeKind::Mark => "mark",
+                },
+                domain: range.domain.map(|domain| &self.names[domain]),
+            })?;
+        }
+        Ok(())
+    }
+
+    fn write_kernels(
+        &mut self,
+        placing: &Placing,
+        attribution: &Attribution,
+        sink: &mut Sink,
+    ) -> Result<()> {
+        let mut order: Vec<_> = (0..self.kernels.len() as u32).collect();
+        order.sort_by_key(|&position| self.kernels[position as usize].work.span.start);
+        let mut last_ids = vec![0; self.processes.len()];
+        for Kernel { work, dispatch_id, .. } in &self.kernels {
+            let last_id = &mut last_ids[work.process as usize];
+            *last_id = dispatch_id.unwrap_or(0).max(*last_id);
+        }
+        for position in order {
+            let kernel = &mut self.kernels[position as usize];
+            let (work, shape) = (kernel.work, self.shapes[kernel.shape]);
+            let dispatch_id = *kernel.dispatch_id.get_or_insert_with(|| {
+                let last_id = &mut last_ids[work.process as usize];
+                *last_id = last_id.wrapping_add(1);
+                *last_id
+            });
+            let axes = |sizes: Option<[i64; 3]>| sizes.map_or([None; 3], |sizes| sizes.map(Some));
+            let ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]) =
+                (axes(shape.grid), axes(shape.block));
+            let [global_x, global_y, global_z] = axes(shape.global);
+            let Origin { tid, range_id, stack_id } = attribution.origin(&self.calls, &work);
+            let [graph, graph_node] = work.graph.map(|id| (id != 0).then_some(id));
+            sink.push(kernels::Row {
+                dispatch_id,
+                process: placing.processes[work.process as usize],
+                device: placing.devices[&work.device],
+                queue: work.queue,
+                correlation_id: work.correlation_id,
+                name: &self.names[kernel.name],
+                mangled_name: &self.names[kernel.mangled_name.unwrap_or(kernel.name)],
+                start_ns: placing.time(work.span.start),
+                end_ns: placing.time(work.span.end),
+                registers: shape.registers,
+                shared_bytes: shape.shared_bytes,
+                dynamic_shared_bytes: shape.dynamic_shared_bytes,
+                timing: kernel.timing.name(),
+                grid_x,
+                grid_y,
+                grid_z,
+                block_x,
+                block_y,
+                block_z,
+                global_x,
+                global_y,
+                global_z,
+                graph,
+                graph_node,
+                tid,
+                range_id,
+                stack_id,
+            })?;
+        }
+        Ok(())
+    }
+
+    fn write_copies(
+        &self,
+        placing: &Placing,
+        attribution: &Attribution,
+        sink: &mut Sink,
+    ) -> Result<()> {
+        for copy in &self.copies {
+            let work = &copy.work;
+            let Origin { tid, range_id, stack_id } = attribution.origin(&self.calls, work);
+            let [graph, graph_node] = work.graph.map(|id| (id != 0).then_some(id));
+            sink.push(copies::Row {
+                process: placing.processes[work.process as usize],
+                device: placing.devices[&work.device],
+                queue: work.queue,
+                correlation_id: work.correlation_id,
+                kind: copy.kind,
+                bytes: copy.bytes.or_else(|| self.launch(work)?.bytes),
+                start_ns: placing.time(work.span.start),
+                end_ns: placing.time(work.span.end),
+                graph,
+                graph_node,
+                tid,
+                range_id,
+                stack_id,
+            })?;
+        }
+        Ok(())
+    }
+}
+
+/// AMD's tools name a kernel by its descriptor, which adds `.kd`.
+fn demangle(name: &str) -> String {
+    let symbol = name.strip_suffix(".kd").unwrap_or(name);
+    Some(names::demangle(symbol)).filter(|text| text != symbol).map_or(name.into(), Into::into)
+}

@@ -1,0 +1,118 @@
+//! Export, then import.
+
+use serde_json::Value;
+use wavetap_store::schema::TABLES;
+
+use super::import;
+use crate::export::{awkward, real_run};
+use crate::support::{Place, sample};
+
+/// Each format that is both written and read, and what it keeps of a kernel beyond its name and times.
+const FORMATS: [(&str, &str); 4] = [
+    ("sqlite", "dispatch_id, grid_x, block_y, global_z, registers, shared_bytes, mangled_name"),
+    ("chrome", "dispatch_id, grid_x, block_y, global_z, registers, shared_bytes"),
+    ("csv", "dispatch_id, grid_x, block_y, global_z, registers, shared_bytes"),
+    ("text", "0"),
+];
+
+fn rows(place: &Place, recording: &str, columns: &str, source: &str) -> Vec<String> {
+    let Value::Array(rows) =
+        place.json(&["query", recording, &format!("SELECT {columns} FROM {source}")])
+    else {
+        panic!()
+    };
+    let mut rows: Vec<_> = rows.iter().map(Value::to_string).collect();
+    rows.sort();
+    rows
+}
+
+#[track_caller]
+fn survives_every_format(place: &Place) {
+    for (format, details) in FORMATS {
+        place.wavetap(&["export", "rec", "--to", format, "-o", format]).succeeds();
+        let again = format!("{format}-again");
+        place.wavetap(&["import", format, "-o", &again]).succeeds();
+        // roctracer's text has no quoting, so it spells out whatever would end a line.
+        let name = match format {
+            "text" => r"iif(t.name GLOB '*[^ -~]*' OR t.name GLOB '*\x*', '', t.name) AS name",
+            _ => "t.name",
+        };
+        let times = "t.start_ns, t.end_ns";
+        for (columns, source) in [
+            (format!("{name}, {times}, queue, correlation_id, {details}"), "kernels t"),
+            (format!("kind, {times}, queue, correlation_id"), "copies t"),
+            (format!("{name}, {times}, tid, domain, correlation_id"), "api_calls t"),
+            (format!("{name}, {times}, tid"), "ranges t"),
+            (
+                format!("{times}, c.start_ns AS launch"),
+                "kernels t JOIN api_calls c USING (process, correlation_id)",
+            ),
+        ] {
+            let (before, after) =
+                (rows(place, "rec", &columns, source), rows(place, &again, &columns, source));
+            let difference = before.iter().zip(&after).find(|(before, after)| before != after);
+            assert_eq!((difference, before.len()), (None, after.len()), "{format}: {source}");
+        }
+    }
+}
+
+#[test]
+fn a_real_run_survives_with_its_kernels_ranges() {
+    let place = real_run();
+    survives_every_format(&place);
+    let ranged = |recording: &str| {
+        rows(
+            &place,
+            recording,
+            "k.start_ns, r.name",
+            "kernels k JOIN ranges r USING (process, range_id)",
+        )
+    };
+    assert!(!ranged("rec").is_empty());
+    for (format, _) in FORMATS {
+        assert_eq!(ranged(&format!("{format}-again")), ranged("rec"), "{format}");
+    }
+}
+
+#[test]
+fn awkward_names_and_times_survive_and_csv_keeps_counters() {
+    let place = awkward::place();
+    survives_every_format(&place);
+    let counters = |recording| {
+        rows(
+            &place,
+            recording,
+            "k.name AS kernel, c.name, value",
+            "counters c JOIN kernels k USING (process, dispatch_id)",
+        )
+    };
+    assert_eq!(counters("csv-again"), counters("rec"));
+}
+
+#[test]
+fn other_profilers_traces_survive() {
+    for name in ["kineto/h100_training.json.gz", "nsys/h100_2gpu.sqlite", "roctracer"] {
+        let (place, Some(path)) = (Place::new(), sample(name)) else { return };
+        import(&place, &[&path]).succeeds();
+        survives_every_format(&place);
+    }
+}
+
+#[test]
+fn sqlite_gives_back_every_table() {
+    for place in [awkward::place(), real_run()] {
+        place.wavetap(&["export", "rec", "--to", "sqlite", "-o", "out"]).succeeds();
+        place.wavetap(&["import", "out", "-o", "again"]).succeeds();
+        for table in TABLES {
+            let columns: Vec<_> = table
+                .columns
+                .iter()
+                .map(|column| column.name)
+                .filter(|name| *name != "device")
+                .collect();
+            let [before, after] = ["rec", "again"]
+                .map(|recording| rows(&place, recording, &columns.join(", "), table.name));
+            assert_eq!(before, after, "{}", table.name);
+        }
+    }
+}
