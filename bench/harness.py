@@ -107,6 +107,11 @@ class Harness:
         return [self.nsys(), "profile", *flags, *command]
 
     @staticmethod
+    def under_ncu(command: Command, counters: Sequence[str]) -> Command:
+        flags = ["--clock-control", "none", "--cache-control", "none", "--csv", "--print-units", "base"]
+        return ["ncu", *flags, "--metrics", ",".join(counters), *command]
+
+    @staticmethod
     def nsys() -> str:
         bundled = glob.glob("/opt/nvidia/nsight-compute/*/host/target-linux-x64/nsys")
         return shutil.which("nsys") or max(bundled, default="nsys")

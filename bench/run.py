@@ -2,7 +2,7 @@
 """Measures what docs/performance.md states. Contenders take turns, and medians are compared.
 
 With no GPU, after scripts/test: ranges flood start-up enqueues hip
-With an NVIDIA GPU, nvcc, nsys and PyTorch: train launch finish memory
+With an NVIDIA GPU, nvcc, nsys, ncu and PyTorch: train launch finish memory counters
 """
 
 import os
@@ -18,6 +18,10 @@ from pathlib import Path
 
 from harness import ROOT, Command, Harness, number_after, parser, run, take_turns, words
 from turns import Contender, play, ratio_of_added
+
+ONE_PASS = ["gpu__time_duration.sum", "dram__bytes_read.sum", "dram__bytes_write.sum", "sm__inst_executed.sum"]
+STALLS = ["long_scoreboard", "short_scoreboard", "barrier", "wait", "membar", "not_selected"]
+THREE_PASSES = ONE_PASS + [f"smsp__warps_issue_stalled_{reason}.sum" for reason in STALLS]
 
 
 def resident_megabytes(pid: int | str) -> float:
@@ -190,6 +194,23 @@ class Benchmarks(Harness):
         sizes = [number_after("rss_MB", run(command)) for command in (script, self.under_wavetap(script))]
         print(f"  train.py: untraced {sizes[0]:.0f} MiB, traced {sizes[1]:.0f} MiB")
 
+    def counters(self) -> None:
+        """Whole runs that collect the same counters for every kernel, from start to exit"""
+        program = self.build(ROOT / "tests/gpu/counted.cu")
+
+        def seconds(wrap: Callable[[], Command]) -> float:
+            command, start = wrap(), time.perf_counter()
+            run(command)
+            return time.perf_counter() - start
+
+        for counters, kernels, flags in [(ONE_PASS, 2000, []), (THREE_PASSES, 200, ["--replay"])]:
+            command: Command = [program, "uniform", kernels]
+            ours = partial(self.under_wavetap, command, "--counters", ",".join(counters), *flags)
+            print(f"  {kernels} kernels. {run(ours()).splitlines()[0]}")
+            times = take_turns(min(self.rounds, 3), "s", {"wavetap": partial(seconds, ours)})
+            times |= take_turns(1, "s", {"ncu": partial(seconds, partial(self.under_ncu, command, counters))})
+            print(f"  ncu / wavetap: {times['ncu'] / times['wavetap']:.1f}, {self.count('counters')} values")
+
 
 def main() -> None:
     arguments = parser(__doc__)
@@ -200,7 +221,7 @@ def main() -> None:
     benchmarks.rounds, benchmarks.processes = options.rounds, options.processes
     everything = ["ranges", "flood", "start-up", "enqueues"]
     everything += ["hip"] if (ROOT / "target/test-tools/hip").exists() else []
-    everything += ["train", "launch", "finish", "memory"] if shutil.which("nvidia-smi") else []
+    everything += ["train", "launch", "finish", "memory", "counters"] if shutil.which("nvidia-smi") else []
     for name in options.names or everything:
         benchmark = getattr(benchmarks, name.replace("-", "_"), None) or arguments.error(f"no benchmark is {name}")
         print(f"{name}: {benchmark.__doc__}", flush=True)

@@ -16,6 +16,15 @@ def operators():
                 layer(batch).relu().sum().backward()
 
 
+def products():
+    import torch
+
+    for kind in (torch.half, torch.float):
+        square = torch.randn(8192, 8192, device="cuda", dtype=kind)
+        with torch.cuda.nvtx.range("gemm"):
+            square @ square
+
+
 def rival():
     import torch
 

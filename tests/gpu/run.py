@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Every check that needs an NVIDIA GPU, in one go. It needs nvcc, nsys, PyTorch, Triton and JAX.
+"""Every check that needs an NVIDIA GPU, in one go. It needs nvcc, nsys, ncu, PyTorch, Triton and JAX.
 
 --cupti12 names CUDA 12 CUPTI libraries to try as well (`pip install nvidia-cuda-cupti-cu12==12.4.*`).
 """
@@ -14,18 +14,13 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent.parent / "bench"))
-from harness import Harness, number_after, parser, run  # noqa: E402
+from counters import CounterChecks, same  # noqa: E402
+from harness import number_after, parser, run  # noqa: E402
 
 JOINED = "kernels k JOIN api_calls a USING (process, correlation_id)"
 
 
-def same(found, expected):
-    assert found == expected, f"found {found}, expected {expected}"
-
-
-class Checks(Harness):
-    cupti12 = ()
-
+class Checks(CounterChecks):
     def record(self, *command, flags=(), env=None, status=0):
         return run(self.under_wavetap(command, *flags), env, status)
 
@@ -246,7 +241,7 @@ class Checks(Harness):
         assert "100 kernels" in run([self.wavetap, "demo", "-o", self.scratch / "demo"])
         report = run(["sh", "-c", '"$0" doctor --known-answers --format csv; true', self.wavetap])
         cuda = [line.split(",")[1] for line in report.splitlines() if line.startswith("CUDA")]
-        assert cuda == ["ok"] * 11 and "took CUPTI" not in report, report
+        assert cuda == ["ok"] * 12 and "took CUPTI" not in report, report
 
 
 def main():
@@ -255,7 +250,7 @@ def main():
     options = arguments.parse_args()
     checks = Checks(options)
     checks.cupti12 = [path.resolve() for path in options.cupti12]
-    names = options.names or [name.removeprefix("check_") for name in vars(Checks) if name.startswith("check_")]
+    names = options.names or [name.removeprefix("check_") for name in dir(Checks) if name.startswith("check_")]
     failed = 0
     for name in names:
         start = time.monotonic()

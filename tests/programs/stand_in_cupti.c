@@ -29,7 +29,7 @@ static void hold(const void* record, size_t size) {
   const CUpti_ActivityAPI* call = record;
   const int domain = call->kind == CUPTI_ACTIVITY_KIND_DRIVER ? 1 : call->kind == CUPTI_ACTIVITY_KIND_RUNTIME ? 2 : 0;
   if (!kind_enabled[call->kind] && !(domain && function_enabled[domain][call->cbid])) return;
-  if (start_new_buffer || !held_count) {
+  if (start_new_buffer || !held_count || held[held_count - 1].used + size > held[held_count - 1].size) {
     size_t max_records;
     request(&held[held_count].bytes, &held[held_count].size, &max_records);
     held[held_count++].used = start_new_buffer = 0;

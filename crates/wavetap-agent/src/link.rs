@@ -11,6 +11,7 @@ use std::{env, fs, io, ptr};
 use foldhash::HashMap;
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 use rustix::process::{Resource, getrlimit};
+use wavetap_wire::counting::{CounterSource, Counting};
 use wavetap_wire::record::{self, Body, Command, MAX_TAIL, Note, Severity, Text, UncountedLoss};
 use wavetap_wire::{COLLECTOR_VARIABLE, Geometry, Hello, Region, Settings, Table};
 
@@ -38,6 +39,10 @@ impl Link {
     #[inline(always)]
     pub fn is_usable(&self) -> bool {
         self.usable.load(Relaxed)
+    }
+
+    pub fn counting(&self, source: CounterSource) -> Option<&Counting> {
+        self.settings.counting.as_ref().filter(|counting| counting.source == source)
     }
 
     pub fn count_dropped(&self, table: Table) -> u64 {
@@ -212,6 +217,16 @@ pub fn intern(text: &[u8]) -> u32 {
     texts.insert(text.into(), id);
     definitions.send(&Text { id }, text, true);
     id
+}
+
+pub fn interned(id: u32) -> Option<Box<[u8]>> {
+    let definitions = definitions();
+    definitions
+        .texts
+        .iter()
+        .flatten()
+        .find(|(_, known)| **known == id)
+        .map(|(text, _)| text.clone())
 }
 
 /// Keeps one API's ids apart from another's in the same process. The first API's are unchanged.

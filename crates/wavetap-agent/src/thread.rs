@@ -25,6 +25,8 @@ pub struct Ring {
     pub link: &'static Link,
     pub clock: Clock,
     pub tid: u32,
+    /// Ranges decide which kernels are counted.
+    pub chooses_by_range: bool,
     writer: RingWriter<'static>,
 }
 
@@ -78,6 +80,7 @@ fn connect(thread: *mut Thread, loses: Option<Table>) -> Option<*mut Thread> {
         link,
         clock: link.settings.clock,
         tid,
+        chooses_by_range: link.settings.counting.as_ref().is_some_and(|counting| counting.by_range),
         writer: RingWriter::new(link.region.pool(), tid),
     };
     ring.send_name();
@@ -147,6 +150,15 @@ impl Ring {
     pub fn send_essential<B: Body>(&mut self, body: &B, tail: &[u8]) -> bool {
         let length = record::encoded_words::<B>(tail);
         self.writer.write(length, Priority::Essential, |words| store(words, body, tail))
+    }
+
+    /// Waits for room, whatever `--on-full` says.
+    pub fn send_patiently<B: Body>(&mut self, body: &B, tail: &[u8]) {
+        let (length, fill) =
+            (record::encoded_words::<B>(tail), |words: &_| store(words, body, tail));
+        if !self.writer.write(length, Priority::Ordinary, fill) {
+            guard::keeping_errno(|| self.wait_to_write(length, &fill));
+        }
     }
 
     #[inline(always)]

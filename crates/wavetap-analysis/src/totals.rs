@@ -212,7 +212,7 @@ impl Totals {
         for (row, duration) in durations(kernels.start_ns(), kernels.end_ns()).enumerate() {
             let (totals, timing) = (self.kernels.get(groups[row]), timing.get(row));
             match timing {
-                Some("counted") => self.timings.counted += 1,
+                Some("counted" | "serialized") => self.timings.counted += 1,
                 Some("duration_only") => {
                     self.timings.duration_only += 1;
                     self.without_starts.insert(device.value(row));

@@ -11,7 +11,7 @@ use wavetap_wire::record::Severity;
 use wavetap_wire::{OnFull, Settings};
 
 use crate::backlog::Receiver;
-use crate::decode::{Decoder, DeviceList, ProcessFacts, Shared};
+use crate::decode::{Decoder, DeviceList, Pass, ProcessFacts, Shared};
 use crate::drain::Sweep;
 use crate::host_clock::HostClock;
 use crate::output::Output;
@@ -29,10 +29,9 @@ pub struct Encoder {
     writer: RecordingWriter,
     run: Run,
     shared: Shared,
-    /// Every process so far, in order of arrival, and the decoders of those that have not ended.
+    /// Every process so far, in order of arrival.
     processes: Vec<ProcessFacts>,
-    decoders: BTreeMap<usize, Decoder>,
-    warnings: Vec<String>,
+    pub warnings: Vec<String>,
     full_buffer_reason: String,
     /// The small tables as they were last written.
     written: BTreeMap<&'static str, RecordBatch>,
@@ -56,36 +55,47 @@ impl Encoder {
         mut run: Run,
         clock: HostClock,
         settings: &Settings,
+        pass: Pass,
         warnings: Vec<String>,
     ) -> Self {
         let devices = DeviceList::new(run.host.clone(), writer.manifest().job.is_some());
-        let shared = Shared { clock, output: Output::new(&writer), devices, now_ns: run.start_ns };
+        let shared = Shared {
+            clock,
+            output: Output::new(&writer),
+            devices,
+            pass,
+            any_chosen: false,
+            now_ns: run.start_ns,
+        };
         run.end_ns = run.start_ns;
-        let (processes, decoders, written) = Default::default();
+        let (processes, written) = Default::default();
         Self {
             writer,
             run,
             shared,
             processes,
-            decoders,
             warnings,
             full_buffer_reason: full_buffer_reason(settings),
             written,
         }
     }
 
+    pub fn any_chosen(&self) -> bool {
+        self.shared.any_chosen
+    }
+
     /// Returns when the drain has finished.
     pub fn run(mut self, sweeps: Receiver) -> Self {
         self.shared.output.succeeded(self.writer.prepare());
         self.commit();
-        let mut last_commit = Instant::now();
+        let (mut decoders, mut last_commit) = (BTreeMap::new(), Instant::now());
         for (sweep, words) in sweeps {
             let words = words.unwrap_or_else(|error| {
                 self.warnings
                     .push(format!("Records spilled to disk could not be read back: {error}."));
                 Vec::new()
             });
-            self.decode(sweep, &words);
+            self.decode(sweep, &words, &mut decoders);
             if last_commit.elapsed() >= COMMIT_PERIOD || self.shared.output.wants_commit() {
                 last_commit = Instant::now();
                 self.run.end_ns = self.shared.now_ns;
@@ -96,7 +106,8 @@ impl Encoder {
         self
     }
 
-    fn decode(&mut self, sweep: Sweep, mut words: &[u32]) {
+    /// `decoders` are for the processes that have not ended.
+    fn decode(&mut self, sweep: Sweep, mut words: &[u32], decoders: &mut BTreeMap<usize, Decoder>) {
         self.shared.clock.observe(sweep.reading);
         self.shared.now_ns = self.shared.clock.ns(sweep.reading.ticks);
         self.warnings.extend(sweep.warnings);
@@ -109,23 +120,23 @@ impl Encoder {
                     local_pid,
                     self.shared.clock.ns(hello.stamp),
                 ));
-                self.decoders.insert(update.process, Decoder::new(id));
+                decoders.insert(update.process, Decoder::new(id));
             }
             let length =
                 update.spans.iter().map(|(_, length)| length).sum::<usize>() + update.definitions;
             let (facts, own_words) =
                 (&mut self.processes[update.process], words.split_off(..length));
-            if let Some(decoder) = self.decoders.get_mut(&update.process) {
+            if let Some(decoder) = decoders.get_mut(&update.process) {
                 decoder.read(&update, own_words, facts, &mut self.shared);
             }
             if let Some((end, decoder)) =
-                update.end.and_then(|end| Some((end, self.decoders.remove(&update.process)?)))
+                update.end.and_then(|end| Some((end, decoders.remove(&update.process)?)))
             {
                 decoder.finish(end, facts, &mut self.shared);
             }
         }
-        for decoder in self.decoders.values_mut() {
-            decoder.end_sweep(&mut self.shared);
+        for (&process, decoder) in &mut *decoders {
+            decoder.end_sweep(&mut self.processes[process], &mut self.shared);
         }
         for (pid, status) in sweep.exits {
             if let Some(facts) =
@@ -137,7 +148,7 @@ impl Encoder {
     }
 
     /// The run's own file goes last, so that it never claims rows that are not there.
-    fn commit(&mut self) {
+    pub fn commit(&mut self) {
         self.shared.output.commit();
         self.write_small_tables();
     }
@@ -196,16 +207,29 @@ impl Encoder {
             .map(|rows| (rows.table(), rows.finish()))
     }
 
-    pub fn close(mut self, Ended { status, at_ns, warning }: Ended) -> Summary {
+    /// The id and rank of each of this run's processes.
+    pub fn processes(&self) -> BTreeMap<i64, Option<i64>> {
+        self.processes
+            .iter()
+            .map(|facts| facts.row(""))
+            .map(|row| (row.process, row.rank))
+            .collect()
+    }
+
+    /// For rows that come after the command has ended.
+    pub fn output(&mut self) -> &mut Output {
+        &mut self.shared.output
+    }
+
+    pub fn note_end(&mut self, Ended { status, at_ns, warning }: Ended) {
         self.warnings.extend(warning);
         self.warnings.extend(self.processes.is_empty().then(|| NEVER_ATTACHED.into()));
-        self.run = Run {
-            end_ns: at_ns,
-            exit_code: status.code(),
-            signal: status.signal(),
-            finished: true,
-            ..self.run
-        };
+        (self.run.end_ns, self.run.exit_code, self.run.signal) =
+            (at_ns, status.code(), status.signal());
+    }
+
+    pub fn close(mut self) -> Summary {
+        self.run.finished = true;
         self.shared.output.commit();
         self.writer.release_reserve();
         self.write_small_tables();

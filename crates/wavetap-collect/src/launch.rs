@@ -4,7 +4,8 @@ use std::env;
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
+use std::sync::OnceLock;
 
 use rustix::process::{self, Pid, Resource, Rlimit};
 use wavetap_wire::COLLECTOR_VARIABLE;
@@ -49,28 +50,40 @@ pub fn injection_variables(agent: &Path) -> (Vec<(&'static str, OsString)>, Vec<
     (variables, warnings)
 }
 
-pub fn spawn(options: &mut Options, collector: &Path, signals: &Signals) -> Result<Pid, Error> {
+/// A rerun's standard output is thrown away, since the first run has printed it.
+pub fn spawn(
+    options: &Options,
+    is_rerun: bool,
+    collector: &Path,
+    signals: &Signals,
+) -> Result<Pid, Error> {
     let (program, arguments) =
         options.command.split_first().expect("the command line requires a command");
-    let (variables, conflicts) = injection_variables(&options.agent);
-    options.warnings.extend(conflicts);
+    let (variables, _) = injection_variables(&options.agent);
     let mut command = Command::new(program);
     command.args(arguments).envs(variables).env(COLLECTOR_VARIABLE, collector);
+    if is_rerun {
+        command.stdout(Stdio::null());
+    }
     if options.hsa {
         let mut tools = env::var_os(HSA_TOOLS).unwrap_or_default();
         tools.extend([if tools.is_empty() { "" } else { " " }.as_ref(), options.agent.as_os_str()]);
         command.env(HSA_TOOLS, tools);
     }
-    // SAFETY: the closure only makes system calls.
-    unsafe { command.pre_exec(signals.restorer()) };
+    // Each traced process holds a descriptor here, so our own limit is raised.
+    static INHERITED_LIMIT: OnceLock<Rlimit> = OnceLock::new();
+    let limit = *INHERITED_LIMIT.get_or_init(|| process::getrlimit(Resource::Nofile));
+    let _ = process::setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+    // SAFETY: the closures only make system calls.
+    unsafe {
+        command.pre_exec(signals.restorer());
+        command.pre_exec(move || Ok(process::setrlimit(Resource::Nofile, limit)?));
+    }
 
     // Orphaned descendants then become our children, so we know when the last has gone.
     let _ = process::set_child_subreaper(Some(process::getpid()));
     let child = command
         .spawn()
         .map_err(|cause| Error::Launch { program: program.to_string_lossy().into(), cause })?;
-    // Each traced process holds a descriptor here. The command has already inherited the old limit.
-    let maximum = process::getrlimit(Resource::Nofile).maximum;
-    let _ = process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
     Ok(Pid::from_child(&child))
 }

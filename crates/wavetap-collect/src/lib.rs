@@ -4,6 +4,7 @@
 //! The encoder decodes and writes behind it, through a backlog that spills to disk.
 
 mod backlog;
+mod chooser;
 mod decode;
 mod device_clock;
 mod drain;
@@ -11,16 +12,22 @@ mod encoder;
 mod host_clock;
 mod launch;
 mod output;
+mod passes;
 mod record;
+mod relay;
+mod run;
 mod signals;
 mod supervise;
+mod untraced;
 mod witness;
 
 use std::io;
 
+pub use chooser::{COLLECTIVES, Choice};
 pub use launch::injection_variables;
-pub use record::{Options, Outcome, WaitFor, record};
+pub use record::{Counters, Options, Outcome, WaitFor, record};
 pub use signals::end_as;
+pub use untraced::UntracedRuns;
 pub use witness::serve_if_witness;
 
 #[derive(Debug, thiserror::Error)]

@@ -3,8 +3,12 @@
 use std::collections::BTreeMap;
 
 use wavetap_analysis::Totals;
-use wavetap_store::schema::{BatchBuilder, api_calls, copies, kernels, range_stacks, ranges};
+use wavetap_store::schema::{
+    BatchBuilder, api_calls, copies, counters, kernels, range_stacks, ranges, unmatched,
+};
 use wavetap_store::{RecordingWriter, Result, TableWriter};
+
+use crate::decode::Pass;
 
 const BATCH_ROWS: usize = 16 << 10;
 const BATCH_TEXT_BYTES: usize = 4 << 20;
@@ -17,17 +21,48 @@ pub struct Rows {
     pub copies: copies::Builder,
     pub api_calls: api_calls::Builder,
     pub ranges: ranges::Builder,
+    pub counters: counters::Builder,
+    pub unmatched: unmatched::Builder,
 }
 
 impl Rows {
+    /// Gives a dispatch null for each of a pass's counters, and says why.
+    pub fn leave_uncounted(
+        &mut self,
+        process: i64,
+        (dispatch_id, kernel): (i64, &str),
+        pass: &Pass,
+        reason: &str,
+    ) {
+        for name in &pass.counters {
+            self.counters.push(counters::Row {
+                process,
+                dispatch_id,
+                name,
+                value: None,
+                pass: pass.number,
+            });
+        }
+        let (process, dispatch_id) = (Some(process), Some(dispatch_id));
+        self.unmatched.push(unmatched::Row {
+            process,
+            dispatch_id,
+            pass: pass.number,
+            kernel,
+            reason,
+        });
+    }
+
     /// Stacks come first, so that they are known by the time work names them.
-    fn all(&mut self) -> [&mut dyn BatchBuilder; 5] {
+    fn all(&mut self) -> [&mut dyn BatchBuilder; 7] {
         [
             &mut self.range_stacks,
             &mut self.kernels,
             &mut self.copies,
             &mut self.api_calls,
             &mut self.ranges,
+            &mut self.counters,
+            &mut self.unmatched,
         ]
     }
 }
@@ -89,7 +124,7 @@ impl Output {
             let (table, batch, destination) =
                 (rows.table(), rows.finish(), &mut self.destinations[index]);
             self.totals.add(table, &batch);
-            // Every one of these tables has this column.
+            // Every one of these tables has this column. Where it is null, its value is 0.
             for run in kernels::Columns(&batch).process().values().chunk_by(|a, b| a == b) {
                 *destination.uncommitted.entry(run[0]).or_default() += run.len() as u64;
             }

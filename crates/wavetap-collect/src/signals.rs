@@ -1,5 +1,6 @@
 //! Makes wavetap transparent to signals: the command gets each one once, and wavetap ends as it did.
 
+use std::cell::Cell;
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
@@ -65,11 +66,18 @@ pub struct Signals {
     queue: OwnedFd,
     inherited_mask: sigset_t,
     child_was_ignored: bool,
+    was_asked_to_stop: Cell<bool>,
 }
 
 pub struct Received {
     pub signal: c_int,
     pub sender: u32,
+}
+
+impl Received {
+    pub fn asks_to_stop(&self) -> bool {
+        [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT].contains(&self.signal)
+    }
 }
 
 impl Signals {
@@ -85,7 +93,8 @@ impl Signals {
                 descriptor => unsafe { OwnedFd::from_raw_fd(descriptor) },
             };
         // While SIGCHLD is ignored, the kernel throws children's exit statuses away.
-        Ok(Self { queue, inherited_mask, child_was_ignored: set_ignored(libc::SIGCHLD, false) })
+        let child_was_ignored = set_ignored(libc::SIGCHLD, false);
+        Ok(Self { queue, inherited_mask, child_was_ignored, was_asked_to_stop: Cell::new(false) })
     }
 
     /// Gives a new child the signal state that wavetap was started with.
@@ -107,7 +116,15 @@ impl Signals {
         let mut info = [0u32; size_of::<libc::signalfd_siginfo>() / 4];
         rustix::io::read(&self.queue, bytemuck::cast_slice_mut::<_, u8>(&mut info)).ok()?;
         let sender = info[std::mem::offset_of!(libc::signalfd_siginfo, ssi_pid) / 4];
-        Some(Received { signal: info[0] as c_int, sender })
+        let received = Received { signal: info[0] as c_int, sender };
+        self.was_asked_to_stop.set(self.was_asked_to_stop.get() || received.asks_to_stop());
+        Some(received)
+    }
+
+    /// At any time so far, even if the command took it calmly. For use between runs.
+    pub fn was_told_to_stop(&self) -> bool {
+        while self.next().is_some() {}
+        self.was_asked_to_stop.get()
     }
 }
 

@@ -10,8 +10,8 @@ use wavetap_wire::monotonic_ns;
 
 use crate::WaitFor;
 use crate::drain::Drain;
+use crate::relay::Relay;
 use crate::signals::{Received, Signals};
-use crate::witness::Witness;
 
 /// How long a process that the command left behind may be quiet before it is taken for a daemon.
 const TRACED_PATIENCE: Duration = Duration::from_secs(10);
@@ -26,23 +26,23 @@ pub struct Ended {
     pub warning: Option<String>,
 }
 
-struct Supervisor {
+struct Supervisor<'a> {
     command: Pid,
     drain: Drain,
-    signals: Signals,
-    witness: Option<Witness>,
+    signals: &'a Signals,
+    /// Until the command has ended.
+    relay: Option<Relay>,
     status: Option<ExitStatus>,
     has_children: bool,
     told_to_stop: bool,
 }
 
-pub fn until_ended(command: Pid, drain: Drain, signals: Signals, wait_for: WaitFor) -> Ended {
-    let witness = Witness::spawn();
+pub fn until_ended(command: Pid, drain: Drain, signals: &Signals, wait_for: WaitFor) -> Ended {
     let mut supervisor = Supervisor {
         command,
         drain,
         signals,
-        witness,
+        relay: Some(Relay::to(command)),
         status: None,
         has_children: true,
         told_to_stop: false,
@@ -91,7 +91,7 @@ pub fn until_ended(command: Pid, drain: Drain, signals: Signals, wait_for: WaitF
     Ended { status, at_ns, warning }
 }
 
-impl Supervisor {
+impl Supervisor<'_> {
     fn anything_runs(&self) -> bool {
         self.has_children || self.drain.has_processes()
     }
@@ -111,33 +111,17 @@ impl Supervisor {
     }
 
     fn reaped(&mut self, pid: Pid, status: ExitStatus) {
-        self.witness.take_if(|witness| witness.pid() == pid);
+        self.relay.iter_mut().for_each(|relay| relay.note_reaped(pid));
         self.drain.note_exit(pid.as_raw_nonzero().get() as u32, status);
         if pid == self.command && self.status.is_none() {
-            self.status = Some(status);
-            if let Some(witness) = self.witness.take() {
-                witness.dismiss();
-            }
+            (self.status, self.relay) = (Some(status), None);
         }
     }
 
-    fn handle(&mut self, Received { signal, sender }: Received) {
-        // Failed writes raise SIGPIPE and SIGXFSZ as if we had sent them to ourselves.
-        if signal == libc::SIGCHLD || sender == std::process::id() {
-            return;
-        }
-        if self.status.is_some() {
-            self.told_to_stop |=
-                [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT].contains(&signal);
-            return;
-        }
-        let command = self.command.as_raw_nonzero().get();
-        let sent_to_all =
-            self.witness.as_mut().is_some_and(|witness| witness.also_received(signal));
-        let in_our_group = process::getpgid(Some(self.command)) == Ok(process::getpgrp());
-        if !(sent_to_all && in_our_group) && sender != command as u32 {
-            // SAFETY: `kill` has no preconditions, and the command's pid is ours until we reap it.
-            unsafe { libc::kill(command, signal) };
+    fn handle(&mut self, received: Received) {
+        match &mut self.relay {
+            Some(relay) => relay.pass_on(received),
+            None => self.told_to_stop |= received.asks_to_stop(),
         }
     }
 

@@ -35,12 +35,28 @@ pub fn import(
     folder: &Path,
     progress: impl Fn(u64, u64) + Send + Sync + 'static,
 ) -> Result<Vec<String>> {
-    let survey = Survey::of(paths)?;
+    let command = names::command_line(paths.iter().map(|path| path.as_os_str().as_encoded_bytes()));
+    import_as(Origin { command, warnings: Vec::new() }, paths, folder, progress)
+}
+
+/// What is known of a run besides its files.
+pub struct Origin {
+    pub command: String,
+    pub warnings: Vec<String>,
+}
+
+pub fn import_as(
+    origin: Origin,
+    paths: &[PathBuf],
+    folder: &Path,
+    progress: impl Fn(u64, u64) + Send + Sync + 'static,
+) -> Result<Vec<String>> {
+    let mut survey = Survey::of(paths)?;
+    survey.warnings.extend(origin.warnings);
     let destination = Destination::claim(folder)?;
     let mut sink = Sink::create(destination.draft(), Inputs::new(survey.bytes(), progress))?;
     read(&survey, &mut sink)?;
-    let sources = paths.iter().map(|path| path.as_os_str().as_encoded_bytes());
-    let warnings = sink.finish(names::command_line(sources))?;
+    let warnings = sink.finish(origin.command)?;
     destination.publish()?;
     Ok(warnings)
 }

@@ -4,8 +4,10 @@ mod classes;
 pub mod cuda_driver;
 pub mod cupti;
 mod loading;
+pub mod nvml;
 mod objects;
 pub mod opencl;
+pub mod perf;
 pub mod rocm;
 
 pub use loading::LoadError;

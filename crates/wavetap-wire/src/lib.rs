@@ -4,6 +4,7 @@
 
 mod api_filter;
 mod clock;
+pub mod counting;
 mod handshake;
 mod log;
 mod pool;

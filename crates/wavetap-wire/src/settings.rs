@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::{fs, io};
 
+use crate::counting::Counting;
 use crate::{ApiFilter, Clock};
 
 /// Holds the path of the collector's private folder.
@@ -20,19 +21,25 @@ pub struct Settings {
     pub clock: Clock,
     pub on_full: OnFull,
     pub buffer_bytes: u64,
+    pub counting: Option<Counting>,
     pub api: ApiFilter,
 }
 
 impl Settings {
     pub fn write(&self, folder: &Path) -> io::Result<()> {
-        let Self { clock, on_full, buffer_bytes, api } = self;
+        let Self { clock, on_full, buffer_bytes, counting, api } = self;
+        let counting = counting.as_ref().map(Counting::to_line).unwrap_or_default();
         let api = api.patterns().join(",");
-        fs::write(folder.join(FILE), format!("{clock:?}\n{on_full:?}\n{buffer_bytes}\n{api}"))
+        fs::write(
+            folder.join(FILE),
+            format!("{clock:?}\n{on_full:?}\n{buffer_bytes}\n{counting}\n{api}"),
+        )
     }
 
     pub fn read(folder: &Path) -> io::Result<Self> {
         let text = fs::read_to_string(folder.join(FILE))?;
-        let [clock, on_full, buffer_bytes, api] = text.splitn(4, '\n').collect::<Vec<_>>()[..]
+        let [clock, on_full, buffer_bytes, counting, api] =
+            text.splitn(5, '\n').collect::<Vec<_>>()[..]
         else {
             return Err(io::ErrorKind::InvalidData.into());
         };
@@ -40,6 +47,7 @@ impl Settings {
             clock: if clock == "Tsc" { Clock::Tsc } else { Clock::Monotonic },
             on_full: if on_full == "Wait" { OnFull::Wait } else { OnFull::Drop },
             buffer_bytes: buffer_bytes.parse().map_err(io::Error::other)?,
+            counting: Counting::from_line(counting),
             api: ApiFilter::new([api]),
         })
     }

@@ -2,6 +2,7 @@
 
 mod agent;
 mod commands;
+mod counters;
 mod print;
 mod source;
 mod units;
@@ -31,13 +32,15 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Run a command, record its GPU work, and print where the time went
-    Record(commands::record::Arguments),
+    Record(Box<commands::record::Arguments>),
     /// Show where the time went in a recording
     Summary(commands::summary::Arguments),
     /// Run SQL over a recording's tables
     Query(commands::query::Arguments),
     /// Show what limits each kernel, from its hardware counters
     Analyze(commands::analyze::Arguments),
+    /// Show the counters, metrics and sets that `record --counters` takes
+    List(commands::list::Arguments),
     /// Write a recording in another format, or through a plugin
     Export(commands::export::Arguments),
     /// Make a recording from other profilers' files
@@ -46,6 +49,9 @@ enum Command {
     Doctor(commands::doctor::Arguments),
     /// Record a small built-in workload, on CUDA or HIP if there is a GPU and otherwise on OpenCL
     Demo(commands::demo::Arguments),
+    /// The process that plans `record`'s counters
+    #[command(hide = true)]
+    Plan { request: String },
     /// What `demo` and `doctor` record
     #[command(hide = true)]
     Workload(workload::Arguments),
@@ -57,10 +63,12 @@ enum Command {
 fn main() -> ExitCode {
     wavetap_collect::serve_if_witness();
     let result = match Arguments::parse().command {
-        Command::Record(arguments) => commands::record::run(arguments),
+        Command::Record(arguments) => commands::record::run(*arguments),
         Command::Summary(arguments) => commands::summary::run(arguments),
         Command::Query(arguments) => commands::query::run(arguments),
         Command::Analyze(arguments) => commands::analyze::run(arguments),
+        Command::List(arguments) => commands::list::run(arguments),
+        Command::Plan { request } => counters::serve(&request),
         Command::Export(arguments) => commands::export::run(arguments),
         Command::Import(arguments) => commands::import::run(arguments),
         Command::Doctor(arguments) => commands::doctor::run(arguments),

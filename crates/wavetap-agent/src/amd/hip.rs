@@ -17,7 +17,7 @@ use crate::{guard, link};
 
 pub const MOST_RUNTIMES: usize = 4;
 pub const DECLINE: c_int = -1;
-const WAY_ROUND: &str = "Record with rocprofv3 instead (wavetap cannot import its output yet)";
+const WAY_ROUND: &str = "Record with rocprofv3 instead, and give its files to `wavetap import`";
 
 pub struct Runtime {
     pub index: usize,

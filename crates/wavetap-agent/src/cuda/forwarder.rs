@@ -4,6 +4,7 @@ use wavetap_vendor::cupti::records::{self, Activity};
 use wavetap_wire::Table;
 use wavetap_wire::record::{Call, Device, Kernel, Transfer, Work};
 
+use super::counters;
 use super::functions::Functions;
 use crate::housekeeper;
 use crate::kernel_names::{self, KernelNames};
@@ -57,6 +58,8 @@ impl Forwarder {
                     ring.send((function.shown != 0).then_some(Table::ApiCalls), &call, &[]);
                 }
             }
+            Some(Activity::Kernel { name_address, .. })
+                if counters::is_profilers_own(text(name_address)) => {}
             Some(Activity::Kernel { kernel, name_address }) => {
                 let name = self.names.id(text(name_address));
                 ring.send(
@@ -87,7 +90,7 @@ impl Forwarder {
     }
 
     /// CUPTI's ids have 32 bits, which a long run exhausts. Take the nearest 64-bit id that agrees.
-    fn correlation(&mut self, id: u64) -> u64 {
+    pub fn correlation(&mut self, id: u64) -> u64 {
         let step = (id as u32).wrapping_sub(self.last_correlation as u32) as i32;
         self.last_correlation = self.last_correlation.checked_add_signed(step.into()).unwrap_or(id);
         self.ids.correlation(self.last_correlation)

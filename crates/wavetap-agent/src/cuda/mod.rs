@@ -1,11 +1,13 @@
 //! CUDA tracing through CUPTI's activity records.
 //!
-//! No CUPTI callback is subscribed to: that would cost time on every call, and take the one
+//! Only counters subscribe to CUPTI's callbacks, which cost time on every call and take the one
 //! subscription that a process can have.
 
 mod buffers;
+mod counters;
 mod forwarder;
 mod functions;
+mod session;
 
 use std::error::Error;
 use std::ffi::{c_int, c_void};
@@ -17,6 +19,7 @@ use wavetap_vendor::cuda_driver::VersionQuery;
 use wavetap_vendor::cupti::{self, Api, Cupti, kind};
 use wavetap_vendor::find_object;
 use wavetap_wire::Clock;
+use wavetap_wire::counting::CounterSource;
 use wavetap_wire::record::Severity;
 
 use self::buffers::{BUFFER_BYTES, Buffers};
@@ -75,9 +78,11 @@ fn start(link: &'static Link) -> Result<(), Box<dyn Error>> {
     });
     let cupti = &cuda.cupti;
     cupti.register(request_buffer, complete_buffer, timestamp)?;
-    for kind in
-        [kind::CONCURRENT_KERNEL, kind::MEMCPY, kind::PEER_MEMCPY, kind::MEMSET, kind::DEVICE]
-    {
+    // The instructions that concurrent tracing adds would be counted as the kernel's own, and they
+    // make the counters that patch a kernel read 0.
+    let kernels =
+        if start_counting(link, cupti) { kind::SERIAL_KERNEL } else { kind::CONCURRENT_KERNEL };
+    for kind in [kernels, kind::MEMCPY, kind::PEER_MEMCPY, kind::MEMSET, kind::DEVICE] {
         cupti.enable(kind)?;
     }
     housekeeper::serve(cuda);
@@ -99,6 +104,18 @@ fn start(link: &'static Link) -> Result<(), Box<dyn Error>> {
         link::note(Severity::Warning, &text);
     }
     Ok(())
+}
+
+/// Says whether kernels are to be counted.
+fn start_counting(link: &'static Link, cupti: &Cupti) -> bool {
+    let Some(counting) = link.counting(CounterSource::Cupti) else { return false };
+    counters::start(cupti, counting, widen_correlation)
+        .inspect_err(session::warn_not_counted)
+        .is_ok()
+}
+
+fn widen_correlation(id: u32) -> u64 {
+    CUDA.get().map_or(0, |cuda| guard::lock(&cuda.forwarder).correlation(id.into()))
 }
 
 /// CUPTI calls this on the program's own thread as a traced call begins and ends.
@@ -145,7 +162,8 @@ unsafe extern "C" fn complete_buffer(
 }
 
 impl Backend for Cuda {
-    fn poll(&self, _: bool) -> Progress {
+    fn poll(&self, ending: bool) -> Progress {
+        counters::poll(ending);
         let flushed = self.cupti.flush(false).is_ok();
         Progress { waiting: flushed && self.buffers.any_lent(), sent: self.delivered.load(Relaxed) }
     }

@@ -4,6 +4,7 @@ mod name_cache;
 mod nvtx;
 pub mod roctx;
 
+use std::borrow::Cow;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -14,8 +15,8 @@ use wavetap_wire::record::{
 };
 
 use self::name_cache::NameCache;
-use crate::link;
 use crate::thread::{self, Ring, Thread};
+use crate::{choice, link};
 
 /// Set in the id of a range whose start was dropped, so that its end is too.
 const DROPPED_RANGE: u64 = 1 << 62;
@@ -38,6 +39,14 @@ impl<'a> Name<'a> {
     fn interned(domain: u32, name: u32) -> Self {
         Self { label: Label { domain, name }, text: &[] }
     }
+
+    #[cold]
+    fn written_out(self) -> Cow<'a, [u8]> {
+        match self.label.name {
+            0 => self.text.into(),
+            id => link::interned(id).unwrap_or_default().into_vec().into(),
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -45,6 +54,8 @@ struct Open {
     domain: u32,
     depth: u32,
     recorded: bool,
+    /// Kernels are counted while it is open.
+    chosen: bool,
 }
 
 /// A thread's pushed ranges. The collector keeps a mirror of the recorded ones.
@@ -86,7 +97,8 @@ impl Ranges {
             self.last_stamp = stamp;
             self.changed_since_call = true;
         }
-        self.open.push(Open { domain, depth, recorded });
+        let chosen = ring.chooses_by_range && choice::enter_range(ring.link, &name.written_out());
+        self.open.push(Open { domain, depth, recorded, chosen });
         depth
     }
 
@@ -134,6 +146,9 @@ impl Ranges {
             self.last_stamp = stamp;
             self.changed_since_call = true;
         }
+        if range.chosen {
+            choice::leave_range();
+        }
         Some(range.depth)
     }
 }
@@ -163,12 +178,16 @@ fn start_with_id(name: Name, id: u64) -> u64 {
             name.text,
         );
         ranges.changed_since_call |= sent;
+        if ring.chooses_by_range {
+            choice::start_range(ring.link, &name.written_out(), id);
+        }
         sent
     });
     if sent == Some(true) { id } else { id | DROPPED_RANGE }
 }
 
 fn end(id: u64) {
+    choice::end_range(id & !DROPPED_RANGE);
     if id & DROPPED_RANGE == 0 {
         thread::with(None, |Thread { ring, .. }| {
             ring.send_essential(&RangeEnd { stamp: ring.clock.now(), id }, &[])

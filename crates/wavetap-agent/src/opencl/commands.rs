@@ -100,6 +100,14 @@ pub struct Issue {
 }
 
 impl Command {
+    /// # Safety
+    /// `arguments` must be those of a call of this command.
+    pub unsafe fn kernel_name(self, layer: &Layer, arguments: &[usize]) -> Option<Vec<u8>> {
+        // SAFETY: the caller's promise.
+        matches!(self.shape, Shape::NdRange | Shape::Task)
+            .then(|| unsafe { layer.runtime.ask_text(arguments[1], KERNEL_NAME) })
+    }
+
     /// Keeps the work's event, to read its times once it has finished.
     ///
     /// # Safety

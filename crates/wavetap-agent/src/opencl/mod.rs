@@ -1,8 +1,10 @@
 //! OpenCL tracing, as a layer of the ICD loader.
 
 mod commands;
+mod counters;
 mod devices;
 mod disguise;
+mod meter;
 mod pending;
 mod queues;
 mod runtime;
@@ -14,9 +16,11 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use wavetap_vendor::opencl::FUNCTIONS;
+use wavetap_wire::counting::CounterSource;
 use wavetap_wire::record::{Domain, Function};
 
 use self::commands::NamesByHandle;
+use self::counters::Counters;
 use self::queues::Queues;
 use self::runtime::{INVALID_VALUE, Runtime, SUCCESS};
 use crate::guard;
@@ -35,12 +39,13 @@ struct Layer {
     last_correlation: AtomicU64,
     queues: Queues,
     kernel_names: NamesByHandle,
+    counters: Option<Counters>,
 }
 
 static LAYER: OnceLock<Layer> = OnceLock::new();
 
 impl Layer {
-    fn new(runtime: Runtime, link: &Link) -> Self {
+    fn new(runtime: Runtime, link: &'static Link) -> Self {
         let ids = IdSpace::next();
         let mut table = runtime.table().to_vec();
         let mut shown = Vec::new();
@@ -66,6 +71,7 @@ impl Layer {
             last_correlation: AtomicU64::new(0),
             queues,
             kernel_names,
+            counters: link.counting(CounterSource::Perf).map(Counters::new),
         }
     }
 

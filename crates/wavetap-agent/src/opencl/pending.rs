@@ -14,7 +14,7 @@ use wavetap_wire::record::{Bracket, Kernel, Transfer, Work};
 use super::runtime::{Handle, Question, Runtime, entry};
 use crate::{guard, link, thread};
 
-const EXECUTION_STATUS: Question = Question(entry("clGetEventInfo"), 0x11d3);
+pub const EXECUTION_STATUS: Question = Question(entry("clGetEventInfo"), 0x11d3);
 const QUEUED: Question = Question(entry("clGetEventProfilingInfo"), 0x1280);
 const STARTED: Question = Question(entry("clGetEventProfilingInfo"), 0x1282);
 const ENDED: Question = Question(entry("clGetEventProfilingInfo"), 0x1283);

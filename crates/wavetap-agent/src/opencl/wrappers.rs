@@ -5,6 +5,7 @@ use wavetap_wire::Table;
 use wavetap_wire::record::{Call, Effect, UNKNOWN};
 
 use super::commands::{self, Command, Issue};
+use super::counters::Counters;
 use super::disguise::{self, Disguise};
 use super::runtime::{SUCCESS, entry};
 use super::{LAYER, Layer};
@@ -41,6 +42,15 @@ unsafe fn trace(
         arguments[event_argument] = &raw mut own_event as usize;
     }
 
+    let counters = layer.counters.as_ref();
+    if counters.is_some() && function.index == const { entry("clSetEventCallback") } {
+        Counters::wrap_callback(arguments);
+    }
+    let mut passage = counters.zip(command).and_then(|(counters, command)| {
+        // SAFETY: the caller's promise.
+        guard::guarded(|| unsafe { counters.admit(layer, command, arguments) })
+    });
+
     let shown = layer.shown[function.index];
     let clock = link.filter(|_| shown || command.is_some()).map(|link| link.settings.clock);
     let start = clock.map(|clock| clock.now());
@@ -49,7 +59,7 @@ unsafe fn trace(
         Some(disguise) => unsafe { disguise(layer, arguments, next) },
         None => next(arguments),
     };
-    let (Some(start), Some(end)) = (start, clock.map(|clock| clock.now())) else { return result };
+    let end = clock.map(|clock| clock.now());
 
     let status = match function.status {
         Status::Returned => Some(result as i32),
@@ -57,6 +67,10 @@ unsafe fn trace(
         Status::LastArgument => Some(unsafe { *(arguments[last] as *const i32) }),
         Status::Nowhere => None,
     };
+    if let Some(counters) = counters.filter(|_| status == Some(SUCCESS)) {
+        counters.observe(function.index);
+    }
+    let (Some(start), Some(end)) = (start, end) else { return result };
     let correlation = layer.next_correlation();
     let table = shown.then_some(Table::ApiCalls);
     thread::with(table, |thread| {
@@ -77,6 +91,9 @@ unsafe fn trace(
         // SAFETY: the call succeeded, so its arguments are valid and it has stored an event.
         guard::guarded(|| unsafe {
             let event = *(arguments[event_argument] as *const usize);
+            if let Some(passage) = &mut passage {
+                passage.count(layer, arguments[0], event, correlation);
+            }
             command.follow(
                 layer,
                 arguments,

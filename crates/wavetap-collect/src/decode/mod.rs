@@ -2,6 +2,7 @@
 
 mod arguments;
 mod attribution;
+mod counted;
 mod definitions;
 mod devices;
 mod facts;
@@ -15,6 +16,8 @@ use wavetap_wire::Table;
 use wavetap_wire::record::{Call, Effect, Record, Records, Severity, UNKNOWN};
 
 use self::arguments::Request;
+use self::counted::Counted;
+pub use self::counted::{COUNTED, Pass};
 use self::definitions::Definitions;
 pub use self::devices::DeviceList;
 pub use self::facts::ProcessFacts;
@@ -37,6 +40,9 @@ pub struct Shared {
     pub clock: HostClock,
     pub output: Output,
     pub devices: DeviceList,
+    pub pass: Pass,
+    /// Whether any launch has been chosen for counting.
+    pub any_chosen: bool,
     /// When the sweep being decoded was made.
     pub now_ns: i64,
 }
@@ -47,6 +53,7 @@ pub struct Decoder {
     ranges: Ranges,
     launches: Launches,
     work: WorkQueue,
+    counted: Counted,
     /// The current call's arguments.
     json: String,
 }
@@ -59,6 +66,7 @@ impl Decoder {
             ranges: Ranges::new(process),
             launches: Launches::default(),
             work: WorkQueue::new(process),
+            counted: Counted::new(process),
             json: String::new(),
         }
     }
@@ -133,7 +141,7 @@ impl Decoder {
         facts: &mut ProcessFacts,
         shared: &mut Shared,
     ) -> Option<()> {
-        let Self { process, definitions, ranges, launches, work, json } = self;
+        let Self { process, definitions, ranges, launches, work, counted, json } = self;
         let (clock, rows) = (&shared.clock, &mut shared.output.rows);
         let mut thread = ranges.thread(tid, clock);
         for record in Records(words) {
@@ -155,10 +163,17 @@ impl Decoder {
                     facts.name_thread(name.tid, &names::text(text), name.chosen != 0)
                 }
                 Record::Kernel(kernel, tail) => {
-                    work.add_kernel(kernel, tail, clock, shared.now_ns, facts)?
+                    work.add_kernel(kernel, tail, clock, shared.now_ns)?
                 }
                 Record::Transfer(transfer, tail) => {
-                    work.add_transfer(transfer, tail, clock, shared.now_ns, facts)?
+                    work.add_transfer(transfer, tail, clock, shared.now_ns)?
+                }
+                Record::Chosen(launch, _) => {
+                    shared.any_chosen = true;
+                    counted.choose(launch.correlation)
+                }
+                Record::CounterValues(launch, values) => {
+                    counted.add_values(launch.correlation, values, &shared.pass, rows)?
                 }
                 Record::Call(Call { start: UNKNOWN, function, .. }, _) => {
                     facts.lose(
@@ -223,17 +238,24 @@ impl Decoder {
 
     /// Rings are read one after another, so a record can be seen a sweep before another thread's
     /// record that preceded it. Joins across threads therefore wait for the next sweep's end.
-    pub fn end_sweep(&mut self, shared: &mut Shared) {
+    pub fn end_sweep(&mut self, facts: &mut ProcessFacts, shared: &mut Shared) {
         self.launches.end_sweep(&mut self.ranges, &mut shared.output.rows);
         self.ranges.end_sweep(shared.now_ns);
-        self.work.write_ready(false, &mut self.launches, &mut self.definitions, shared);
+        self.write_work(false, facts, shared);
+    }
+
+    fn write_work(&mut self, all: bool, facts: &mut ProcessFacts, shared: &mut Shared) {
+        let Self { work, launches, definitions, counted, .. } = self;
+        work.write_ready(all, launches, definitions, counted, facts, shared);
     }
 
     pub fn finish(mut self, end: End, facts: &mut ProcessFacts, shared: &mut Shared) {
         for _ in 0..2 {
             self.launches.end_sweep(&mut self.ranges, &mut shared.output.rows);
         }
-        self.work.write_ready(true, &mut self.launches, &mut self.definitions, shared);
+        self.write_work(true, facts, shared);
+        self.counted.warning().into_iter().for_each(|text| facts.note(Severity::Warning, text));
+        self.counted.give_up(&shared.pass, &mut shared.output);
         self.ranges.close_all(&mut shared.output.rows);
         facts.end = Some((end, shared.now_ns));
 

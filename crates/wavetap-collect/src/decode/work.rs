@@ -7,6 +7,7 @@ use wavetap_store::schema::{copies, kernels};
 use wavetap_wire::Table;
 use wavetap_wire::record::{Bracket, Kernel, Transfer, TransferKind, UNKNOWN, Work, WorkClock};
 
+use super::counted::{COUNTED, Counted, SERIALIZED};
 use super::definitions::Definitions;
 use super::devices::known;
 use super::launches::Launches;
@@ -27,7 +28,7 @@ enum Details {
 
 struct Waiting {
     work: Work,
-    /// `None` if it never finished. It still answers for its launch.
+    /// `None` if it never finished, or was replayed. It still answers for its launch.
     times: Option<(i64, i64)>,
     details: Details,
     since_ns: i64,
@@ -62,9 +63,8 @@ impl WorkQueue {
         tail: &[u8],
         clock: &HostClock,
         now_ns: i64,
-        facts: &mut ProcessFacts,
     ) -> Option<()> {
-        let times = self.times(Table::Kernels, kernel.work, tail, clock, facts)?;
+        let times = self.times(Table::Kernels, kernel.work, tail, clock)?;
         self.waiting.push_back(Waiting {
             work: kernel.work,
             times,
@@ -80,11 +80,10 @@ impl WorkQueue {
         tail: &[u8],
         clock: &HostClock,
         now_ns: i64,
-        facts: &mut ProcessFacts,
     ) -> Option<()> {
         let details =
             Details::Transfer(TransferKind::from_code(transfer.kind as u32)?, transfer.bytes);
-        let times = self.times(Table::Copies, transfer.work, tail, clock, facts)?;
+        let times = self.times(Table::Copies, transfer.work, tail, clock)?;
         self.waiting.push_back(Waiting { work: transfer.work, times, details, since_ns: now_ns });
         Some(())
     }
@@ -96,11 +95,9 @@ impl WorkQueue {
         work: Work,
         tail: &[u8],
         clock: &HostClock,
-        facts: &mut ProcessFacts,
     ) -> Option<Option<(i64, i64)>> {
         self.received_of_promised[table as usize] += u64::from(work.promised);
         if work.start == UNKNOWN {
-            facts.lose(table, 1, UNFINISHED);
             return Some(None);
         }
         let (start, end) = (work.start, work.end.max(work.start));
@@ -130,19 +127,23 @@ impl WorkQueue {
         all: bool,
         launches: &mut Launches,
         definitions: &mut Definitions,
+        counted: &mut Counted,
+        facts: &mut ProcessFacts,
         shared: &mut Shared,
     ) {
         for written in 1u64.. {
             let is_ready = |next: &mut Waiting| {
                 let joinable = launches.knows(next.work.correlation)
                     && definitions.devices.contains_key(&next.work.device.into());
-                all || joinable || shared.now_ns - next.since_ns > PATIENCE_NS
+                let awaits_duration =
+                    next.times.is_none() && counted.awaits_values(next.work.correlation);
+                all || !awaits_duration && (joinable || shared.now_ns - next.since_ns > PATIENCE_NS)
             };
             if !self.waiting.front_mut().is_some_and(is_ready) {
                 break;
             }
             if let Some(next) = self.waiting.pop_front() {
-                self.write(next, launches, definitions, shared);
+                self.write(next, launches, definitions, counted, facts, shared);
             }
             if written % 1024 == 0 {
                 shared.output.flush_if_full();
@@ -155,10 +156,27 @@ impl WorkQueue {
         Waiting { work, times, details, .. }: Waiting,
         launches: &mut Launches,
         definitions: &mut Definitions,
+        counted: &mut Counted,
+        facts: &mut ProcessFacts,
         shared: &mut Shared,
     ) {
         let origin = launches.claim(work.correlation);
-        let Some((start_ns, end_ns)) = times else { return };
+        // A replayed kernel ran several times within its call, and is put at that call's start.
+        let replayed = || {
+            let start_ns = origin.as_ref()?.start_ns;
+            Some((
+                start_ns,
+                start_ns.saturating_add(counted.replayed_duration(work.correlation, &shared.pass)?),
+            ))
+        };
+        let Some((start_ns, end_ns)) = times.or_else(replayed) else {
+            let is_kernel = matches!(details, Details::Kernel(_));
+            return facts.lose(
+                if is_kernel { Table::Kernels } else { Table::Copies },
+                1,
+                UNFINISHED,
+            );
+        };
         // A vendor's own mapping of device time can be a little out. The launch is a sure bound.
         let early = origin
             .as_ref()
@@ -221,6 +239,9 @@ impl WorkQueue {
                 };
                 let name = definitions.kernel_name(kernel.name);
                 self.last_dispatch += 1;
+                let dispatch = (self.last_dispatch, &*name.demangled);
+                let is_counted =
+                    counted.add_dispatch(work.correlation, dispatch, &shared.pass, rows);
                 rows.kernels.push(kernels::Row {
                     dispatch_id: self.last_dispatch,
                     process,
@@ -248,7 +269,9 @@ impl WorkQueue {
                     tid,
                     range_id,
                     stack_id,
-                    timing: None,
+                    timing: is_counted
+                        .then_some(COUNTED)
+                        .or((kernel.is_serialized != 0).then_some(SERIALIZED)),
                 });
             }
         }

@@ -77,8 +77,8 @@ fn group<Keys: IntoIterator<Item = u64>>(
     keys: impl Fn(&Lane) -> Keys,
 ) -> Vec<Both<Vec<usize>>> {
     let mut groups = HashMap::<u64, Both<Vec<usize>>>::default();
-    for side in 0..2 {
-        for (position, lane) in lanes[side].iter().enumerate() {
+    for (side, lanes) in lanes.iter().enumerate() {
+        for (position, lane) in lanes.iter().enumerate() {
             keys(lane)
                 .into_iter()
                 .for_each(|key| groups.entry(key).or_default()[side].push(position));

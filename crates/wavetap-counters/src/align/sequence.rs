@@ -36,8 +36,8 @@ struct Candidate {
 /// The nth launch with the nth, for each kernel that both sides have equally often. In our order.
 fn candidates(items: &Both<Vec<Item>>) -> Vec<Candidate> {
     let mut launches = HashMap::<u64, Both<Vec<usize>>>::default();
-    for side in 0..2 {
-        for (position, item) in items[side].iter().enumerate() {
+    for (side, items) in items.iter().enumerate() {
+        for (position, item) in items.iter().enumerate() {
             launches.entry(item.identity).or_default()[side].push(position);
         }
     }

@@ -135,13 +135,15 @@ pub enum Timing {
     #[default]
     Ordinary,
     Counted,
+    Serialized,
     DurationOnly,
     Untimed,
 }
 
 impl Timing {
-    const NAMES: [(Self, &str); 3] = [
+    const NAMES: [(Self, &str); 4] = [
         (Self::Counted, "counted"),
+        (Self::Serialized, "serialized"),
         (Self::DurationOnly, "duration_only"),
         (Self::Untimed, "untimed"),
     ];
@@ -158,7 +160,7 @@ impl Timing {
     }
 
     pub fn has_start(self) -> bool {
-        matches!(self, Self::Ordinary | Self::Counted)
+        matches!(self, Self::Ordinary | Self::Counted | Self::Serialized)
     }
 }
 

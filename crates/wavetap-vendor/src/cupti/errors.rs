@@ -8,7 +8,7 @@ const PERMISSION: &str = "profiling is restricted to administrators. Run as root
                           with NVreg_RestrictProfilingToAdminUsers=0";
 const BUSY: &str = "another profiler is using CUPTI or the GPU. Run without Nsight or the framework's \
                     own profiler, and pause DCGM with `dcgmi profile --pause`";
-const PLATFORM: &str = "NVIDIA does not allow tracing on this kind of GPU or virtual machine. Ask the \
+const PLATFORM: &str = "NVIDIA does not allow profiling on this kind of GPU or virtual machine. Ask the \
                         administrator to enable profiling, or use another machine";
 
 const ADVICE: &[(&[u32], &str)] = &[

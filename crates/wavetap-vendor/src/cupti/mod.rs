@@ -1,7 +1,11 @@
-//! NVIDIA's CUPTI activity API, for CUDA 12 and 13.
+//! NVIDIA's CUPTI, for CUDA 12 and 13. This file is its activity API.
 
+pub mod callbacks;
 mod errors;
 pub mod functions;
+pub mod metrics;
+mod profiling;
+pub mod ranges;
 pub mod records;
 mod search;
 
@@ -10,6 +14,7 @@ use std::path::{Path, PathBuf};
 use std::{fmt, ptr};
 
 pub use errors::CuptiError;
+pub use profiling::Profiling;
 pub use search::{CUPTI_VARIABLE, NotFound, find};
 
 use crate::LoadError;
@@ -46,9 +51,12 @@ function_table! {
 pub mod kind {
     pub const MEMCPY: u32 = 1;
     pub const MEMSET: u32 = 2;
+    /// Kernels are timed from outside, and so run one at a time.
+    pub const SERIAL_KERNEL: u32 = 3;
     pub const DRIVER: u32 = 4;
     pub const RUNTIME: u32 = 5;
     pub const DEVICE: u32 = 8;
+    /// Kernels are given instructions with which they time themselves.
     pub const CONCURRENT_KERNEL: u32 = 10;
     pub const PEER_MEMCPY: u32 = 22;
 }

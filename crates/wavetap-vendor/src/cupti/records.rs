@@ -112,7 +112,8 @@ pub fn decode(bytes: &[u8]) -> Option<Activity> {
     Some(match read(bytes)? {
         kind::DRIVER => call(Api::Driver, read(bytes)?),
         kind::RUNTIME => call(Api::Runtime, read(bytes)?),
-        kind::CONCURRENT_KERNEL => kernel(read(bytes)?),
+        kind::CONCURRENT_KERNEL => kernel(read(bytes)?, false),
+        kind::SERIAL_KERNEL => kernel(read(bytes)?, true),
         kind::MEMCPY => {
             let raw: RawTransfer<6> = read(bytes)?;
             transfer(raw, raw.ids[3], direction(raw.direction))
@@ -152,7 +153,7 @@ fn call(api: Api, raw: RawCall) -> Activity {
     }
 }
 
-fn kernel(raw: RawKernel) -> Activity {
+fn kernel(raw: RawKernel, is_serialized: bool) -> Activity {
     let (start, end) = times(raw.start, raw.end);
     let RawKernel { device, graph, graph_node, block, .. } = raw;
     let (correlation, queue) = (raw.correlation.into(), raw.stream.into());
@@ -173,6 +174,7 @@ fn kernel(raw: RawKernel) -> Activity {
         registers: raw.registers.into(),
         shared_bytes: u64::from(raw.static_shared) + u64::from(raw.dynamic_shared),
         dynamic_shared_bytes: raw.dynamic_shared.into(),
+        is_serialized: is_serialized.into(),
     };
     Activity::Kernel { kernel, name_address: raw.name }
 }

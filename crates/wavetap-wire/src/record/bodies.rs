@@ -203,6 +203,8 @@ bodies! {
         registers: u64,
         shared_bytes: u64,
         dynamic_shared_bytes: u64,
+        /// 1 if tracing kept it from overlapping any other.
+        is_serialized: u64,
     }
 
     Transfer {
@@ -210,6 +212,16 @@ bodies! {
         bytes: u64,
         /// A `TransferKind`.
         kind: u64,
+    }
+
+    /// A launch is to be counted. This is sent before its call and its kernel are.
+    Chosen {
+        correlation: u64,
+    }
+
+    /// The tail is an `f64` for each counter, which is NaN if it could not be read.
+    CounterValues {
+        correlation: u64,
     }
 
     ThreadEnd {

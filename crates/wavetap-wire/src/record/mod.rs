@@ -117,6 +117,8 @@ records! {
     15 => Command,
     16 => Note,
     17 => UncountedLoss,
+    18 => Chosen,
+    19 => CounterValues,
 }
 
 /// Reads records from words that may hold anything.

@@ -7,11 +7,13 @@ use std::{env, fs};
 use clap::Args;
 use tempfile::TempDir;
 use wavetap_analysis::Summary;
+use wavetap_store::schema::counters;
 use wavetap_store::{Recording, RowSink, Value};
 use wavetap_vendor::{cupti, opencl};
 use wavetap_wire::Clock;
 
 use super::known_answers;
+use crate::counters::rocprofv3;
 use crate::print::rows::Printer;
 use crate::print::{self, Format};
 use crate::workload::{self, Api};
@@ -75,6 +77,11 @@ pub fn run(arguments: Arguments) -> Result<()> {
             true => findings.extend(known_answers::check(api)?),
             false => findings.push(finding(format!("{api} tracing"), check_tracing(api))),
         }
+        // Tracing needs none of this, so a machine that forbids counters has no fault.
+        findings.push(match check_counters(api) {
+            Ok(detail) => (format!("{api} counters"), OK, detail),
+            Err(reason) => (format!("{api} counters"), ABSENT, reason.to_string()),
+        });
     }
     findings.push(("AMD support".into(), "note", AMD_STATUS.into()));
     if arguments.known_answers {
@@ -157,6 +164,28 @@ pub fn record_workload(api: Api, flags: &[&str]) -> Result<(TempDir, Result<()>)
         String::from_utf8_lossy(&output.stderr).trim()
     );
     Ok((folder, if output.status.success() { Ok(()) } else { Err(failure.into()) }))
+}
+
+fn check_counters(api: Api) -> Result<String> {
+    let flags: &[&str] = match api {
+        Api::Cuda => &["--counters", "sm__cycles_elapsed.sum"],
+        Api::Opencl => &["--counters", "task-clock", "--architecture", "cpu"],
+        Api::Hip | Api::None => {
+            return Ok(format!(
+                "through {}, which was not tried",
+                rocprofv3::tool::find()?.display()
+            ));
+        }
+    };
+    let (folder, ran) = record_workload(api, &[flags, &["--launches", "1"]].concat())?;
+    ran?;
+    let recording = Recording::open(folder.path())?;
+    for batch in recording.scan(&counters::TABLE, |_| true)? {
+        if counters::Columns(&batch?).value().iter().flatten().any(|value| value > 0.0) {
+            return Ok(format!("read {} for a test kernel", flags[1]));
+        }
+    }
+    Err(print::summary::caveats(&Summary::of(&recording)?).join(" ").into())
 }
 
 fn check_tracing(api: Api) -> Result<String> {

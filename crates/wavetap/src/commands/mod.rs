@@ -4,6 +4,7 @@ pub mod doctor;
 pub mod export;
 pub mod import;
 mod known_answers;
+pub mod list;
 pub mod query;
 pub mod record;
 pub mod summary;

@@ -10,8 +10,11 @@ use wavetap_vendor::known_function_names;
 use wavetap_wire::{ApiFilter, Clock, OnFull, Settings, matches_pattern};
 
 use super::export::plugins;
+use crate::counters::Planned;
+use crate::counters::device::Vendor;
+use crate::counters::rocprofv3::Collection;
 use crate::print::{self, summary::Style};
-use crate::{Result, agent, units};
+use crate::{Result, agent, counters, units};
 
 const DEFAULT_BUFFER_BYTES: u64 = 32 << 20;
 
@@ -59,6 +62,9 @@ pub struct Arguments {
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     pub command: Vec<OsString>,
+
+    #[command(flatten)]
+    pub counters: counters::Arguments,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -90,10 +96,11 @@ pub fn run(mut arguments: Arguments) -> Result<()> {
         arguments.quiet,
         Style { full_names: arguments.full_names, top: super::summary::DEFAULT_TOP },
     );
+    let planned = arguments.counters.plan()?;
     let output =
         arguments.output.get_or_insert_with(|| unused_folder(program_name(&arguments.command)));
     let plugins = plugins::Live::start(&arguments.plugins, output)?;
-    let (output, Outcome { status, summary }) = record(arguments)?;
+    let (output, Outcome { status, summary }) = record_planned(arguments, planned)?;
     if quiet {
         print::summary::caveats(&summary).iter().for_each(|line| print::message(line));
     } else {
@@ -117,6 +124,11 @@ pub fn next_steps(output: &Path) -> String {
 }
 
 pub fn record(arguments: Arguments) -> Result<(PathBuf, Outcome)> {
+    let planned = arguments.counters.plan()?;
+    record_planned(arguments, planned)
+}
+
+fn record_planned(arguments: Arguments, planned: Option<Planned>) -> Result<(PathBuf, Outcome)> {
     let settings = settings(&arguments)?;
     let warnings = settings.api.names().filter_map(unknown_api_warning).collect();
     let output =
@@ -127,12 +139,28 @@ pub fn record(arguments: Arguments) -> Result<(PathBuf, Outcome)> {
         Leftovers::None => WaitFor::Nothing,
     };
     let hsa = arguments.hsa || settings.api.names().any(|name| name.starts_with("hsa_"));
+    let planned = match planned {
+        Some(planned) if planned.vendor == Vendor::Amd => {
+            let is_tuned = !arguments.api.is_empty()
+                || arguments.buffer_size.is_some()
+                || arguments.on_full.is_some();
+            let unused =
+                "rocprofv3 traced this run, so --api, --buffer-size and --on-full had no effect.";
+            let warnings = is_tuned.then(|| unused.into()).into_iter().collect();
+            let (choice, command) = (arguments.counters.choice(), &arguments.command);
+            let collection =
+                Collection { planned, choice, command, output: &output, hsa, warnings };
+            return Ok((output.clone(), collection.record()?));
+        }
+        planned => planned,
+    };
     let options = Options {
         hsa,
         command: arguments.command,
         output: output.clone(),
         agent: agent::unpack()?,
         settings,
+        counters: planned.map(|planned| arguments.counters.for_agent(planned)),
         wait_for,
         warnings,
     };
@@ -187,6 +215,7 @@ fn settings(arguments: &Arguments) -> Result<Settings> {
         )?
         .unwrap_or(DEFAULT_BUFFER_BYTES),
         api,
+        counting: None,
     })
 }
 

@@ -4,6 +4,7 @@
 
 mod analyze;
 mod buffers;
+mod counters;
 mod cuda;
 mod export;
 mod faults;

@@ -1,0 +1,119 @@
+//! Decides which launches are counted, and reports their counters.
+
+use std::sync::Mutex;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use foldhash::HashMap;
+use wavetap_wire::counting::{self, Counting, Subject};
+use wavetap_wire::record::{Chosen, CounterValues, Severity};
+
+use crate::link::{self, Link};
+use crate::{guard, thread};
+
+/// PyTorch gives every operator's range a name of its own.
+const MOST_RANGE_NAMES: usize = 1 << 14;
+
+struct Answer {
+    chosen: bool,
+    launches: u64,
+}
+
+type Answers = Option<HashMap<Box<[u8]>, Answer>>;
+
+static KERNELS: Mutex<Answers> = Mutex::new(None);
+static RANGES: Mutex<Answers> = Mutex::new(None);
+/// Chosen ranges that are open, on any thread: a step's backward pass runs on another than its range.
+static OPEN_RANGES: AtomicUsize = AtomicUsize::new(0);
+/// The ids of those among them that were started rather than pushed.
+static STARTED: Mutex<Vec<u64>> = Mutex::new(Vec::new());
+
+fn answer<'a>(
+    link: &Link,
+    known: &'a mut Answers,
+    subject: Subject,
+    name: &[u8],
+) -> &'a mut Answer {
+    let ask = || guard::keeping_errno(|| counting::is_chosen(&link.folder, subject, name));
+    let known = known.get_or_insert_default();
+    if subject == Subject::Range && known.len() >= MOST_RANGE_NAMES {
+        known.clear();
+    }
+    known.entry(name.into()).or_insert_with(|| {
+        let unanswered = |error| {
+            warn(&format!(
+                "Some kernels were not counted, since the collector did not answer: {error}."
+            ));
+            false
+        };
+        Answer { chosen: ask().unwrap_or_else(unanswered), launches: 0 }
+    })
+}
+
+/// Takes note of a launch, and says whether to count it.
+pub fn wants_launch(counting: &Counting, kernel: &[u8]) -> bool {
+    let Some(link) = link::existing() else { return false };
+    if counting.by_range && OPEN_RANGES.load(Relaxed) == 0 {
+        return false;
+    }
+    let mut kernels = guard::lock(&KERNELS);
+    let answer = answer(link, &mut kernels, Subject::Kernel, kernel);
+    answer.launches += 1;
+    let is_listed = counting.launches.iter().any(|span| span.contains(&answer.launches));
+    answer.chosen && (is_listed || counting.launches.is_empty())
+}
+
+/// If this says that the range is chosen, its end must call `leave_range`.
+#[cold]
+pub fn enter_range(link: &Link, name: &[u8]) -> bool {
+    let chosen = answer(link, &mut guard::lock(&RANGES), Subject::Range, name).chosen;
+    OPEN_RANGES.fetch_add(chosen.into(), Relaxed);
+    chosen
+}
+
+#[cold]
+pub fn leave_range() {
+    OPEN_RANGES.fetch_sub(1, Relaxed);
+}
+
+/// For a range that is ended by its id.
+#[cold]
+pub fn start_range(link: &Link, name: &[u8], id: u64) {
+    if enter_range(link, name) {
+        guard::lock(&STARTED).push(id);
+    }
+}
+
+#[inline]
+pub fn end_range(id: u64) {
+    if OPEN_RANGES.load(Relaxed) > 0 {
+        guard::lock(&STARTED).extract_if(.., |open| *open == id).for_each(|_| leave_range());
+    }
+}
+
+/// If no values follow, the collector gives the dispatch nulls and lists it.
+pub fn announce(correlation: u64) {
+    thread::with(None, |thread| thread.ring.send_essential(&Chosen { correlation }, &[]));
+}
+
+/// Values come in bursts, at a point where the program is being held up anyway, so they wait for room.
+pub fn report(correlation: u64, values: &[f64]) {
+    thread::with(None, |thread| {
+        thread.ring.send_patiently(&CounterValues { correlation }, bytemuck::cast_slice(values));
+    });
+}
+
+/// Spares the collector waiting for values that will not come.
+pub fn report_unread(correlation: u64) {
+    report(correlation, &[]);
+}
+
+/// Says a thing once, however many launches it holds for.
+pub fn warn(text: &str) {
+    static SAID: Mutex<Vec<String>> = Mutex::new(Vec::new());
+    let mut said = guard::lock(&SAID);
+    if !said.iter().any(|known| known == text) {
+        said.push(text.into());
+        link::note(Severity::Warning, text);
+    }
+}

@@ -1,0 +1,153 @@
+//! Tells agents which kernels and ranges are chosen for counting.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::ops::RangeInclusive;
+use std::os::unix::net::UnixListener;
+use std::path::Path;
+use std::thread::{self, JoinHandle};
+
+use regex::Regex;
+use rustix::net::{Shutdown, shutdown};
+use wavetap_analysis::names;
+use wavetap_wire::counting::{self, Subject};
+
+/// Parts of the names of kernels that wait for their peers on other GPUs, in lower case.
+pub const COLLECTIVES: [&str; 8] = [
+    "nccl",
+    "rccl",
+    "msccl",
+    "nvshmem",
+    "deep_ep",
+    "cross_device_reduce",
+    "symmetricmemory",
+    "multimem_all",
+];
+const NAMES_TO_SHOW: usize = 8;
+
+/// Which launches to count. All of these must hold.
+#[derive(Clone, Default)]
+pub struct Choice {
+    pub kernels: Option<Regex>,
+    pub excluded_kernels: Option<Regex>,
+    pub range: Option<Regex>,
+    /// Of each kernel, from 1. Empty for all.
+    pub launches: Vec<RangeInclusive<u64>>,
+}
+
+impl Choice {
+    pub fn wants_kernel(&self, mangled: &str, demangled: &str) -> bool {
+        let matches = |pattern: &Regex| pattern.is_match(demangled) || pattern.is_match(mangled);
+        self.kernels.as_ref().is_none_or(matches)
+            && !self.excluded_kernels.as_ref().is_some_and(matches)
+    }
+}
+
+/// The first few names of some kind, to show the user.
+#[derive(Default)]
+struct Examples {
+    names: BTreeSet<String>,
+    has_more: bool,
+}
+
+impl Examples {
+    fn add(&mut self, name: &str) {
+        if self.names.len() < NAMES_TO_SHOW {
+            self.names.insert(name.into());
+        }
+        self.has_more |= !self.names.contains(name);
+    }
+
+    fn list(&self) -> Option<String> {
+        let more = self.has_more.then_some("and others");
+        let names: Vec<_> = self.names.iter().map(String::as_str).chain(more).collect();
+        (!names.is_empty()).then(|| names.join(", "))
+    }
+}
+
+#[derive(Default)]
+struct Seen {
+    kernels: Examples,
+    collectives: Examples,
+    ranges: Examples,
+    chose_kernel: bool,
+    chose_range: bool,
+}
+
+impl Seen {
+    fn choose(&mut self, choice: &Choice, subject: Subject, name: &str) -> bool {
+        if subject == Subject::Range {
+            let chosen = choice.range.as_ref().is_some_and(|range| range.is_match(name));
+            self.ranges.add(name);
+            self.chose_range |= chosen;
+            return chosen;
+        }
+        let demangled = names::demangle(name);
+        let (wanted, short) =
+            (choice.wants_kernel(name, &demangled), names::shorten(&[&demangled]).concat());
+        let is_collective = COLLECTIVES.iter().any(|part| name.to_lowercase().contains(part));
+        if wanted && is_collective { &mut self.collectives } else { &mut self.kernels }.add(&short);
+        self.chose_kernel |= wanted;
+        wanted && !is_collective
+    }
+
+    fn warnings(&self, choice: &Choice, any_chosen: bool) -> Vec<String> {
+        let collectives = self.collectives.list().map(|names| format!(
+            "Collectives were not counted, since one that is run alone or replayed waits for its peers for ever: {names}."
+        ));
+        let none_chosen = match (&choice.range, self.kernels.list()) {
+            (Some(range), _) if !self.chose_range => Some(format!(
+                "No kernel was counted, since no range matched --range {range}. The ranges were: {}.",
+                self.ranges.list().unwrap_or("none".into())
+            )),
+            (Some(range), None) if !self.chose_kernel => {
+                Some(format!("No kernel that can be counted was launched within --range {range}."))
+            }
+            (None, None) if !self.chose_kernel => Some(
+                "No kernel that can be counted was launched. If the program uses another device than \
+                 the counters were planned for, name it with --architecture."
+                    .into(),
+            ),
+            (_, Some(names)) if !self.chose_kernel => {
+                Some(format!("No kernel was counted, since none has a chosen name. The kernels were: {names}."))
+            }
+            _ if !any_chosen && !choice.launches.is_empty() => Some(
+                "No kernel was counted, since none was launched as often as --launches needs.".into(),
+            ),
+            _ => None,
+        };
+        collectives.into_iter().chain(none_chosen).collect()
+    }
+}
+
+pub struct Chooser {
+    listener: UnixListener,
+    thread: JoinHandle<(Seen, Choice)>,
+}
+
+impl Chooser {
+    pub fn start(choice: &Choice, folder: &Path) -> io::Result<Self> {
+        let listener = UnixListener::bind(counting::chooser_path(folder))?;
+        let (questions, choice) = (listener.try_clone()?, choice.clone());
+        let serve = move || {
+            let mut seen = Seen::default();
+            while let Ok((stream, _)) = questions.accept() {
+                let choose =
+                    |subject, name: &[u8]| seen.choose(&choice, subject, &names::text(name));
+                let _ = counting::answer(stream, choose);
+            }
+            (seen, choice)
+        };
+        // Demangling recurses deeply.
+        let thread =
+            thread::Builder::new().name("chooser".into()).stack_size(32 << 20).spawn(serve)?;
+        Ok(Self { listener, thread })
+    }
+
+    /// Gives warnings about what was skipped, and about a choice that nothing met.
+    pub fn finish(self, any_chosen: bool) -> Vec<String> {
+        let _ = shutdown(&self.listener, Shutdown::Read);
+        let (seen, choice) = self.thread.join().unwrap_or_default();
+        seen.warnings(&choice, any_chosen)
+    }
+}

@@ -1,0 +1,151 @@
+//! Joins counters to their dispatch by the launch's correlation id. Either may come first.
+
+use std::collections::BTreeMap;
+
+use wavetap_store::schema::counters;
+use wavetap_wire::counting::REPLAYED_DURATION;
+
+use crate::output::{Output, Rows};
+
+/// The `timing` of a kernel that ran under counter collection.
+pub const COUNTED: &str = "counted";
+/// The `timing` of a kernel that was not counted, but ran alone since others were.
+pub const SERIALIZED: &str = "serialized";
+const NEVER_READ: &str = "its counters were not read; see the recording's warnings";
+const ALL_ZERO: &str = "Every counter read 0. If the kernels did do such work, something else holds the \
+    device's counters: stop other profilers, and pause DCGM with `dcgmi profile --pause`.";
+
+/// One run's part of the counters.
+#[derive(Clone)]
+pub struct Pass {
+    pub number: i64,
+    pub counters: Vec<String>,
+}
+
+impl Pass {
+    pub const FIRST: i64 = 0;
+
+    /// Which run of the command it is, as people count.
+    pub fn ordinal(&self) -> i64 {
+        self.number + 1
+    }
+
+    pub fn is_rerun(&self) -> bool {
+        self.number != Self::FIRST
+    }
+}
+
+enum Launch {
+    Chosen,
+    Dispatched {
+        id: i64,
+        kernel: Box<str>,
+    },
+    /// Empty if the agent could not read them.
+    Read(Vec<f64>),
+}
+
+pub struct Counted {
+    process: i64,
+    launches: BTreeMap<u64, Launch>,
+    /// `None` until some have been read.
+    are_all_zero: Option<bool>,
+}
+
+impl Counted {
+    pub fn new(process: i64) -> Self {
+        Self { process, launches: BTreeMap::new(), are_all_zero: None }
+    }
+
+    pub fn choose(&mut self, correlation: u64) {
+        self.launches.entry(correlation).or_insert(Launch::Chosen);
+    }
+
+    pub fn add_values(
+        &mut self,
+        correlation: u64,
+        bytes: &[u8],
+        pass: &Pass,
+        rows: &mut Rows,
+    ) -> Option<()> {
+        let values: Vec<_> = bytes.as_chunks().0.iter().copied().map(f64::from_ne_bytes).collect();
+        if !values.is_empty() {
+            (values.len() == pass.counters.len()).then_some(())?;
+            *self.are_all_zero.get_or_insert(true) &= values.iter().all(|&value| value == 0.0);
+        }
+        match self.launches.remove(&correlation) {
+            Some(Launch::Dispatched { id, kernel }) => {
+                self.write((id, &kernel), &values, pass, rows)
+            }
+            _ => _ = self.launches.insert(correlation, Launch::Read(values)),
+        }
+        Some(())
+    }
+
+    /// Says whether it was chosen.
+    pub fn add_dispatch(
+        &mut self,
+        correlation: u64,
+        (id, kernel): (i64, &str),
+        pass: &Pass,
+        rows: &mut Rows,
+    ) -> bool {
+        match self.launches.remove(&correlation) {
+            None => return false,
+            Some(Launch::Read(values)) => self.write((id, kernel), &values, pass, rows),
+            Some(_) => {
+                _ = self
+                    .launches
+                    .insert(correlation, Launch::Dispatched { id, kernel: kernel.into() })
+            }
+        }
+        true
+    }
+
+    pub fn awaits_values(&self, correlation: u64) -> bool {
+        matches!(self.launches.get(&correlation), Some(Launch::Chosen))
+    }
+
+    pub fn replayed_duration(&self, correlation: u64, pass: &Pass) -> Option<i64> {
+        let Launch::Read(values) = self.launches.get(&correlation)? else { return None };
+        let (_, ns) =
+            pass.counters.iter().zip(values).find(|(name, _)| *name == REPLAYED_DURATION)?;
+        (*ns > 0.0).then_some(*ns as i64)
+    }
+
+    fn write(
+        &self,
+        dispatch @ (dispatch_id, _): (i64, &str),
+        values: &[f64],
+        pass: &Pass,
+        rows: &mut Rows,
+    ) {
+        if values.is_empty() {
+            return rows.leave_uncounted(self.process, dispatch, pass, NEVER_READ);
+        }
+        for (name, &value) in pass.counters.iter().zip(values) {
+            let (process, value) = (self.process, value.is_finite().then_some(value));
+            rows.counters.push(counters::Row {
+                process,
+                dispatch_id,
+                name,
+                value,
+                pass: pass.number,
+            });
+        }
+    }
+
+    pub fn warning(&self) -> Option<&'static str> {
+        (self.are_all_zero == Some(true)).then_some(ALL_ZERO)
+    }
+
+    /// A launch with no dispatch either failed, or is counted among the lost kernels.
+    pub fn give_up(self, pass: &Pass, output: &mut Output) {
+        for launch in self.launches.into_values() {
+            if let Launch::Dispatched { id, kernel } = launch {
+                output.rows.leave_uncounted(self.process, (id, &kernel), pass, NEVER_READ);
+                output.flush_if_full();
+            }
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! One run of the command, from launch until all that it published has been encoded.
+
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixListener;
+use std::path::Path;
+use std::process::ExitStatus;
+use std::time::{Duration, Instant, SystemTime};
+use std::{env, fs, io, thread};
+
+use tempfile::TempDir;
+use wavetap_analysis::names;
+use wavetap_store::{Job, Manifest, RecordingWriter, Run};
+use wavetap_wire::{Settings, monotonic_ns};
+
+use crate::chooser::Chooser;
+use crate::decode::Pass;
+use crate::drain::Drain;
+use crate::encoder::Encoder;
+use crate::host_clock::{HostClock, Reading};
+use crate::signals::Signals;
+use crate::supervise::Ended;
+use crate::{Error, Options, backlog, launch, supervise};
+
+/// The recording is left open, for later passes to add to.
+pub fn run(
+    options: &Options,
+    pass: Pass,
+    output: &Path,
+    signals: &Signals,
+) -> Result<(Encoder, ExitStatus), Error> {
+    let counting = options.counters.as_ref().map(|counters| counters.counting(&pass));
+    let settings = Settings { counting, ..options.settings.clone() };
+    let (folder, listener) = listen(&settings).map_err(Error::PrivateFolder)?;
+    let chooser =
+        options.counters.as_ref().map(|counters| Chooser::start(&counters.choice, folder.path()));
+    let chooser = chooser.transpose().map_err(Error::PrivateFolder)?;
+
+    let is_rerun = pass.is_rerun();
+    let job = Job::from_environment().filter(|_| !is_rerun);
+    let own = Manifest::new(job.as_ref(), boot_id(), unix_offset_ns());
+    let mut run = Run {
+        wavetap_version: env!("CARGO_PKG_VERSION").into(),
+        host: rustix::system::uname().nodename().to_string_lossy().into(),
+        rank: wavetap_wire::launcher_rank(),
+        command: names::command_line(options.command.iter().map(|argument| argument.as_bytes())),
+        ..Run::default()
+    };
+    let writer = RecordingWriter::create(output, own.clone(), job.as_ref(), &run)?;
+    // Another host's clock is reached through the wall clocks of the two.
+    let shift_ns = if writer.manifest().boot_id == own.boot_id {
+        0
+    } else {
+        own.unix_offset_ns - writer.manifest().unix_offset_ns
+    };
+
+    let clock = settings.clock;
+    let first_reading = Reading::take(clock);
+    run.start_ns = first_reading.ns + shift_ns;
+    let child = match launch::spawn(options, is_rerun, folder.path(), signals) {
+        Ok(child) => child,
+        Err(error) => {
+            writer.discard();
+            return Err(error);
+        }
+    };
+
+    let (sender, receiver) = backlog::channel(output);
+    let warnings =
+        [options.warnings.clone(), launch::injection_variables(&options.agent).1].concat();
+    let encode = move || {
+        let clock = HostClock::calibrate(clock, first_reading, shift_ns);
+        Encoder::new(writer, run, clock, &settings, pass, warnings).run(receiver)
+    };
+    // Demangling recurses deeply.
+    let encoder = thread::Builder::new().name("encoder".into()).stack_size(32 << 20).spawn(encode);
+    let ended = supervise::until_ended(
+        child,
+        Drain::new(listener, sender, clock),
+        signals,
+        options.wait_for,
+    );
+    drop(folder);
+
+    let encoder = encoder?;
+    let waiting_since = Instant::now();
+    while !encoder.is_finished() {
+        if waiting_since.elapsed() > Duration::from_secs(2) {
+            crate::tell("the command has ended; still writing what it recorded");
+            break;
+        }
+        thread::sleep(Duration::from_micros(500));
+    }
+    let (mut encoder, status) = (encoder.join().map_err(|_| Error::EncoderPanicked)?, ended.status);
+    encoder.note_end(Ended { at_ns: ended.at_ns + shift_ns, ..ended });
+    let choice_warnings = chooser.map(|chooser| chooser.finish(encoder.any_chosen()));
+    encoder.warnings.extend(choice_warnings.into_iter().flatten());
+    Ok((encoder, status))
+}
+
+/// Makes the folder, open to this user alone, through which agents find the collector.
+fn listen(settings: &Settings) -> io::Result<(TempDir, UnixListener)> {
+    let attempt = |parent: &Path| {
+        let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+        let folder = tempfile::Builder::new()
+            .prefix("wavetap-")
+            .permissions(private)
+            .tempdir_in(std::path::absolute(parent)?)?;
+        let listener = UnixListener::bind(wavetap_wire::socket_path(folder.path()))?;
+        listener.set_nonblocking(true)?;
+        settings.write(folder.path())?;
+        Ok((folder, listener))
+    };
+    // A socket's path has at most 107 bytes, which a scheduler's TMPDIR can exceed.
+    attempt(&env::temp_dir())
+        .or_else(|_: io::Error| attempt(Path::new("/tmp")))
+        .or_else(|_| attempt(Path::new("/dev/shm")))
+}
+
+fn boot_id() -> String {
+    let host = || rustix::system::uname().nodename().to_string_lossy().into();
+    fs::read_to_string("/proc/sys/kernel/random/boot_id")
+        .map_or_else(|_| host(), |id| id.trim().into())
+}
+
+fn unix_offset_ns() -> i64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_nanos() as i64)
+        - monotonic_ns() as i64
+}

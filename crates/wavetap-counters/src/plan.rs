@@ -1,1 +1,0 @@
-//! Packs counters into passes.

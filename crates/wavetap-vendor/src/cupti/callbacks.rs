@@ -1,0 +1,65 @@
+//! CUPTI's callback API, which has room for one subscriber in a process.
+
+use std::error::Error;
+use std::ffi::{c_char, c_int, c_void};
+
+use super::{Api, Cupti, CuptiError};
+use crate::loading::function_table;
+
+pub const DRIVER: u32 = Api::Driver as u32;
+pub const RESOURCE: u32 = 3;
+pub const CONTEXT_DESTROY_STARTING: u32 = 2;
+
+/// `data` is a [`DriverCall`] or a [`Resource`], as `domain` says.
+pub type Callback = unsafe extern "C" fn(_: usize, domain: u32, id: u32, data: *const c_void);
+
+function_table! {
+    Functions {
+        fn cuptiSubscribe(*mut usize, Callback, usize) -> u32;
+        fn cuptiEnableCallback(u32, usize, u32, u32) -> u32;
+    }
+}
+
+/// `CUpti_CallbackData`.
+#[repr(C)]
+pub struct DriverCall {
+    pub is_returning: u32,
+    _function: *const c_char,
+    _arguments: *const c_void,
+    /// Valid as it returns.
+    pub status: *const c_int,
+    /// The address of a launched kernel's name, or 0.
+    pub kernel: usize,
+    pub context: usize,
+    _context_id: u32,
+    /// The subscriber's to use, from the call's entry to its return.
+    pub own_word: *mut u64,
+    pub correlation: u32,
+}
+
+/// The start of `CUpti_ResourceData`.
+#[repr(C)]
+pub struct Resource {
+    pub context: usize,
+}
+
+/// Has `callback` called for each domain and id of `wanted`.
+pub fn subscribe(
+    cupti: &Cupti,
+    callback: Callback,
+    wanted: impl IntoIterator<Item = (u32, u32)>,
+) -> Result<(), Box<dyn Error>> {
+    let (functions, mut subscriber) = (Functions::load(&cupti.path)?, 0);
+    // SAFETY: the arguments are plain values, a static function and a place for the answer.
+    unsafe {
+        CuptiError::check(
+            "cuptiSubscribe",
+            (functions.cuptiSubscribe)(&mut subscriber, callback, 0),
+        )?;
+        for (domain, id) in wanted {
+            let status = (functions.cuptiEnableCallback)(1, subscriber, domain, id);
+            CuptiError::check("cuptiEnableCallback", status)?;
+        }
+    }
+    Ok(())
+}

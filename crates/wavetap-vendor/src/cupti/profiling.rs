@@ -1,0 +1,105 @@
+//! The functions of CUPTI's counter APIs, which came with 12.6, and the one way to call them.
+
+use std::ffi::{CStr, c_char, c_void};
+
+use super::{Cupti, CuptiError};
+use crate::loading::{self, function_table};
+use crate::{LoadError, loaded_paths};
+
+/// CUPTI opens these by name alone, which fails in a Python wheel or any folder off the search path.
+const COMPANIONS: [&str; 2] = ["libnvperf_host.so", "libnvperf_target.so"];
+
+function_table! {
+    Functions {
+        fn cuptiProfilerInitialize(*mut c_void) -> u32;
+        fn cuptiDeviceGetChipName(*mut c_void) -> u32;
+        fn cuptiGetDeviceId(*mut c_void, *mut u32) -> u32;
+        fn cuptiProfilerHostInitialize(*mut c_void) -> u32;
+        fn cuptiProfilerHostDeinitialize(*mut c_void) -> u32;
+        fn cuptiProfilerHostGetBaseMetrics(*mut c_void) -> u32;
+        fn cuptiProfilerHostGetSubMetrics(*mut c_void) -> u32;
+        fn cuptiProfilerHostGetMetricProperties(*mut c_void) -> u32;
+        fn cuptiProfilerHostConfigAddMetrics(*mut c_void) -> u32;
+        fn cuptiProfilerHostGetConfigImageSize(*mut c_void) -> u32;
+        fn cuptiProfilerHostGetConfigImage(*mut c_void) -> u32;
+        fn cuptiProfilerHostGetNumOfPasses(*mut c_void) -> u32;
+        fn cuptiProfilerHostEvaluateToGpuValues(*mut c_void) -> u32;
+        fn cuptiRangeProfilerEnable(*mut c_void) -> u32;
+        fn cuptiRangeProfilerDisable(*mut c_void) -> u32;
+        fn cuptiRangeProfilerGetCounterDataSize(*mut c_void) -> u32;
+        fn cuptiRangeProfilerCounterDataImageInitialize(*mut c_void) -> u32;
+        fn cuptiRangeProfilerSetConfig(*mut c_void) -> u32;
+        fn cuptiRangeProfilerStart(*mut c_void) -> u32;
+        fn cuptiRangeProfilerStop(*mut c_void) -> u32;
+        fn cuptiRangeProfilerDecodeData(*mut c_void) -> u32;
+        fn cuptiRangeProfilerGetCounterDataInfo(*mut c_void) -> u32;
+    }
+}
+
+/// Calls a function whose one argument is a struct: its size up to the end of its last field, a
+/// private word, and then these fields. One with no value starts as zero. Gives the struct back.
+macro_rules! request {
+    ($profiling:expr, $function:ident { $($field:ident: $type:ty $(= $value:expr)?),* $(,)? }) => {{
+        #[repr(C)]
+        struct Parameters { size: usize, private: usize, $($field: $type,)* }
+        // SAFETY: every field is an integer or a pointer.
+        let mut parameters: Parameters = unsafe { std::mem::zeroed() };
+        $($(parameters.$field = $value;)?)*
+        let ends = [2 * size_of::<usize>(), $(std::mem::offset_of!(Parameters, $field) + size_of::<$type>()),*];
+        parameters.size = ends[ends.len() - 1];
+        // SAFETY: each use lists the fields of NVIDIA's struct, and points them at live values.
+        let status = unsafe { ($profiling.functions.$function)((&raw mut parameters).cast()) };
+        $crate::cupti::CuptiError::check(stringify!($function), status).map(|()| parameters)
+    }};
+}
+
+pub(super) use request;
+
+pub struct Profiling {
+    pub(super) functions: Functions,
+}
+
+impl Profiling {
+    pub fn load(cupti: &Cupti) -> Result<Self, LoadError> {
+        let functions = Functions::load(&cupti.path).map_err(|_| {
+            LoadError(format!(
+                "counters need CUPTI 12.6 or newer, and {} is {}. Upgrade it, or the framework that brings it",
+                cupti.path.display(),
+                cupti.version
+            ))
+        })?;
+        let loaded = loaded_paths();
+        let path = loaded.iter().find(|path| path.ends_with(&cupti.path)).unwrap_or(&cupti.path);
+        for name in COMPANIONS {
+            let _ = loading::open(&path.with_file_name(name));
+        }
+        Ok(Self { functions })
+    }
+
+    /// Must come first. With no GPU it fails, and yet makes [`super::metrics`] usable.
+    pub fn initialize(&self) -> Result<(), CuptiError> {
+        request!(self, cuptiProfilerInitialize {}).map(drop)
+    }
+
+    /// The name, such as GH100, of the chip that a context is on.
+    pub fn chip(&self, context: usize) -> Result<String, CuptiError> {
+        let mut device = 0;
+        // SAFETY: CUPTI checks the context, and `device` is a valid place for the answer.
+        let status = unsafe { (self.functions.cuptiGetDeviceId)(context as _, &mut device) };
+        CuptiError::check("cuptiGetDeviceId", status)?;
+        let answer = request!(self, cuptiDeviceGetChipName {
+            device: usize = device as usize,
+            name: *const c_char,
+        })?;
+        // SAFETY: CUPTI has just given the name.
+        Ok(unsafe { owned_text(answer.name) })
+    }
+}
+
+/// # Safety
+/// `text` must be null or a C string.
+pub(super) unsafe fn owned_text(text: *const c_char) -> String {
+    // SAFETY: the caller's promise.
+    let text = (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) });
+    text.unwrap_or_default().to_string_lossy().into()
+}

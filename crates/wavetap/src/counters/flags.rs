@@ -1,0 +1,117 @@
+//! `record`'s flags for counters.
+
+use std::env;
+use std::num::NonZeroUsize;
+use std::ops::RangeInclusive;
+
+use clap::Args;
+use regex::Regex;
+use wavetap_collect::{Choice, Counters};
+use wavetap_wire::counting::CounterSource;
+
+use super::device::{self, Vendor};
+use super::{Planned, Request, describe};
+use crate::{Result, print};
+
+/// How many ranks a launcher started.
+const WORLD_SIZES: [&str; 4] =
+    ["WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"];
+
+#[derive(Args, Default)]
+#[group(id = "counting")]
+#[command(next_help_heading = "Counters")]
+pub struct Arguments {
+    /// Count these for each kernel: sets such as speed-of-light, metrics or counters. See `wavetap list`
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    pub counters: Vec<String>,
+
+    /// Count only kernels whose name has a match
+    #[arg(long, value_name = "REGEX", requires = "counters")]
+    pub kernels: Option<Regex>,
+
+    /// Count no kernel whose name has a match
+    #[arg(long, value_name = "REGEX", requires = "counters")]
+    pub exclude_kernels: Option<Regex>,
+
+    /// Count only these launches of each kernel, from 1, such as 3,5-9,100-
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = parse_launches, requires = "counters")]
+    pub launches: Vec<RangeInclusive<u64>>,
+
+    /// Count only while a marker range whose name has a match is open
+    #[arg(long, value_name = "REGEX", requires = "counters")]
+    pub range: Option<Regex>,
+
+    /// Make several passes by replaying each kernel, not by running the command again (NVIDIA)
+    #[arg(long, requires = "counters")]
+    pub replay: bool,
+
+    /// Put at most this many counters in a pass
+    #[arg(long, value_name = "N", requires = "counters", conflicts_with = "replay")]
+    pub max_per_pass: Option<NonZeroUsize>,
+
+    #[command(flatten)]
+    pub device: device::Arguments,
+}
+
+pub fn parse_launches(text: &str) -> std::result::Result<RangeInclusive<u64>, String> {
+    let number = |text: &str| text.trim().parse().ok().filter(|number| *number > 0);
+    let span = match text.split_once('-') {
+        None => number(text).map(|only| only..=only),
+        Some((first, "")) => number(first).map(|first| first..=u64::MAX),
+        Some((first, last)) => number(first).zip(number(last)).map(|(first, last)| first..=last),
+    };
+    span.filter(|span| !span.is_empty())
+        .ok_or("give numbers from 1 or rising spans of them, such as 3,5-9,100-".into())
+}
+
+fn is_one_rank_of_many() -> bool {
+    let size = |name: &&str| env::var(name).ok()?.parse::<u32>().ok();
+    wavetap_wire::launcher_rank().is_some()
+        && WORLD_SIZES.iter().find_map(size).is_some_and(|size| size > 1)
+}
+
+impl Arguments {
+    pub fn choice(&self) -> Choice {
+        Choice {
+            kernels: self.kernels.clone(),
+            excluded_kernels: self.exclude_kernels.clone(),
+            range: self.range.clone(),
+            launches: self.launches.clone(),
+        }
+    }
+
+    pub fn for_agent(&self, planned: Planned) -> Counters {
+        let source =
+            if planned.vendor == Vendor::Cpu { CounterSource::Perf } else { CounterSource::Cupti };
+        Counters { source, passes: planned.plan.runs, replay: self.replay, choice: self.choice() }
+    }
+
+    /// Also tells the user the cost.
+    pub fn plan(&self) -> Result<Option<Planned>> {
+        if self.counters.is_empty() {
+            let is_stray = self.device.architecture.is_some() || !self.device.metrics.is_empty();
+            return if is_stray {
+                Err("--architecture and --metrics are for counters. Add --counters".into())
+            } else {
+                Ok(None)
+            };
+        }
+        let names = self.counters.iter().flat_map(|name| name.split_whitespace()).map(String::from);
+        let request = Request {
+            device: self.device.clone(),
+            names: names.collect(),
+            replay: self.replay,
+            most_per_pass: self.max_per_pass.map(NonZeroUsize::get),
+        };
+        let planned = request.plan_apart()?;
+        if planned.plan.runs.len() > 1 && is_one_rank_of_many() {
+            return Err(format!(
+                "these counters take {} runs, and one rank of a job cannot be run again on its own. Put `wavetap \
+                 record` before the launcher, use --replay, or ask for what fits one pass",
+                planned.plan.runs.len()
+            ).into());
+        }
+        describe(&planned).iter().for_each(|line| print::message(line));
+        Ok(Some(planned))
+    }
+}

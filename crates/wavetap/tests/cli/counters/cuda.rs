@@ -1,0 +1,92 @@
+//! The real CUPTI plans, and a stand-in plays the GPU. `tests/gpu/run.py` does the like on a real one.
+
+use std::process::Command;
+
+use super::real_cupti;
+use crate::support::{BUILDS, Place, build, ran, repository};
+
+const BLOCKS: &str = "sm__ctas_launched.sum";
+
+fn count(place: &Place, flags: &[&str], mode: &[&str]) -> Command {
+    let flags = [&["--architecture", "sm_90", "--counters", BLOCKS], flags].concat();
+    let program = build("counted_cuda", "counted_cuda", &[]);
+    let mut command = place.record(&flags, &[&[program.as_str()], mode].concat());
+    // One of NVIDIA's C headers includes C++'s <string>, and uses none of it.
+    let headers = format!("{BUILDS}/empty-headers");
+    std::fs::create_dir_all(&headers).unwrap();
+    std::fs::write(format!("{headers}/string"), "").unwrap();
+    let stand_in = build(
+        "stand_in_range_profiler",
+        "counting/libcupti.so.13",
+        &["-shared", "-fPIC", "-I", &headers],
+    );
+    command.env("OWN_CUPTI", stand_in).env("WAVETAP_CUPTI", real_cupti());
+    command.env("CAPTURE", repository("tests/captures/cupti-13.0.txt"));
+    command.env("WAVETAP_CLOCK", "monotonic");
+    command
+}
+
+/// How many dispatches have a value, and how many of those have their own.
+fn values(place: &Place) -> Vec<i64> {
+    place.numbers(&format!(
+        "SELECT count(value), coalesce(sum(value = grid_x), 0) FROM counters c \
+         JOIN kernels USING (process, dispatch_id) WHERE c.name = '{BLOCKS}'"
+    ))
+}
+
+#[test]
+fn every_launch_gets_its_own_values_even_if_the_program_is_killed() {
+    for mode in ["varied", "killed"] {
+        let place = Place::new();
+        ran(&mut count(&place, &[], &[mode, "150"])).says(&["CUDA graphs were not counted"]);
+        assert_eq!(values(&place), [150, 150]);
+        assert_eq!(
+            place.rows("SELECT name, timing, count(*) FROM kernels GROUP BY 1, 2"),
+            ["add,counted,150", "ncclDevKernel,serialized,15"]
+        );
+        place.lost_nothing();
+    }
+}
+
+#[test]
+fn a_replayed_kernel_is_one_dispatch_timed_by_its_counter() {
+    let place = Place::new();
+    ran(count(&place, &["--replay", "--counters", "stalls"], &["varied", "150"]).env("PASSES", "4"))
+        .succeeds()
+        .says(&["passes by replay"]);
+    assert_eq!(values(&place), [150, 150]);
+    let placed = "kernels k JOIN api_calls a USING (process, correlation_id) \
+                  WHERE timing = 'counted' AND k.start_ns = a.start_ns AND k.end_ns - k.start_ns = 1000 * grid_x";
+    assert_eq!((place.count(placed), place.count("kernels")), (150, 165));
+    place.lost_nothing();
+}
+
+#[test]
+fn reruns_join_as_they_do_on_a_processor() {
+    let place = Place::new();
+    ran(&mut count(&place, &["--counters", "stalls"], &["varied", "20"])).succeeds();
+    let all = "counters JOIN kernels USING (process, dispatch_id)";
+    assert!(place.count(&format!("{all} WHERE pass > 0")) >= 20);
+    assert_eq!(place.count(&format!("{all} WHERE value IS NOT grid_x")), 0);
+}
+
+#[test]
+fn a_range_that_no_launch_explains_nulls_its_batch() {
+    let place = Place::new();
+    ran(&mut count(&place, &[], &["surprised", "3"])).says(&["another number of kernels"]);
+    assert_eq!((values(&place), place.count("unmatched")), (vec![0, 0], 3));
+}
+
+#[test]
+fn what_stops_counting_is_named_and_tracing_goes_on() {
+    for (variable, phrase) in
+        [("DENY", "NVreg_RestrictProfilingToAdminUsers"), ("PASSES", "needs 2 passes")]
+    {
+        let place = Place::new();
+        ran(count(&place, &[], &["varied", "10"]).env(variable, "2"))
+            .succeeds()
+            .says(&["traced but not counted", phrase]);
+        assert_eq!((values(&place), place.count("kernels")), (vec![0, 0], 11));
+        place.lost_nothing();
+    }
+}

@@ -1,0 +1,34 @@
+//! Counter collection: for real on PoCL, planned by the real CUPTI, and through stand-ins for a GPU's side.
+
+mod amd;
+mod cuda;
+mod opencl;
+mod planning;
+mod reruns;
+
+use std::path::PathBuf;
+
+use crate::support::{Place, build, repository};
+
+/// Each dispatch's faults in thousands, which for `touch` is the number of its step.
+const STEPS_BY_FAULTS: &str = "SELECT coalesce(cast(value / 1000 AS INTEGER), -1) FROM counters c \
+                               JOIN kernels k USING (process, dispatch_id) WHERE k.name = 'touch'";
+
+fn counted() -> String {
+    build("counted", "counted", &["-lOpenCL"])
+}
+
+fn real_cupti() -> PathBuf {
+    repository("target/test-tools/cuda-include").with_file_name("lib/libcupti.so.13")
+}
+
+/// Flags for a processor, whatever GPU this machine has.
+fn on_cpu<'a>(counters: &'a str, more: &[&'a str]) -> Vec<&'a str> {
+    [&["--architecture", "cpu", "--counters", counters], more].concat()
+}
+
+/// -1 stands for null.
+#[track_caller]
+fn steps_by(place: &Place, counter: &str) -> Vec<i64> {
+    place.numbers(&format!("{STEPS_BY_FAULTS} AND c.name = '{counter}' ORDER BY dispatch_id"))
+}
