@@ -41,6 +41,23 @@ const UNREADABLE: [(&[u8], &str); 8] = [
     (b"\x1f\x8b", "gzipped twice. Unpack it first"),
 ];
 
+/// Columns of each table. A header that lacks just one of them is told which.
+const NEAR_MISSES: [(&str, &[&str]); 7] = [
+    ("rocprofv3's counters", &["Dispatch_Id", "Counter_Name", "Counter_Value", "Kernel_Name"]),
+    ("rocprofv3's kernels", &["Kind", "Agent_Id", "Queue_Id", "Kernel_Name"]),
+    ("rocprofv3's calls", &["Domain", "Function", "Thread_Id", "Start_Timestamp"]),
+    (
+        "rocprofv3's copies",
+        &["Direction", "Source_Agent_Id", "Destination_Agent_Id", "Start_Timestamp"],
+    ),
+    ("rocprof's results", &["KernelName", "gpu-id", "queue-id", "grd"]),
+    (
+        "Nsight Compute's details",
+        &["ID", "Kernel Name", "Metric Name", "Metric Unit", "Metric Value"],
+    ),
+    ("Nsight Compute's metrics", &["ID", "Process ID", "Process Name", "Kernel Name"]),
+];
+
 /// JSON begins after `preamble` bytes of log lines.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]
 pub enum Format {
@@ -59,7 +76,7 @@ pub enum Finding {
     Readable(Format),
     /// What profilers write beside their records, such as statistics. It adds nothing to them.
     Companion(&'static str),
-    Unknown(&'static str),
+    Unknown(String),
 }
 
 impl Format {
@@ -82,10 +99,10 @@ pub fn detect(path: &Path, is_named: bool) -> Result<Finding> {
             return database_kind(path);
         }
         if let Some((_, what)) = UNREADABLE.iter().find(|(start, _)| head.starts_with(start)) {
-            return Ok(Finding::Unknown(what));
+            return Ok(Finding::Unknown((*what).into()));
         }
         if head.get(257..262) == Some(b"ustar") {
-            return Ok(Finding::Unknown("a tar archive. Unpack it, and give the folder"));
+            return Ok(Finding::Unknown("a tar archive. Unpack it, and give the folder".into()));
         }
         if let Some(finding) = text_kind(&head, head.len() < limit) {
             return Ok(finding);
@@ -93,7 +110,7 @@ pub fn detect(path: &Path, is_named: bool) -> Result<Finding> {
     }
     Ok(match head.trim_ascii() {
         _ if input.is_cut_short() => Finding::Unknown(
-            "cut short before its first record. Copy it again from where it was made",
+            "cut short before its first record. Copy it again from where it was made".into(),
         ),
         [] => Finding::Companion("empty. Check that the profiler ran to its end"),
         time if time.iter().all(u8::is_ascii_digit) => {
@@ -101,9 +118,23 @@ pub fn detect(path: &Path, is_named: bool) -> Result<Finding> {
         }
         // The reader says more exactly what is wrong with it.
         text if is_named && json::begins(text) => Finding::Readable(Format::Chrome { preamble: 0 }),
-        _ => Finding::Unknown(
-            "not a recording, nor in a format that wavetap reads: no known header or record is in its first 16 MiB. `wavetap import --help` lists the formats",
-        ),
+        text => Finding::Unknown(lacking_column(text).unwrap_or_else(|| {
+            "not a recording, nor in a format that wavetap reads: no known header or record is in its first 16 MiB. `wavetap import --help` lists the formats".into()
+        })),
+    })
+}
+
+fn lacking_column(text: &[u8]) -> Option<String> {
+    let lines =
+        text[..text.len().min(FIRST_LOOK_BYTES)].split(|byte| matches!(byte, b'\n' | b'\r'));
+    lines.filter_map(Header::parse).find_map(|header| {
+        NEAR_MISSES.iter().find_map(|(what, columns)| {
+            let lacking: Vec<_> = columns.iter().filter(|name| !header.has_all(&[name])).collect();
+            let [column] = lacking[..] else { return None };
+            Some(format!(
+                "like {what}, but has no column {column}. Give the file as the profiler wrote it"
+            ))
+        })
     })
 }
 
@@ -117,7 +148,7 @@ fn database_kind(path: &Path) -> Result<Finding> {
         Finding::Readable(Format::NsightSystems)
     } else {
         Finding::Unknown(
-            "an SQLite database, but not one from Nsight Systems, rocprofv3 or wavetap. Give the profiler's CSV or JSON instead",
+            "an SQLite database, but not one from Nsight Systems, rocprofv3 or wavetap. Give the profiler's CSV or JSON instead".into(),
         )
     })
 }

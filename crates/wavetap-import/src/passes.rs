@@ -61,10 +61,11 @@ impl Passes {
         }
         trace.complete_kernels();
         for counter in &trace.counters {
-            let timing = &mut trace.kernels[counter.kernel as usize].timing;
-            if *timing == Timing::Ordinary {
-                *timing = Timing::Counted;
-            }
+            trace.kernels.update(counter.kernel as usize, |kernel| {
+                if kernel.timing == Timing::Ordinary {
+                    kernel.timing = Timing::Counted;
+                }
+            });
         }
         match self
             .counted
@@ -115,13 +116,13 @@ impl Pass {
     }
 
     fn kernel_name(&self, (rank, kernel): Place) -> &str {
-        &self.ranks[rank].names[self.ranks[rank].kernels[kernel].name]
+        &self.ranks[rank].names[self.ranks[rank].kernels.get(kernel).name]
     }
 
     fn write_timeline(&mut self, sink: &mut Sink) -> Result<Ids> {
         let ids = self.ranks.iter_mut().map(|trace| {
             let processes = trace.write(sink)?;
-            let id = |kernel: &Kernel| {
+            let id = |kernel: Kernel| {
                 Some((processes[kernel.work.process as usize], kernel.dispatch_id?))
             };
             Ok(trace.kernels.iter().map(id).collect())
@@ -145,7 +146,7 @@ impl Pass {
     fn write_resources(&self, counted: &[Place], ids: &Ids, sink: &mut Sink) -> Result<()> {
         for &(rank, kernel) in counted {
             let Some((process, dispatch_id)) = ids[rank][kernel] else { continue };
-            let shape = &self.ranks[rank].shapes[self.ranks[rank].kernels[kernel].shape];
+            let shape = &self.ranks[rank].shapes[self.ranks[rank].kernels.get(kernel).shape];
             for (name, amount) in [
                 ("Accum_VGPR", shape.matrix_registers),
                 ("Scratch_Per_Workitem", shape.scratch_bytes),
@@ -172,7 +173,7 @@ impl Pass {
             trace.counters.iter().for_each(|counter| is_counted[counter.kernel as usize] = true);
             places.extend((0..is_counted.len()).filter(|&at| is_counted[at]).map(|at| (rank, at)));
         }
-        let kernel = |(rank, at): Place| &self.ranks[rank].kernels[at];
+        let kernel = |(rank, at): Place| self.ranks[rank].kernels.get(at);
         let process = |place: Place| (place.0 as i64) << 32 | i64::from(kernel(place).work.process);
         places.sort_by_key(|&at| (process(at), kernel(at).dispatch_id, kernel(at).work.span.start));
 

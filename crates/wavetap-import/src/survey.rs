@@ -123,7 +123,7 @@ impl Survey {
                 }
                 self.useless.get_or_insert(Error::file(path, format!("it is {what}")));
             }
-            Ok(Finding::Unknown(what)) => self.pass_over(path, is_named, what)?,
+            Ok(Finding::Unknown(what)) => self.pass_over(path, is_named, &what)?,
             Err(error) if is_named => return Err(error),
             Err(error) => self.warnings.push(format!("{error}. It was passed over.")),
         }

@@ -22,6 +22,7 @@ pub const MOST_PREAMBLE_BYTES: usize = 16 << 20;
 const SAMPLE_BYTES: u64 = 256 << 10;
 /// Lines that begin so are a tool's messages or comments, wherever they are.
 const REMARKS: [&[u8]; 2] = [b"==", b"#"];
+const TOTALS: [&[u8]; 3] = [b"total", b"totals", b"grand total"];
 
 pub struct CsvFile {
     pub path: PathBuf,
@@ -171,11 +172,16 @@ impl CsvFile {
         Ok(skipped)
     }
 
-    /// A blank row, a remark, or the header again, as in files that were joined with `cat`.
+    /// A blank row, a remark, a row of totals, or the header again, as in files that were joined with `cat`.
     fn holds_no_data(&self, record: &ByteRecord) -> bool {
         let cells = || record.iter().map(<[u8]>::trim_ascii);
         let is_remark = || REMARKS.iter().any(|remark| record[0].starts_with(remark));
+        let is_total = || {
+            TOTALS.iter().any(|label| label.eq_ignore_ascii_case(record[0].trim_ascii()))
+                && self.header.find(&["Kernel_Name", "Function"]) != Some(0)
+        };
         cells().all(<[u8]>::is_empty)
+            || is_total()
             || (is_remark() && cells().skip(self.least_cells / 2).all(<[u8]>::is_empty))
             || cells().eq(self.header.names.iter().map(String::as_bytes))
     }

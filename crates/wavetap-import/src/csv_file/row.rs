@@ -5,6 +5,7 @@ use std::path::Path;
 
 use csv::ByteRecord;
 use wavetap_analysis::names;
+use wavetap_analysis::spreadsheet::needs_apostrophe;
 
 use super::Header;
 use crate::error::excerpt;
@@ -31,6 +32,22 @@ impl<'a> Row<'a> {
     pub fn text(&self, column: impl Into<Option<usize>>) -> Cow<'a, str> {
         let cell = self.bytes(column);
         names::text(if self.header.is_padded { cell.trim_ascii() } else { cell })
+    }
+
+    /// Text without the apostrophe that wavetap's exports put before what a spreadsheet would run.
+    pub fn name(&self, column: usize) -> Cow<'a, str> {
+        let text = self.text(column);
+        match text.strip_prefix('\'') {
+            Some(guarded) if needs_apostrophe(guarded) => guarded.to_owned().into(),
+            _ => text,
+        }
+    }
+
+    /// Every kernel has a name. A row of units or sums that someone added has none.
+    pub fn kernel_name(&self, column: usize) -> Result<Cow<'a, str>> {
+        Some(self.name(column))
+            .filter(|name| !name.is_empty())
+            .ok_or_else(|| Error::record("it names no kernel"))
     }
 
     /// `None` for an empty cell, `n/a` and the like.

@@ -251,7 +251,7 @@ impl Reader {
         self.trace.lose(&kernels::TABLE, &database.path, skipped);
         // Each context numbers its own grids, and a graph's keep their numbers.
         if self.trace.forget_repeated_ids() > 0 {
-            self.trace.kernels.iter_mut().for_each(|kernel| kernel.dispatch_id = None);
+            self.trace.kernels.update_all(|kernel| kernel.dispatch_id = None);
         }
         Ok(())
     }
@@ -359,9 +359,12 @@ impl Reader {
             },
         )?;
         self.trace.lose(&ranges::TABLE, &database.path, skipped);
-        for (range, id) in self.trace.ranges.iter_mut().zip(domain_ids).filter(|(_, id)| *id != 0) {
+        for (at, id) in domain_ids.into_iter().enumerate().filter(|(_, id)| *id != 0) {
             let unnamed = || self.trace.names.add(&format!("domain {id}"));
-            range.domain = Some(*domain_names.entry((range.process, id)).or_insert_with(unnamed));
+            self.trace.ranges.update(at, |range| {
+                range.domain =
+                    Some(*domain_names.entry((range.process, id)).or_insert_with(unnamed));
+            });
         }
         Ok(())
     }

@@ -50,7 +50,7 @@ pub fn is_header(header: &Header) -> bool {
 
 /// A block's counter is given back its own letter case. `None` for a column that is no counter.
 fn counter_name(title: &str) -> Option<String> {
-    let upper = title.to_ascii_uppercase();
+    let upper = title.to_ascii_uppercase().replace(' ', "_");
     let start = COUNTER_STARTS.split_whitespace().find(|start| upper.starts_with(start));
     match (start, upper.rsplit_once('_')) {
         // wavetap writes this layout on NVIDIA's GPUs too.
@@ -68,13 +68,19 @@ pub fn read(file: CsvFile) -> Result<Trace> {
     let (path, name) = (file.path.clone(), file.require(NAME)?);
     let (mut trace, numbers) = (Trace::new(&[&path]), NUMBERS.map(|names| file.header.find(names)));
     let (mut counters, unused) = (Vec::new(), UNUSED.map(key));
+    // Whatever rocprof was asked to count is between these columns, a user's own metrics too.
+    let between = file.header.find(&["obj"]).zip(file.header.find(&["DispatchNs"]));
+    let mut other_metrics = Vec::new();
     for (column, title) in file.header.names.iter().enumerate() {
         if column == name || numbers.contains(&Some(column)) || unused.contains(&key(title)) {
             continue;
         }
         match counter_name(title) {
             Some(name) => counters.push((column, trace.names.add(&name))),
-            None => trace.notes.push(format!(
+            None if between.is_some_and(|(first, last)| (first..last).contains(&column)) => {
+                other_metrics.push((column, trace.names.add(title)));
+            }
+            None => trace.warnings.push(format!(
                 "the column `{title}` was not read, since no counter is named like it."
             )),
         }
@@ -117,7 +123,7 @@ pub fn read(file: CsvFile) -> Result<Trace> {
         let kernel = Kernel {
             work: Work { process, device, queue, span, correlation_id, tid, graph: [0; 2] },
             dispatch_id,
-            name: trace.names.add(&row.text(name)),
+            name: trace.names.add(&row.kernel_name(name)?),
             mangled_name: None,
             shape: trace.shapes.add(shape),
             timing,
@@ -127,6 +133,13 @@ pub fn read(file: CsvFile) -> Result<Trace> {
             .iter()
             .zip(values)
             .for_each(|(&(_, name), value)| trace.add_counter(kernel, name, value));
+        for &(column, name) in &other_metrics {
+            match row.real(column) {
+                Ok(None) => {}
+                Ok(value) => trace.add_counter(kernel, name, value),
+                Err(_) => trace.leave_out("values that are text", 1),
+            }
+        }
         Ok(())
     })?;
     trace.lose(&kernels::TABLE, &path, skipped);

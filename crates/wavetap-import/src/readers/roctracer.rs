@@ -167,14 +167,11 @@ pub fn read(files: &[File], inputs: &Inputs) -> Result<Trace> {
         }
     }
     let mut trace = reader.trace;
-    for kernel in
-        trace.kernels.iter_mut().filter(|kernel| ANY_KERNEL.contains(&&trace.names[kernel.name]))
-    {
-        kernel.name = *reader
-            .launched
-            .get(&(kernel.work.process, kernel.work.correlation_id))
-            .unwrap_or(&kernel.name);
-    }
+    trace.kernels.update_all(|Kernel { work, name, .. }| {
+        if ANY_KERNEL.contains(&&trace.names[*name]) {
+            *name = *reader.launched.get(&(work.process, work.correlation_id)).unwrap_or(name);
+        }
+    });
     Ok(trace)
 }
 
@@ -262,9 +259,9 @@ impl Reader {
                     2 => self.pushed.get_mut(&(process, tid)).and_then(Vec::pop),
                     _ => self.started.remove(&(process, id)),
                 };
-                let range = &mut self.trace.ranges
-                    [open.ok_or_else(|| Error::record("a range ends that never began"))?];
-                return Span::new(range.span.start, time).map(|span| range.span = span);
+                let open = open.ok_or_else(|| Error::record("a range ends that never began"))?;
+                let span = Span::new(self.trace.ranges.span(open).start, time);
+                return span.map(|span| self.trace.ranges.update(open, |range| range.span = span));
             }
             _ => return Err(Error::record(format!("ROCTx has no operation {operation}"))),
         };
@@ -288,7 +285,7 @@ mod tests {
             let Some(Line::Timed { start, end, rest }) = Line::parse(&line) else { panic!("{line}") };
             let mut reader = Reader::default();
             reader.timed(Span::new(start, end), rest).1.unwrap();
-            let Kernel { work, name: read, .. } = reader.trace.kernels[0];
+            let Kernel { work, name: read, .. } = reader.trace.kernels.get(0);
             prop_assert_eq!(&reader.trace.names[read], format!("k{name}"));
             prop_assert_eq!([work.span.end - work.span.start, work.device, work.queue], [length, device, queue]);
         }

@@ -1,14 +1,21 @@
 //! Joins work to the call that made it, and the call to the ranges that were open around it.
 
+use std::cell::Cell;
+
 use foldhash::HashMap;
 use wavetap_analysis::names;
 use wavetap_store::schema::range_stacks;
 
-use super::{Call, Name, ProcessIndex, Range, RangeKind, Trace, Work};
+use super::{Call, List, Name, ProcessIndex, Range, RangeKind, Trace, Work};
 use crate::{Result, Sink};
 
 /// Only this many of the innermost ranges count, which bounds the work for each launch.
 const MOST_SURROUNDING: usize = 512;
+
+/// Work comes mostly in the order of its calls, so this many after the last found are searched first.
+const NEARBY_CALLS: usize = 16;
+
+type Calls = List<Call, 1>;
 
 /// The `tid`, `range_id` and `stack_id` of a kernel or copy.
 #[derive(Default, Clone, Copy)]
@@ -21,6 +28,8 @@ pub struct Origin {
 pub struct Attribution {
     /// The positions of the calls that have a correlation id, in order of that.
     calls_by_id: Vec<u32>,
+    /// Where the last search of those ended.
+    last_place: Cell<usize>,
     /// For each call, its innermost range and its stack, or 0.
     surroundings: Vec<[u32; 2]>,
     /// Whether the trace has the call of any work.
@@ -36,19 +45,21 @@ impl Attribution {
     /// Writes `range_stacks`. Calls and ranges must be in order of their starts, outer ones first.
     pub fn of(trace: &Trace, process_ids: &[i64], sink: &mut Sink) -> Result<Self> {
         let calls = &trace.calls;
-        let identified = (0..).zip(calls).filter(|(_, call)| call.correlation_id.is_some());
+        let identified = (0..).zip(calls.iter()).filter(|(_, call)| call.correlation_id.is_some());
         let mut calls_by_id: Vec<u32> = identified.map(|(position, _)| position).collect();
-        calls_by_id.sort_by_key(|&position| key(&calls[position as usize]));
+        calls_by_id.sort_by_key(|&position| key(&calls.get(position as usize)));
         let surroundings = vec![[0; 2]; calls.len()];
-        let mut this = Self { calls_by_id, surroundings, has_launches: false };
+        let mut this =
+            Self { calls_by_id, last_place: Cell::new(0), surroundings, has_launches: false };
 
         let mut made_work = vec![false; calls.len()];
         trace
             .work()
-            .filter_map(|work| this.call_of(calls, work))
+            .filter_map(|work| this.call_of(calls, &work))
             .for_each(|call| made_work[call] = true);
 
-        let (mut stacks, mut ranges) = (Stacks::default(), (0..).zip(&trace.ranges).peekable());
+        let (mut stacks, mut ranges) =
+            (Stacks::default(), (0..).zip(trace.ranges.iter()).peekable());
         let mut open = HashMap::<(ProcessIndex, i64), Vec<u32>>::default();
         for (position, call) in calls.iter().enumerate().filter(|(at, _)| made_work[*at]) {
             this.has_launches = true;
@@ -69,21 +80,29 @@ impl Attribution {
     }
 
     /// Of nested calls that share an id, the outer.
-    fn call_of(&self, calls: &[Call], work: &Work) -> Option<usize> {
+    fn call_of(&self, calls: &Calls, work: &Work) -> Option<usize> {
         let wanted = (work.process, Some(work.correlation_id?));
-        let place = self.calls_by_id.partition_point(|&at| key(&calls[at as usize]) < wanted);
+        let (ids, key_at) = (&self.calls_by_id, |&at: &u32| key(&calls.get(at as usize)));
+        let mut among = self.last_place.get()..self.last_place.get() + NEARBY_CALLS;
+        if !ids.get(among.clone()).is_some_and(|near| {
+            (key_at(&near[0])..=key_at(&near[NEARBY_CALLS - 1])).contains(&wanted)
+        }) {
+            among = 0..ids.len();
+        }
+        let place = among.start + ids[among].partition_point(|at| key_at(at) < wanted);
+        self.last_place.set(place);
         let position = *self.calls_by_id.get(place)? as usize;
-        let call = &calls[position];
+        let call = &calls.get(position);
         // Another thread's call with this id is of another run.
         (key(call) == wanted && work.tid.is_none_or(|tid| tid == call.tid)).then_some(position)
     }
 
-    pub fn origin(&self, calls: &[Call], work: &Work) -> Origin {
+    pub fn origin(&self, calls: &Calls, work: &Work) -> Origin {
         let Some(call) = self.call_of(calls, work) else {
             return Origin { tid: work.tid, ..Origin::default() };
         };
         let [range_id, stack_id] = self.surroundings[call].map(|id| (id > 0).then_some(id.into()));
-        Origin { tid: Some(calls[call].tid), range_id, stack_id }
+        Origin { tid: Some(calls.get(call).tid), range_id, stack_id }
     }
 }
 
@@ -92,10 +111,10 @@ fn key(call: &Call) -> (ProcessIndex, Option<i64>) {
 }
 
 /// Drops the ranges that have ended from the end of `open`, and gives the innermost of the rest.
-fn still_open<'a>(open: &'a mut Vec<u32>, ranges: &[Range], now: i64) -> &'a [u32] {
+fn still_open<'a>(open: &'a mut Vec<u32>, ranges: &List<Range, 0>, now: i64) -> &'a [u32] {
     loop {
         let (length, first) = (open.len(), open.len().saturating_sub(MOST_SURROUNDING));
-        open.extract_if(first.., |range| ranges[*range as usize].span.end <= now).for_each(drop);
+        open.extract_if(first.., |range| ranges.span(*range as usize).end <= now).for_each(drop);
         if open.len() == length || first == 0 {
             return &open[first..];
         }
@@ -127,7 +146,7 @@ impl<'a> Stacks<'a> {
         self.key.0 = process;
         self.key.1.clear();
         for &position in around {
-            let Range { name, domain, .. } = trace.ranges[position as usize];
+            let Range { name, domain, .. } = trace.ranges.get(position as usize);
             let first = || *self.first_of_operator.entry(operator(name)).or_insert(name);
             self.key.1.push((domain, *self.first_alike.entry(name).or_insert_with(first)));
         }

@@ -4,6 +4,7 @@
 //! gathered in memory, in records that hold no text, and is joined and written when it is whole.
 
 mod attribution;
+mod list;
 mod names;
 mod shape;
 mod write;
@@ -14,6 +15,7 @@ use std::path::{Path, PathBuf};
 use foldhash::{HashMap, HashSet};
 use wavetap_store::schema::{Table, api_calls, copies, kernels, ranges};
 
+use self::list::{Event, List};
 pub use self::names::{Name, Names};
 pub use self::shape::{Shape, ShapeId, Shapes};
 use crate::{Error, Result, Skipped};
@@ -37,13 +39,13 @@ pub struct Trace {
     pub threads: BTreeMap<(ProcessIndex, i64), Name>,
     /// By the files' own number for each. Only those that did work are written.
     pub devices: BTreeMap<i64, Device>,
-    pub kernels: Vec<Kernel>,
+    pub kernels: List<Kernel, 2>,
     /// Positions in `kernels`, and the stream to write as the queue of each. Passes are aligned by the
     /// hardware's queues, which all of them have.
     pub streams: Vec<(u32, i64)>,
-    pub copies: Vec<Copy>,
-    pub calls: Vec<Call>,
-    pub ranges: Vec<Range>,
+    pub copies: List<Copy, 2>,
+    pub calls: List<Call, 1>,
+    pub ranges: List<Range, 0>,
     pub counters: Vec<Counter>,
     /// What only a call says of the work that it made, by process and correlation id.
     pub launches: HashMap<(ProcessIndex, i64), Launch>,
@@ -83,7 +85,7 @@ pub struct Device {
     pub constants: BTreeMap<String, f64>,
 }
 
-#[derive(Default, Clone, Copy, PartialEq, Debug)]
+#[derive(Default, Clone, Copy, PartialEq, Eq, Hash, Debug)]
 pub struct Span {
     pub start: i64,
     pub end: i64,
@@ -117,7 +119,7 @@ impl Span {
 }
 
 /// What kernels and copies have alike.
-#[derive(Default, Clone, Copy)]
+#[derive(Default, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Work {
     pub process: ProcessIndex,
     pub device: i64,
@@ -130,7 +132,7 @@ pub struct Work {
 }
 
 /// The column `kernels.timing`.
-#[derive(Default, Clone, Copy, PartialEq, Eq)]
+#[derive(Default, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Timing {
     #[default]
     Ordinary,
@@ -164,7 +166,7 @@ impl Timing {
     }
 }
 
-#[derive(Default, Clone, Copy)]
+#[derive(Default, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Kernel {
     pub work: Work,
     pub dispatch_id: Option<i64>,
@@ -175,13 +177,14 @@ pub struct Kernel {
     pub timing: Timing,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Copy {
     pub work: Work,
     pub kind: &'static str,
     pub bytes: Option<i64>,
 }
 
-#[derive(Default)]
+#[derive(Default, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Call {
     pub process: ProcessIndex,
     pub tid: i64,
@@ -192,13 +195,14 @@ pub struct Call {
     pub status: Option<i32>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum RangeKind {
     Push,
     Start,
     Mark,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Range {
     pub process: ProcessIndex,
     pub tid: i64,
@@ -206,6 +210,30 @@ pub struct Range {
     pub domain: Option<Name>,
     pub kind: RangeKind,
     pub span: Span,
+}
+
+impl Event<2> for Kernel {
+    fn own(&mut self) -> (&mut Span, [&mut Option<i64>; 2]) {
+        (&mut self.work.span, [&mut self.work.correlation_id, &mut self.dispatch_id])
+    }
+}
+
+impl Event<2> for Copy {
+    fn own(&mut self) -> (&mut Span, [&mut Option<i64>; 2]) {
+        (&mut self.work.span, [&mut self.work.correlation_id, &mut self.bytes])
+    }
+}
+
+impl Event<1> for Call {
+    fn own(&mut self) -> (&mut Span, [&mut Option<i64>; 1]) {
+        (&mut self.span, [&mut self.correlation_id])
+    }
+}
+
+impl Event<0> for Range {
+    fn own(&mut self) -> (&mut Span, [&mut Option<i64>; 0]) {
+        (&mut self.span, [])
+    }
 }
 
 pub struct Counter {
@@ -289,10 +317,19 @@ impl Trace {
 
     /// Takes its id from each kernel whose process has had that one before. Returns how many.
     pub fn forget_repeated_ids(&mut self) -> usize {
-        let mut seen = HashSet::default();
-        let repeat = |kernel: &mut Kernel| {
-            kernel.dispatch_id.take_if(|id| !seen.insert((kernel.work.process, *id)))
-        };
-        self.kernels.iter_mut().filter_map(repeat).count()
+        // Ids mostly rise, which shows without a set of them that none repeats.
+        let ids = self
+            .kernels
+            .iter()
+            .filter_map(|kernel| Some((kernel.work.process, kernel.dispatch_id?)));
+        if ids.is_sorted_by(|earlier, later| earlier < later) {
+            return 0;
+        }
+        let (mut seen, mut repeats) = (HashSet::default(), 0);
+        self.kernels.update_all(|kernel| {
+            let repeat = kernel.dispatch_id.take_if(|id| !seen.insert((kernel.work.process, *id)));
+            repeats += usize::from(repeat.is_some());
+        });
+        repeats
     }
 }

@@ -59,7 +59,7 @@ impl Shape {
 }
 
 /// By default, the shape of which nothing is known.
-#[derive(Default, Clone, Copy, PartialEq, Eq)]
+#[derive(Default, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct ShapeId(u32);
 
 pub struct Shapes {

@@ -1,6 +1,5 @@
 //! Turns a trace into a recording's rows.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
@@ -25,9 +24,9 @@ impl Placing {
 }
 
 impl Trace {
-    pub fn work(&self) -> impl Iterator<Item = &Work> {
-        let kernels = self.kernels.iter().map(|kernel| &kernel.work);
-        kernels.chain(self.copies.iter().map(|copy| &copy.work))
+    pub fn work(&self) -> impl Iterator<Item = Work> {
+        let kernels = self.kernels.iter().map(|kernel| kernel.work);
+        kernels.chain(self.copies.iter().map(|copy| copy.work))
     }
 
     /// For a message.
@@ -38,11 +37,11 @@ impl Trace {
     /// Writes all but the counters, and returns the ids of the processes. Every kernel then has its
     /// `dispatch_id`.
     pub fn write(&mut self, sink: &mut Sink) -> Result<Vec<i64>> {
-        self.calls.sort_by_key(|call| (call.span.start, Reverse(call.span.end)));
-        self.ranges.sort_by_key(|range| (range.span.start, Reverse(range.span.end)));
-        self.copies.sort_by_key(|copy| copy.work.span.start);
+        self.calls.sort();
+        self.ranges.sort();
+        self.copies.sort();
         for &(kernel, stream) in &self.streams {
-            self.kernels[kernel as usize].work.queue = stream;
+            self.kernels.update(kernel as usize, |kernel| kernel.work.queue = stream);
         }
         self.complete_kernels();
         self.lay_end_to_end();
@@ -123,11 +122,12 @@ impl Trace {
     fn lay_end_to_end(&mut self) {
         let timed = self.kernels.iter().filter(|kernel| kernel.timing.has_start());
         let mut now = timed.map(|kernel| kernel.work.span.end).max().unwrap_or(0);
-        for kernel in self.kernels.iter_mut().filter(|kernel| !kernel.timing.has_start()) {
-            let span = &mut kernel.work.span;
-            *span = Span { start: now, end: now.saturating_add(span.end - span.start) };
-            now = span.end;
-        }
+        self.kernels.update_all(|Kernel { work: Work { span, .. }, timing, .. }| {
+            if !timing.has_start() {
+                *span = Span { start: now, end: now.saturating_add(span.end - span.start) };
+                now = span.end;
+            }
+        });
     }
 
     fn launch(&self, work: &Work) -> Option<Launch> {
@@ -138,13 +138,15 @@ impl Trace {
     pub fn complete_kernels(&mut self) {
         let mut demangled = HashMap::default();
         for position in 0..self.kernels.len() {
-            let launch = self.launch(&self.kernels[position].work);
-            let Kernel { name, mangled_name, shape, .. } = &mut self.kernels[position];
-            if let Some(launch) = launch {
-                *shape = self.shapes.add(self.shapes[launch.shape].or(self.shapes[*shape]));
-            }
-            mangled_name.get_or_insert(*name);
-            *name = *demangled.entry(*name).or_insert_with(|| self.names.derive(*name, demangle));
+            let launch = self.launch(&self.kernels.get(position).work);
+            self.kernels.update(position, |Kernel { name, mangled_name, shape, .. }| {
+                if let Some(launch) = launch {
+                    *shape = self.shapes.add(self.shapes[launch.shape].or(self.shapes[*shape]));
+                }
+                mangled_name.get_or_insert(*name);
+                *name =
+                    *demangled.entry(*name).or_insert_with(|| self.names.derive(*name, demangle));
+            });
         }
     }
 
@@ -200,7 +202,7 @@ impl Trace {
             let process = placing.processes[process as usize];
             sink.push(threads::Row { process, tid, name: &self.names[name] })?;
         }
-        for call in &self.calls {
+        for call in self.calls.iter() {
             sink.push(api_calls::Row {
                 process: placing.processes[call.process as usize],
                 tid: call.tid,
@@ -219,7 +221,7 @@ impl Trace {
                 process: placing.processes[range.process as usize],
                 tid: range.tid,
                 name: &self.names[range.name],
-                depth: depths.of(range),
+                depth: depths.of(&range),
                 start_ns: placing.time(range.span.start),
                 end_ns: (range.span.end < i64::MAX).then(|| placing.time(range.span.end)),
                 range_id: range_id(position),
@@ -241,20 +243,22 @@ impl Trace {
         sink: &mut Sink,
     ) -> Result<()> {
         let mut order: Vec<_> = (0..self.kernels.len() as u32).collect();
-        order.sort_by_key(|&position| self.kernels[position as usize].work.span.start);
+        order.sort_by_key(|&position| self.kernels.span(position as usize).start);
         let mut last_ids = vec![0; self.processes.len()];
-        for Kernel { work, dispatch_id, .. } in &self.kernels {
+        for Kernel { work, dispatch_id, .. } in self.kernels.iter() {
             let last_id = &mut last_ids[work.process as usize];
             *last_id = dispatch_id.unwrap_or(0).max(*last_id);
         }
         for position in order {
-            let kernel = &mut self.kernels[position as usize];
-            let (work, shape) = (kernel.work, self.shapes[kernel.shape]);
-            let dispatch_id = *kernel.dispatch_id.get_or_insert_with(|| {
-                let last_id = &mut last_ids[work.process as usize];
-                *last_id = last_id.wrapping_add(1);
-                *last_id
+            let (dispatch_id, kernel) = self.kernels.update(position as usize, |kernel| {
+                let last_id = &mut last_ids[kernel.work.process as usize];
+                let next_id = || {
+                    *last_id = last_id.wrapping_add(1);
+                    *last_id
+                };
+                (*kernel.dispatch_id.get_or_insert_with(next_id), *kernel)
             });
+            let (work, shape) = (kernel.work, self.shapes[kernel.shape]);
             let axes = |sizes: Option<[i64; 3]>| sizes.map_or([None; 3], |sizes| sizes.map(Some));
             let ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]) =
                 (axes(shape.grid), axes(shape.block));
@@ -300,7 +304,7 @@ impl Trace {
         attribution: &Attribution,
         sink: &mut Sink,
     ) -> Result<()> {
-        for copy in &self.copies {
+        for copy in self.copies.iter() {
             let work = &copy.work;
             let Origin { tid, range_id, stack_id } = attribution.origin(&self.calls, work);
             let [graph, graph_node] = work.graph.map(|id| (id != 0).then_some(id));

@@ -31,9 +31,14 @@ fn plain<'a>(value: &Value<'a>) -> Cow<'a, str> {
     }
 }
 
-/// A leading apostrophe keeps a spreadsheet from running text as a formula.
+/// A leading apostrophe keeps a spreadsheet from running text as a formula. Nothing reads these
+/// cells back, so one that has an apostrophe needs no other.
 fn inert(text: Cow<str>) -> Cow<str> {
-    if needs_apostrophe(&text) { format!("'{text}").into() } else { text }
+    if !text.starts_with('\'') && needs_apostrophe(&text) {
+        format!("'{text}").into()
+    } else {
+        text
+    }
 }
 
 impl Printer {

@@ -3,13 +3,13 @@
 
 use foldhash::HashMap;
 
-use crate::trace::{ProcessIndex, Trace};
+use crate::trace::{Copy, Kernel, ProcessIndex, Trace};
 
 pub const UNKNOWN: ProcessIndex = ProcessIndex::MAX;
 
 pub fn settle(trace: &mut Trace) {
-    let mut callers: Vec<_> = trace.calls.iter().map(|call| call.process).collect();
-    callers.dedup();
+    let mut callers = Vec::from_iter(trace.calls.iter().take(1).map(|call| call.process));
+    callers.extend(trace.calls.iter().map(|call| call.process).find(|other| *other != callers[0]));
     let only = match callers[..] {
         [only] => Some(only),
         [] if trace.processes.len() == 1 => Some(0),
@@ -32,11 +32,9 @@ pub fn settle(trace: &mut Trace) {
             needs_nameless |= *process == nameless;
         }
     };
-    let kernels = trace.kernels.iter_mut().map(|kernel| &mut kernel.work);
-    for work in kernels.chain(trace.copies.iter_mut().map(|copy| &mut copy.work)) {
-        settle(&mut work.process, work.correlation_id);
-    }
-    trace.ranges.iter_mut().for_each(|range| settle(&mut range.process, None));
+    trace.kernels.update_all(|Kernel { work, .. }| settle(&mut work.process, work.correlation_id));
+    trace.copies.update_all(|Copy { work, .. }| settle(&mut work.process, work.correlation_id));
+    trace.ranges.update_all(|range| settle(&mut range.process, None));
     if needs_nameless {
         trace.process(None);
     }

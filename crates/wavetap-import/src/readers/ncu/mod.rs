@@ -165,9 +165,10 @@ impl Reader {
     fn kernel(&mut self, row: &Row) -> Result<u32> {
         let [pid, command, host, stream, block, grid, device, capability] = self.columns;
         let (id, [pid, stream]) = (row.required_integer(self.id)?, row.integers([pid, stream])?);
-        let (process, name) = (self.trace.process(pid), self.trace.names.add(&row.text(self.name)));
+        let (process, name) =
+            (self.trace.process(pid), self.trace.names.add(&row.kernel_name(self.name)?));
         if let Some(&known) = self.kernels.get(&(process, id)) {
-            let is_same = self.trace.kernels[known as usize].name == name;
+            let is_same = self.trace.kernels.get(known as usize).name == name;
             return if is_same {
                 Ok(known)
             } else {
@@ -231,7 +232,7 @@ impl Reader {
         column: usize,
     ) -> Result<()> {
         let (title, device) =
-            (&self.trace.names[name], self.trace.kernels[kernel as usize].work.device);
+            (&self.trace.names[name], self.trace.kernels.get(kernel as usize).work.device);
         let (attribute, device) =
             (title.strip_prefix(ATTRIBUTE), self.trace.devices.entry(device).or_default());
         let value = match row.leading_decimal(column) {
@@ -263,7 +264,8 @@ impl Reader {
 
     fn finish(mut self) -> Trace {
         let trace = &mut self.trace;
-        for (kernel, facts) in trace.kernels.iter_mut().zip(self.facts) {
+        for (position, facts) in self.facts.into_iter().enumerate() {
+            let mut kernel = trace.kernels.get(position);
             let [duration, registers, fixed, dynamic, compute_units, blocks, block_threads] =
                 facts.map(|fact| fact.filter(|&fact| fact >= 0.0).map(|fact| fact.round() as i64));
             if let Some(end) = duration {
@@ -284,6 +286,7 @@ impl Reader {
             kernel.shape = trace.shapes.add(trace.shapes[kernel.shape].or(shape));
             let device = trace.devices.entry(kernel.work.device).or_default();
             device.compute_units = device.compute_units.max(compute_units);
+            trace.kernels.update(position, |stored| *stored = kernel);
         }
         trace.devices.values_mut().for_each(apply_attributes);
         if trace.kernels.iter().any(|kernel| kernel.timing == Timing::DurationOnly) {

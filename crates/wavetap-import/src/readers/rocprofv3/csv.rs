@@ -1,10 +1,8 @@
 //! rocprofv3's CSV files. Their columns change from release to release, so all are found by name.
 
-use std::borrow::Cow;
 use std::path::Path;
 
 use foldhash::{HashMap, HashSet};
-use wavetap_analysis::spreadsheet::needs_apostrophe;
 use wavetap_store::schema::{api_calls, copies, counters, devices, kernels, ranges};
 
 use super::{HostEvent, MARKER, Run};
@@ -32,8 +30,9 @@ pub enum Table {
 
 impl Table {
     pub fn of(header: &Header) -> Option<Self> {
-        const TELLING: [(Table, &[&str]); 7] = [
+        const TELLING: [(Table, &[&str]); 8] = [
             (Table::Counters, &["Kernel_Name", "Counter_Name"]),
+            (Table::Counters, &["Kernel_Name", "Counter_Value"]),
             (Table::Kernels, &["Kernel_Name", "Agent_Id"]),
             (Table::Kernels, &["Kernel_Name", "Kind"]),
             (Table::Calls, &["Domain", "Function", "Thread_Id"]),
@@ -77,15 +76,6 @@ pub fn read(files: &[File], inputs: &Inputs) -> Result<Trace> {
         );
     }
     Ok(reader.run.finish())
-}
-
-/// Without the apostrophe that wavetap's exports put before what a spreadsheet would run.
-fn name<'a>(row: &Row<'a>, column: usize) -> Cow<'a, str> {
-    let text = row.text(column);
-    match text.strip_prefix('\'') {
-        Some(guarded) if needs_apostrophe(guarded) => guarded.to_owned().into(),
-        _ => text,
-    }
 }
 
 /// The columns of the files that list dispatches or copies.
@@ -184,7 +174,8 @@ impl Reader {
     ) -> Result<(Kernel, Option<i64>)> {
         let (shape, dispatch_id) = (columns.shape(row)?, row.integer(columns.dispatch_id)?);
         let ((work, stream, timing), trace) = (self.work(columns, row)?, &mut self.run.trace);
-        let (name, shape) = (trace.names.add(&name(row, name_column)), trace.shapes.add(shape));
+        let (name, shape) =
+            (trace.names.add(&row.kernel_name(name_column)?), trace.shapes.add(shape));
         Ok((Kernel { work, dispatch_id, name, mangled_name: None, shape, timing }, stream))
     }
 
@@ -217,7 +208,7 @@ impl Reader {
             let (number, _) = (row.real(value)?, row.required_integer(dispatch_id)?);
             let (kernel, _) = self.kernel(&columns, kernel_name, row)?;
             let kernel = self.run.add_counted(kernel)?;
-            let name = self.run.trace.names.add(name(row, counter).trim());
+            let name = self.run.trace.names.add(row.name(counter).trim());
             if !seen.insert((kernel, name)) {
                 return Err(row.damaged(counter, "has a value for this dispatch already"));
             }
@@ -246,7 +237,7 @@ impl Reader {
             file.require_all(["Domain", "Function", "Thread_Id", START, END])?;
         let ids = ["Process_Id", "Correlation_Id"].map(|name| file.header.find(&[name]));
         file.read_rows(|row| {
-            let (kind, function) = (row.text(kind), name(row, function));
+            let (kind, function) = (row.text(kind), row.name(function));
             let span = match row.required_integer(start)? {
                 start if kind.starts_with(MARKER) && row.integer(end)?.is_none() => {
                     Span::open(start)
@@ -275,7 +266,7 @@ impl Reader {
         file.read_rows(|row| {
             let number = |key: &str| row.integer(row.column(key)).ok()?;
             let text = |key: &str| {
-                Some(name(row, row.column(key)?).into_owned()).filter(|text| !text.is_empty())
+                Some(row.name(row.column(key)?).into_owned()).filter(|text| !text.is_empty())
             };
             let is_gpu = row.text(kind).trim().eq_ignore_ascii_case("GPU");
             self.run.agents.add(row.required_integer(node)?, is_gpu, number, text);

@@ -49,7 +49,7 @@ impl Run {
     fn add_dispatch(&mut self, kernel: Kernel, stream: Option<i64>) -> Result<u32> {
         let key = kernel.dispatch_id.map(|id| (kernel.work.process, id));
         if let Some(&position) = key.and_then(|key| self.dispatches.get(&key)) {
-            let known = &mut self.trace.kernels[position as usize];
+            let mut known = self.trace.kernels.get(position as usize);
             if known.name != kernel.name {
                 return Err(Error::record("its dispatch id is another kernel's"));
             }
@@ -58,6 +58,7 @@ impl Run {
             if kernel.work.span != Span::default() {
                 (known.work.span, known.timing) = (kernel.work.span, kernel.timing);
             }
+            self.trace.kernels.update(position as usize, |kernel| *kernel = known);
             self.trace.streams.extend(stream.map(|stream| (position, stream)));
             return Ok(position);
         }

@@ -64,6 +64,7 @@ fn a_damaged_record_is_counted_and_the_rest_are_kept() {
         ),
         ("rocprofv3/100_kernel_trace.csv", "9007199254743000", "soon", "line 3"),
         ("rocprof.csv", ",9007199254743000,9007199254743100\n", ",90071", "line 3"),
+        ("rocprof.csv", r#""sum""#, "", "names no kernel"),
         ("roctracer.txt", "sum:8:100", "su", "line 8"),
     ] {
         import_text(&place, small_input(name).replace(good, bad))

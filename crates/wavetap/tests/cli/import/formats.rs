@@ -100,6 +100,15 @@ fn nsight_computes_values_are_in_base_units_and_a_missing_one_is_null() {
 }
 
 #[test]
+fn rocprofs_own_metrics_are_read_and_any_other_column_is_named() {
+    let place = Place::new();
+    let text = "KernelName,gpu-id,obj,tcc_hit_SUM,MyMetric,DispatchNs,Rating\n'=k,0,0x0,1,2,9,5\n";
+    import_text(&place, text).succeeds().says(&["`Rating` was not read"]);
+    let sql = "SELECT k.name = '=k', c.name, value FROM counters c JOIN kernels k USING (process, dispatch_id)";
+    assert_eq!(place.rows(sql), ["1,TCC_HIT_sum,1.0", "1,MyMetric,2.0"]);
+}
+
+#[test]
 fn json_reads_alike_with_its_keys_in_any_order() {
     for (name, counters) in [("kineto.json", 0), ("rocprofv3.json", 1)] {
         let place = place_with(name);

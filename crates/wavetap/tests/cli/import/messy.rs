@@ -74,6 +74,7 @@ fn a_table_gives_the_same_rows_however_it_was_saved() {
             save(&rows, b',', |_, row| localise(row, ",", ".")),
             save(&rows, b'\t', |_, row| localise(row, "\u{202f}", ",")),
             save(&rows, b',', |_, row| row.reverse()),
+            format!("{text}Total{}\n", ",7".repeat(rows[0].len() - 1)),
             save(&rows, b',', |at, row| {
                 row.insert(0, if at == 0 { "Remark" } else { "slow, but why?" }.into())
             }),
@@ -111,6 +112,9 @@ fn what_cannot_be_read_rightly_is_refused_with_its_cause() {
             "line 2: Start_Timestamp `9.0072E+15` has lost digits",
         ),
         (kernels.replace("End_Timestamp", "Finish"), "no column End_Timestamp"),
+        (kernels.replace("Kernel_Name", "What"), "no column Kernel_Name"),
+        (raw.replace("Kernel Name", "What"), "no column Kernel Name"),
+        (small_input(TABLES[1]).replace("Counter_Name", "What"), "no column Counter_Name"),
         (unitless.join("\n"), "lacks the row of units"),
         (
             "Index;KernelName;gpu-id;SQ_WAVES\n0;k;0;1.234\n".into(),
