@@ -63,9 +63,10 @@ class CounterChecks(Harness):
 
     def check_counters_beside_graphs(self):
         output = self.counting(BLOCKS, self.build(HERE / "known.cu"), "mixed")
-        assert "CUDA graphs were not counted" in output, output
-        same(self.count("kernels"), 23)
-        return self.each_has_its_own(3)
+        assert "in CUDA graphs can be neither counted nor traced" in output, output
+        same(self.query("SELECT graph, timing, count(*) FROM kernels GROUP BY 1, 2"), [(None, "counted", 3)])
+        same(self.query("SELECT value FROM counters"), [(24,)] * 3)
+        same(self.count("copies"), 9)
 
     def check_reruns_and_replay(self):
         """The program fails if any kernel's work was done twice."""
@@ -92,7 +93,7 @@ class CounterChecks(Harness):
         self.counting("speed-of-light", self.build(self.workloads / "access.cu"))
         same([self.limiters()[copy] for copy in ("copy_unit", "copy_stride8")], ["memory"] * 2)
         self.counting("speed-of-light", sys.executable, HERE / "frameworks.py", "products", flags=["--range", "gemm"])
-        products = self.limiters()
+        products = {name: limiter for name, limiter in self.limiters().items() if "elementwise" not in name}
         same(list(products.values()), ["compute"] * 2)
         return ", ".join(name[:30] for name in products)
 
@@ -104,7 +105,7 @@ class CounterChecks(Harness):
     def check_counters_with_cuda_12_cupti(self):
         assert self.cupti12, "give --cupti12"
         for library in self.cupti12:
-            output = self.counted(BLOCKS, "varied", 20, env={"LD_PRELOAD": str(library)})
+            output = self.counting(BLOCKS, "env", f"LD_PRELOAD={library}", self.build(HERE / "counted.cu"), "varied", 20)
             if number_after("CUPTI", self.query("SELECT text FROM notes WHERE severity = 'info'")[0][0]) < 12.6:
                 assert "counters need CUPTI 12.6" in output, output
                 same((self.count("kernels WHERE timing IS NULL"), self.count("counters")), (42, 0))

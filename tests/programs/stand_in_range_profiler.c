@@ -35,7 +35,7 @@ static void hold_kernel(const char* name, int blocks, uint64_t start) {
   const int serial = kind_enabled[CUPTI_ACTIVITY_KIND_KERNEL];
   CUpti_ActivityKernel10 kernel = {.kind = serial ? CUPTI_ACTIVITY_KIND_KERNEL : CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
       .name = name, .gridX = blocks, .gridY = 1, .gridZ = 1, .blockX = 32, .blockY = 1, .blockZ = 1,
-      .start = start, .end = start ? start + 1000 * blocks : 0, .correlationId = correlation};
+      .start = start, .end = start ? start + 1000 * blocks : 0, .correlationId = correlation, .graphId = !strcmp(name, "node")};
   hold(&kernel, sizeof kernel);
 }
 
@@ -52,6 +52,7 @@ void stand_in_call(uint32_t id, const char* kernel, int blocks) {
   const int runs = blocks && !capturing;
   if (runs && started && (kernel || replays)) undecoded.blocks[undecoded.count++] = blocks;
   if (runs && kernel && started && !replays) hold_kernel("WaitNs", 1, start);
+  if (id == CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch) hold_kernel("node", 1, start);
   if (runs && kernel) hold_kernel(kernel, blocks, started && replays ? 0 : timestamp());
   CUpti_ActivityAPI call = {.kind = CUPTI_ACTIVITY_KIND_DRIVER, .cbid = id, .start = start, .end = timestamp(),
       .threadId = gettid(), .correlationId = correlation, .returnValue = status};

@@ -6,16 +6,19 @@
 use std::cell::Cell;
 use std::error::Error;
 use std::ffi::c_void;
-use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::sync::{Mutex, MutexGuard, Once, OnceLock};
 
 use foldhash::HashMap;
 use wavetap_vendor::cupti::callbacks::{self, DriverCall, Resource};
 use wavetap_vendor::cupti::{Api, Cupti, Profiling, functions};
 use wavetap_wire::counting::Counting;
-use wavetap_wire::record::Effect;
+use wavetap_wire::record::{Effect, Kernel};
 
 use super::session::Session;
-use crate::{choice, ending, guard, kernel_names};
+use crate::{choice, ending, guard, kernel_names, link};
+
+const IN_GRAPHS: &str = "those in CUDA graphs can be neither counted nor traced under --counters; turn the \
+                         program's graphs off, or record without it";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
@@ -94,10 +97,10 @@ pub fn start(
     callbacks::subscribe(cupti, callback, wanted)
 }
 
-/// The range profiler launches a kernel of its own beside each that it counts, with the same correlation id.
-#[inline]
-pub fn is_profilers_own(kernel: &[u8]) -> bool {
-    COUNTERS.get().is_some() && kernel == b"WaitNs"
+/// Whether a serial record tells of no kernel of the program's. The range profiler launches one of its
+/// own beside each that it counts, and a graph has a single record, whatever its nodes.
+pub fn is_artefact(kernel: &Kernel, name: &[u8]) -> bool {
+    name == b"WaitNs" || kernel.work.graph != 0 || kernel.work.graph_node != 0
 }
 
 /// Reports what has been counted in each context that is idle, or in all if the process is `ending`.
@@ -157,9 +160,8 @@ impl Counters {
             }
             Role::Launch | Role::Transfer => turn.session.pause(),
             Role::GraphLaunch => {
-                choice::warn(
-                    "Kernels in CUDA graphs were not counted. Turn the program's graphs off to count them.",
-                );
+                static SAID: Once = Once::new();
+                SAID.call_once(|| link::report_missing_kernels(IN_GRAPHS));
                 turn.session.pause();
             }
             // Reading waits for the device, which would spoil a capture.

@@ -58,8 +58,9 @@ impl Forwarder {
                     ring.send((function.shown != 0).then_some(Table::ApiCalls), &call, &[]);
                 }
             }
-            Some(Activity::Kernel { name_address, .. })
-                if counters::is_profilers_own(text(name_address)) => {}
+            Some(Activity::Kernel { kernel, name_address })
+                if kernel.is_serialized != 0
+                    && counters::is_artefact(&kernel, text(name_address)) => {}
             Some(Activity::Kernel { kernel, name_address }) => {
                 let name = self.names.id(text(name_address));
                 ring.send(

@@ -34,17 +34,23 @@ fn values(place: &Place) -> Vec<i64> {
     ))
 }
 
+#[track_caller]
+fn lost_only_the_graph(place: &Place) {
+    assert_eq!(place.rows("SELECT kind, reason LIKE '%graphs%' FROM losses"), ["kernels,1"]);
+}
+
 #[test]
 fn every_launch_gets_its_own_values_even_if_the_program_is_killed() {
     for mode in ["varied", "killed"] {
         let place = Place::new();
-        ran(&mut count(&place, &[], &[mode, "150"])).says(&["CUDA graphs were not counted"]);
+        ran(&mut count(&place, &[], &[mode, "150"]))
+            .says(&["in CUDA graphs can be neither counted nor traced"]);
         assert_eq!(values(&place), [150, 150]);
         assert_eq!(
             place.rows("SELECT name, timing, count(*) FROM kernels GROUP BY 1, 2"),
             ["add,counted,150", "ncclDevKernel,serialized,15"]
         );
-        place.lost_nothing();
+        lost_only_the_graph(&place);
     }
 }
 
@@ -58,7 +64,7 @@ fn a_replayed_kernel_is_one_dispatch_timed_by_its_counter() {
     let placed = "kernels k JOIN api_calls a USING (process, correlation_id) \
                   WHERE timing = 'counted' AND k.start_ns = a.start_ns AND k.end_ns - k.start_ns = 1000 * grid_x";
     assert_eq!((place.count(placed), place.count("kernels")), (150, 165));
-    place.lost_nothing();
+    lost_only_the_graph(&place);
 }
 
 #[test]
@@ -87,6 +93,6 @@ fn what_stops_counting_is_named_and_tracing_goes_on() {
             .succeeds()
             .says(&["traced but not counted", phrase]);
         assert_eq!((values(&place), place.count("kernels")), (vec![0, 0], 11));
-        place.lost_nothing();
+        lost_only_the_graph(&place);
     }
 }
