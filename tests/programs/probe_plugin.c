@@ -10,6 +10,9 @@
 #ifndef VERSION
 #define VERSION WAVETAP_PLUGIN_VERSION
 #endif
+#ifndef SIZE
+#define SIZE sizeof(wavetap_plugin)
+#endif
 #ifndef AT_LOAD
 #define AT_LOAD ""
 #endif
@@ -69,7 +72,7 @@ LOG(counters, wavetap_counter, name, "%ld", pass)
 LOG(samples, wavetap_sample, name, "%g", value)
 
 const wavetap_plugin* wavetap_output_plugin(void) {
-  static const wavetap_plugin plugin = {sizeof plugin, VERSION, initialize, finalize, processes, threads, devices,
+  static const wavetap_plugin plugin = {SIZE, VERSION, initialize, finalize, processes, threads, devices,
       losses, calls, kernels, copies, ranges, counters, samples};
   act(AT_LOAD);
   return &plugin;

@@ -5,8 +5,9 @@ use std::io::{self, Write};
 use std::path::{self, Path, PathBuf};
 use std::time::SystemTime;
 
-use tempfile::TempDir;
+use tempfile::{TempDir, TempPath};
 
+use crate::signals::Held;
 use crate::{Error, Result};
 
 /// What to do about things that are already where the output goes.
@@ -26,7 +27,7 @@ impl Existing {
         match self {
             Self::Refuse => false,
             Self::Replace => true,
-            Self::ReplaceOlderThan(time) => file.modified().is_ok_and(|modified| modified < time),
+            Self::ReplaceOlderThan(time) => file.modified().is_ok_and(|modified| modified <= time),
         }
     }
 }
@@ -53,11 +54,13 @@ enum Target {
     Stream(Box<dyn Write>),
 }
 
-/// Output is made in a folder on the target's disk, which is removed if the export fails.
+/// Output is made in a folder on the target's disk, which is removed if the export fails or is stopped.
 pub struct Destination {
     target: Target,
     existing: Existing,
     staging: TempDir,
+    /// Last, so that Ctrl-C ends the process only once that folder has gone.
+    held: Held,
 }
 
 impl Destination {
@@ -89,9 +92,10 @@ impl Destination {
                 path::absolute(path).map_err(&failed)?.parent().unwrap_or(path).into()
             }
         };
+        let held = Held::stops();
         let staging = fs::create_dir_all(&beside)
             .and_then(|()| TempDir::with_prefix_in("wavetap-unfinished-export-", &beside));
-        Ok(Self { target, existing, staging: staging.map_err(&failed)? })
+        Ok(Self { target, existing, staging: staging.map_err(&failed)?, held })
     }
 
     pub fn scratch(&self) -> &Path {
@@ -109,8 +113,11 @@ impl Destination {
         let mut moves = Vec::new();
         match &mut self.target {
             Target::Stream(out) => {
-                io::copy(&mut File::open(staged)?, out)?;
-                out.flush()?;
+                let mut file = File::open(staged)?;
+                // The reader may stall for ever.
+                drop((self.staging, self.held));
+                io::copy(&mut file, out)?;
+                return Ok(out.flush().map(|()| Vec::new())?);
             }
             Target::File(path) => moves.push((staged, path.clone())),
             Target::Folder(folder) => {
@@ -119,12 +126,33 @@ impl Destination {
             }
         }
         moves.sort();
-        moves.iter().try_for_each(|(_, to)| check_free(to, self.existing))?;
-        for (from, to) in &moves {
+        let mut claims = Vec::new();
+        for (_, to) in &moves {
             to.parent().map_or(Ok(()), fs::create_dir_all)?;
+            if let Existing::ReplaceOlderThan(_) = self.existing {
+                claims.push(claim(to, self.existing)?);
+            }
+            check_free(to, self.existing)?;
+        }
+        for (from, to) in &moves {
             fs::rename(from, to)?;
         }
         Ok(moves.into_iter().map(|(_, to)| to).collect())
+    }
+}
+
+/// Keeps other ranks from a name between its check and its use, on file systems that have no locks.
+fn claim(file: &Path, existing: Existing) -> Result<TempPath> {
+    let marker =
+        file.with_file_name(format!(".{}.claim", file.file_name().unwrap_or_default().display()));
+    if marker.metadata().is_ok_and(|left_over| existing.may_replace(&left_over)) {
+        let _ = fs::remove_file(&marker);
+    }
+    match File::create_new(&marker) {
+        Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {
+            Err(Error::Exists(file.into()))
+        }
+        made => Ok(made.and_then(|_| TempPath::try_from_path(marker))?),
     }
 }
 

@@ -1,7 +1,7 @@
 //! One export to a built-in format, from start to finish.
 
 use std::fs;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use wavetap_store::Recording;
@@ -9,7 +9,7 @@ use wavetap_store::schema::memory_sites;
 
 use crate::destination::Destination;
 use crate::formats::Setup;
-use crate::{Error, Existing, Format, Progress, Result, Selection, feed};
+use crate::{Error, Existing, Format, Progress, Result, Selection, feed, prefix};
 
 #[derive(Clone)]
 pub struct Options {
@@ -63,11 +63,8 @@ fn write(
     options: &Options,
     progress: Progress,
 ) -> Result<Exported> {
-    let Options { format, selection, prefix, .. } = options;
-    let leaves = |part| matches!(part, Component::RootDir | Component::ParentDir);
-    if Path::new(&format!("{prefix}x")).components().any(leaves) {
-        return Err(Error::Prefix(prefix.clone()));
-    }
+    let Options { format, selection, .. } = options;
+    prefix::check(&options.prefix)?;
     let is_folder = format.extension().is_none() || selection.part_events.is_some();
     let destination = Destination::prepare(output, is_folder, options.existing)?;
     let staged = destination.staged();
@@ -78,10 +75,11 @@ fn write(
     let gzip = !is_folder && output.extension().is_some_and(|extension| extension == "gz");
     let setup = Setup { recording, options, gzip, omissions: Default::default() };
     let (kinds, scratch) = (selection.kinds(), destination.scratch());
+    let part_path = |folder: &Path, name: &str| {
+        folder.join(name).with_extension(format.extension().unwrap_or_default())
+    };
     let fed = feed::in_order(recording, &kinds, selection, scratch, progress, &mut |part| {
-        let extension = format.extension().unwrap_or_default();
-        let path = part.map_or(staged.clone(), |name| staged.join(name).with_extension(extension));
-        format.open(&path, &setup)
+        format.open(&part.map_or(staged.clone(), |name| part_path(&staged, &name)), &setup)
     })?;
 
     let sites = feed::stated_rows(recording, &memory_sites::TABLE);
@@ -92,6 +90,10 @@ fn write(
         );
     }
     let omissions = setup.omissions.take().into_iter();
-    let warnings = omissions.map(|(what, count)| format!("{what} ({count})")).collect();
+    let mut warnings: Vec<_> = omissions.map(|(what, count)| format!("{what} ({count})")).collect();
+    let next_part = part_path(output, &feed::part_name(fed.parts + 1));
+    if selection.part_events.is_some() && next_part.exists() {
+        warnings.push(format!("{} and later parts are an earlier export's", next_part.display()));
+    }
     Ok(Exported { events: fed.events, parts: fed.parts, files: destination.publish()?, warnings })
 }

@@ -11,6 +11,7 @@ mod field;
 mod formats;
 pub mod plugin;
 pub mod prefix;
+mod signals;
 mod varint;
 
 use std::io;
@@ -38,6 +39,8 @@ pub enum Error {
     WrongType { path: PathBuf, wanted: &'static str },
     #[error("the prefix {0} leads out of the output folder. Give one without .. or a leading /")]
     Prefix(String),
+    #[error("the export was interrupted")]
+    Interrupted,
     #[error("the kernel filter is not a valid regular expression: {0}")]
     Filter(#[from] regex::Error),
     #[error("the plugin {path} {problem}")]

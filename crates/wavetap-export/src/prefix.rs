@@ -1,6 +1,19 @@
 //! What the names of a process's files begin with.
 
+use std::path::{Component, Path};
+
+use crate::{Error, Result};
+
 pub const PLACEHOLDERS: [&str; 3] = ["%pid%", "%hostname%", "%rank%"];
+
+/// Checks that the files would stay inside the output folder.
+pub fn check(prefix: &str) -> Result<()> {
+    let leaves = |part| matches!(part, Component::RootDir | Component::ParentDir);
+    match Path::new(&format!("{prefix}x")).components().any(leaves) {
+        true => Err(Error::Prefix(prefix.into())),
+        false => Ok(()),
+    }
+}
 
 /// Replaces each of `PLACEHOLDERS`.
 pub fn expand(prefix: &str, pid: &str, host: Option<&str>, rank: Option<i64>) -> String {

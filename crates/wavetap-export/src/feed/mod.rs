@@ -18,7 +18,7 @@ use wavetap_store::schema::{Table, counters};
 use wavetap_store::{RecordBatch, Recording};
 
 use crate::entries::Batch;
-use crate::{Kind, Result, Writer};
+use crate::{Kind, Result, Writer, signals};
 
 /// Small enough that a batch's entries stay in the processor's cache.
 const BATCH_BYTES: usize = 32 << 10;
@@ -32,6 +32,11 @@ type Open<'a, 'w> = &'a mut dyn FnMut(Option<String>) -> Result<Box<dyn Writer +
 pub struct Fed {
     pub events: u64,
     pub parts: u64,
+}
+
+/// Parts are counted from 1.
+pub fn part_name(number: u64) -> String {
+    format!("part-{number:04}")
 }
 
 /// As the runs' files state it. A run that was cut short may have more.
@@ -94,7 +99,7 @@ pub fn in_order<'w>(
     let mut parts = 0;
     let mut next_part = || {
         parts += 1;
-        let name = selection.part_events.map(|_| format!("part-{parts:04}"));
+        let name = selection.part_events.map(|_| part_name(parts));
         let mut writer = open(name)?;
         writer.write(&description).map(|()| writer)
     };
@@ -109,6 +114,7 @@ pub fn in_order<'w>(
                 deliver(&mut pending, &dictionary, writer)?;
             }
             progress(rows + done, 2 * rows);
+            signals::check_for_stop()?;
         }
         if starts_part {
             current.take().map_or(Ok(()), Writer::finish)?;

@@ -21,6 +21,8 @@ pub struct Selection {
     pub tables: Option<Vec<Kind>>,
     /// By name.
     pub counters: Option<Vec<String>>,
+    /// Of counters.
+    pub passes: Option<Range<i64>>,
     /// A kernel's counters go where it goes.
     pub kernels: KernelFilter,
     pub names: Names,
@@ -51,15 +53,17 @@ impl Window {
     }
 }
 
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Debug, Serialize, Deserialize)]
 pub struct KernelFilter {
-    /// Regular expressions, searched for in the full demangled name.
+    /// Regular expressions, searched for in the full name and in the mangled one.
     pub include: Option<String>,
     pub exclude: Option<String>,
     /// Which of each kernel's launches in a process, counted from 1.
     pub iterations: Option<Vec<RangeInclusive<u64>>>,
     pub dispatch_ids: Option<Range<i64>>,
     pub devices: Option<Vec<i64>>,
+    /// A kernel that is not chosen is still written, but without its counters.
+    pub only_counters: bool,
 }
 
 /// What a kernel's `name` is.
@@ -114,15 +118,22 @@ impl<'a> Sieve<'a> {
         let mut rows: Vec<_> = (0..batch.num_rows()).collect();
         if let (Kind::Counter, Some(names)) = (kind, &self.selection.counters) {
             let is_wanted = |name: &str| names.iter().any(|wanted| wanted == name);
-            retain_by_text(&mut rows, counters::Columns(batch).name(), is_wanted);
+            let mut is_named = judge(counters::Columns(batch).name(), is_wanted);
+            rows.retain(|&row| is_named(row));
+        }
+        if let (Kind::Counter, Some(wanted)) = (kind, &self.selection.passes) {
+            let passes = counters::Columns(batch).pass();
+            rows.retain(|&row| wanted.contains(&passes.value(row)));
         }
         if kind == Kind::Kernel && self.selection.kernels != KernelFilter::default() {
             let columns = kernels::Columns(batch);
             let (processes, names) = (columns.process(), columns.name());
-            retain_by_text(&mut rows, names, |name| {
-                self.include.as_ref().is_none_or(|pattern| pattern.is_match(name))
-                    && !self.exclude.as_ref().is_some_and(|pattern| pattern.is_match(name))
-            });
+            for (pattern, keeps_matches) in [(&self.include, true), (&self.exclude, false)] {
+                let Some(pattern) = pattern else { continue };
+                let [mut full, mut mangled] = [names, columns.mangled_name()]
+                    .map(|texts| judge(texts, |name| pattern.is_match(name)));
+                rows.retain(|&row| (full(row) || mangled(row)) == keeps_matches);
+            }
             let KernelFilter { iterations, dispatch_ids, devices, .. } = &self.selection.kernels;
             let (ids, on) = (columns.dispatch_id(), columns.device());
             rows.retain(|&row| {
@@ -142,11 +153,12 @@ impl<'a> Sieve<'a> {
     }
 }
 
-fn retain_by_text(rows: &mut Vec<usize>, texts: Texts, is_wanted: impl Fn(&str) -> bool) {
+/// Tests rows, and each distinct text only once.
+fn judge(texts: Texts, test: impl Fn(&str) -> bool) -> impl FnMut(usize) -> bool {
     let mut verdicts = vec![None; texts.dictionary.len()];
-    rows.retain(|&row| {
-        *verdicts[texts.keys.value(row) as usize].get_or_insert_with(|| is_wanted(texts.value(row)))
-    });
+    move |row| {
+        *verdicts[texts.keys.value(row) as usize].get_or_insert_with(|| test(texts.value(row)))
+    }
 }
 
 #[cfg(test)]

@@ -14,7 +14,7 @@ use super::selection::Sieve;
 use super::sorter::{Key, Sorter};
 use super::{Progress, Selection, stated_rows};
 use crate::entries::Kernel;
-use crate::{Kind, Result};
+use crate::{Kind, Result, signals};
 
 /// Where counters go that have no kernel to give them a time.
 pub const TIMELESS: Key = (i64::MAX, i64::MAX);
@@ -78,22 +78,34 @@ impl<'a> Timeline<'a> {
         read_ahead(recording, &read, |kind, batch| {
             done += batch.num_rows() as u64;
             progress(done, done.max(total));
+            signals::check_for_stop()?;
             match kind {
                 _ if is_joined(kind) => timeline.add_by_dispatch(kind, &batch, &mut by_dispatch),
                 // A run that is still going has only just written its first.
                 Kind::Counter => Ok(()),
-                _ => timeline.add(kind, &batch),
+                Kind::Kernel if selection.kernels.only_counters => {
+                    timeline.add(kind, &batch, 0..batch.num_rows())
+                }
+                _ => {
+                    let rows = timeline.sieve.rows(kind, &batch);
+                    timeline.add(kind, &batch, rows)
+                }
             }
         })?;
         timeline.add_joined(by_dispatch)?;
         Ok(timeline)
     }
 
-    fn add(&mut self, kind: Kind, batch: &RecordBatch) -> Result<()> {
+    fn add(
+        &mut self,
+        kind: Kind,
+        batch: &RecordBatch,
+        rows: impl IntoIterator<Item = usize>,
+    ) -> Result<()> {
         let times = if kind == Kind::Sample { ["time_ns"; 2] } else { ["start_ns", "end_ns"] };
         let [starts, ends] = times.map(|column| integers(batch, column));
         let mut packer = Packer::new(kind, batch, self.selection.names, &mut self.dictionary);
-        for row in self.sieve.rows(kind, batch) {
+        for row in rows {
             let (start, end) = (starts.value(row), ends.get(row).unwrap_or(i64::MAX));
             if self.sieve.overlaps(start, end) {
                 self.sorter.push(key(kind, start, end), |out| packer.pack(row, out))?;
@@ -105,8 +117,13 @@ impl<'a> Timeline<'a> {
 
     fn add_by_dispatch(&mut self, kind: Kind, batch: &RecordBatch, to: &mut Sorter) -> Result<()> {
         let [processes, ids] = ["process", "dispatch_id"].map(|column| integers(batch, column));
+        let chosen = self.sieve.rows(kind, batch);
+        if kind == Kind::Kernel && self.selection.kernels.only_counters {
+            let others = (0..batch.num_rows()).filter(|row| chosen.binary_search(row).is_err());
+            self.add(kind, batch, others)?;
+        }
         let mut packer = Packer::new(kind, batch, self.selection.names, &mut self.dictionary);
-        self.sieve.rows(kind, batch).into_iter().try_for_each(|row| {
+        chosen.into_iter().try_for_each(|row| {
             to.push((processes.value(row), ids.value(row)), |out| packer.pack(row, out))
         })
     }

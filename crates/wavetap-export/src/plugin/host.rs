@@ -11,9 +11,8 @@ use wavetap_store::Recording;
 
 use super::library::Plugin;
 use super::messages::{Channel, Job, Report};
-use super::signals;
 use crate::feed::{self, Follower};
-use crate::{Error, Result, Writer};
+use crate::{Error, Result, Writer, signals};
 
 /// Files appear in a recording about once a second.
 const LOOK_EVERY: Duration = Duration::from_millis(250);

@@ -3,7 +3,6 @@
 mod host;
 mod library;
 mod messages;
-mod signals;
 mod watcher;
 
 use std::collections::HashSet;
@@ -18,6 +17,7 @@ pub use host::serve;
 use messages::Job;
 use watcher::{Failure, Orders, Status, TICK, Watcher};
 
+use crate::signals::{self, Held};
 use crate::{Error, Progress, Result, Selection};
 
 /// The executable must answer `HOST_SUBCOMMAND LIBRARY` by calling `serve`.
@@ -100,7 +100,10 @@ impl Plugins {
         let watcher =
             Watcher { library: path::absolute(library)?, settings, orders, status: status.clone() };
         let thread = thread::Builder::new().name("plugin watcher".into());
-        let watcher = signals::with_all_blocked(|| thread.spawn(|| watcher.run()))?;
+        // The thread is born deaf, so the collector's still gets every signal.
+        let held = Held::all();
+        let watcher = thread.spawn(|| watcher.run())?;
+        drop(held);
         let running = Running { library: library.into(), status, watcher };
         while !running.status.loaded.load(SeqCst) {
             if running.watcher.is_finished() {
@@ -133,9 +136,10 @@ impl Plugins {
 
     /// Waits for them, and gives an error for each that failed.
     pub fn finish(mut self, progress: Progress) -> Vec<Error> {
+        let _held = Held::stops();
         self.orders.run_is_over.store(true, SeqCst);
         while self.running.iter().any(|plugin| !plugin.watcher.is_finished()) {
-            self.orders.abandon.fetch_or(signals::stop_is_pending(), SeqCst);
+            self.orders.abandon.fetch_or(signals::check_for_stop().is_err(), SeqCst);
             let done =
                 self.running.iter().map(|plugin| plugin.status.thousandths_done.load(SeqCst));
             progress(done.sum(), 1000 * self.running.len() as u64);

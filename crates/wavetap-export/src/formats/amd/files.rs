@@ -67,8 +67,8 @@ impl<'a> Files<'a> {
         let prefix = prefix::expand(&self.setup.options.prefix, &pid, host, rank);
 
         let shared = self.prefixes.iter().position(|other| *other == prefix);
-        // rocprof's rows have a pid, and its processes always share a file.
-        if shared.is_some() && self.setup.options.format != Format::Rocprof {
+        // The other formats have a pid in every row.
+        if shared.is_some() && self.setup.options.format == Format::Csv {
             self.setup
                 .omit("processes share files with another, so ids repeat: put %pid% in the prefix");
         }

@@ -1,6 +1,6 @@
 pub mod plugins;
 mod selection;
-mod times;
+pub mod times;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -122,14 +122,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     }
     warn_of_gaps(recording);
     let Some(folder) = plugin_folder else { return Ok(()) };
-    plugins.export(recording.root(), &folder, selection)?;
-    let mut failures = plugins.finish(&progress("Running plugins"));
-    let Some(last) = failures.pop() else {
-        print::message(&format!("the plugins wrote in {}", folder.display()));
-        return Ok(());
-    };
-    failures.iter().for_each(|failure| print::message(&format!("error: {failure}")));
-    Err(last.into())
+    plugins::export(plugins, recording, &folder, selection)
 }
 
 fn write_format(

@@ -1,13 +1,16 @@
-//! The flags for output plugins, which `export` and `record` share.
+//! The flags for output plugins, which `export`, `record` and `rocprof` share.
 
 use std::path::{Path, PathBuf};
 use std::sync::Once;
 use std::time::{Duration, Instant};
 
 use clap::Args;
+use wavetap_export::Selection;
 use wavetap_export::plugin::{self, Plugins, Settings};
+use wavetap_store::Recording;
 
 use super::times;
+use crate::print::progress::progress;
 use crate::{Result, print};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -46,6 +49,23 @@ impl Arguments {
             Settings { options, timeout: timeout.unwrap_or(DEFAULT_TIMEOUT), keep_stdout };
         Ok(Plugins::load(&self.output_plugin, settings)?)
     }
+}
+
+/// Runs them over a finished recording. Each failure is named.
+pub fn export(
+    plugins: Plugins,
+    recording: &Recording,
+    folder: &Path,
+    selection: Selection,
+) -> Result<()> {
+    plugins.export(recording.root(), folder, selection)?;
+    let mut failures = plugins.finish(&progress("Running plugins"));
+    let Some(last) = failures.pop() else {
+        print::message(&format!("the plugins wrote in {}", folder.display()));
+        return Ok(());
+    };
+    failures.iter().for_each(|failure| print::message(&format!("error: {failure}")));
+    Err(last.into())
 }
 
 pub fn host(library: &Path) -> Result<()> {

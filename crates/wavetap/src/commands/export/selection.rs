@@ -36,7 +36,7 @@ pub struct Arguments {
     #[arg(long, value_name = "TABLE,...", value_delimiter = ',', value_parser = table_parser())]
     tables: Option<Vec<Kind>>,
 
-    /// Write only the kernels, and their counters, whose full names match
+    /// Write only the kernels, and their counters, whose full or mangled name has a match
     #[arg(long, value_name = "REGEX")]
     kernels: Option<Regex>,
 
@@ -84,7 +84,6 @@ impl Arguments {
         Ok(Selection {
             windows: start.or(end).map(|_| vec![Window::once(window)]),
             tables: self.tables.clone(),
-            counters: None,
             kernels: KernelFilter { include, ..KernelFilter::default() },
             names: match self.names {
                 NameForm::Full => Names::Full,
@@ -92,6 +91,7 @@ impl Arguments {
                 NameForm::Mangled => Names::Mangled,
             },
             part_events: self.split,
+            ..Selection::default()
         })
     }
 }

@@ -4,16 +4,16 @@ use std::time::Duration;
 
 /// Each unit's spellings, and its nanoseconds.
 const UNITS: [(&[&str], u128); 6] = [
-    (&["ns"], 1),
-    (&["us", "µs", "μs"], 1_000),
-    (&["ms"], 1_000_000),
+    (&["ns", "nsec"], 1),
+    (&["us", "usec", "µs", "μs"], 1_000),
+    (&["ms", "msec"], 1_000_000),
     (&["s", "sec"], 1_000_000_000),
     (&["m", "min"], 60_000_000_000),
-    (&["h"], 3_600_000_000_000),
+    (&["h", "hour"], 3_600_000_000_000),
 ];
 
 /// Exact, since a float cannot hold a time since 1970. A bare number is in `default_unit`, if any.
-fn nanoseconds(text: &str, default_unit: &str) -> Option<i64> {
+pub fn nanoseconds(text: &str, default_unit: &str) -> Option<i64> {
     let text = text.trim().to_lowercase();
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let (whole, fraction) = number.trim_end().split_once('.').unwrap_or((number.trim_end(), ""));

@@ -1,5 +1,6 @@
 //! `record --output-plugin`.
 
+use super::plugins::build_examples;
 use super::{lines, probe, probe_with};
 use crate::support::{Place, Running, eventually, kernels, markers, ran};
 
@@ -70,4 +71,30 @@ fn each_rank_gives_its_plugin_its_own_rows() {
     }
     let ranges = |run| lines(&place, &format!("rec/plugins/run-{run}/probe.log"), "ranges").len();
     assert_eq!([0, 1].map(ranges), [3, 5]);
+}
+
+#[test]
+fn both_examples_run_live() {
+    let place = Place::new();
+    build_examples(&place);
+    let flags = ["--output-plugin", "examples", "--plugin-output", "out"];
+    ran(&mut place.record(&flags, &[&kernels(), "ranged"])).succeeds();
+    assert_eq!(lines(&place, "out/kernels.jsonl", "").len() as i64, place.count("kernels"));
+    let sql = "SELECT count(*) || ' ' || sum(end_ns - start_ns) FROM ranges WHERE name = 'step'";
+    let step = format!(r#"{} "step""#, place.rows(sql)[0]);
+    assert!(lines(&place, "out/range_totals.txt", "").contains(&step));
+}
+
+#[test]
+fn counters_from_reruns_reach_a_live_plugin_and_the_reruns_own_rows_do_not() {
+    let place = Place::new();
+    let flags =
+        ["--output-plugin", &probe(), "--counters=task-clock,page-faults", "--max-per-pass=1"];
+    ran(&mut place.record(&flags, &[&kernels(), "ticks", "7"])).succeeds().says(&["run 2 of 2"]);
+    let recorded = place.rows("SELECT 'counters ' || name || ' ' || pass FROM counters");
+    assert_eq!((lines(&place, LOG, "counters"), 14), (recorded.clone(), recorded.len()));
+    assert_eq!(
+        ["kernels", "initialize", "finalize"].map(|start| lines(&place, LOG, start).len()),
+        [7, 1, 1]
+    );
 }

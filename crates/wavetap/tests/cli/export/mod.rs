@@ -1,6 +1,7 @@
 pub mod awkward;
 mod ctf;
 mod live_plugins;
+mod long_work;
 mod options;
 mod plugins;
 mod tables;

@@ -5,7 +5,7 @@ use std::fs;
 use super::awkward::{self, BEGAN, NAMES, STEP};
 use super::tables::sqlite;
 use super::{FORMATS, column, export, files};
-use crate::support::{Place, kernels, ran};
+use crate::support::{Place, kernels, ran, sample};
 
 #[test]
 fn a_window_keeps_what_overlaps_it_whole_with_its_counters() {
@@ -93,4 +93,31 @@ fn a_run_that_used_no_gpu_exports_in_every_format() {
         export(&place, format, format, &[]).succeeds().says(&["no event was written"]);
         assert!(place.path(format).exists());
     }
+}
+
+#[test]
+fn parts_that_outlive_a_forced_export_are_pointed_out() {
+    let place = awkward::place();
+    export(&place, "chrome", "out", &["--split", "40"]).succeeds();
+    export(&place, "chrome", "out", &["--split", "60", "--force"])
+        .succeeds()
+        .says(&["in 2 parts", "out/part-0003.json and later parts are an earlier export's"]);
+}
+
+#[test]
+fn kernels_are_named_in_full_in_short_or_as_mangled_and_chosen_by_either() {
+    let Some(trace) = sample("nsys/h100_2gpu.sqlite") else { return };
+    let place = Place::new();
+    place.wavetap(&["import", &trace, "-o", "rec"]).succeeds();
+    let sql = "SELECT name, mangled_name FROM kernels WHERE mangled_name GLOB '_Z*' AND name LIKE '%<%' LIMIT 1";
+    let kernel = place.json(&["query", "rec", sql]);
+    let [full, mangled] = ["name", "mangled_name"].map(|key| kernel[0][key].as_str().unwrap());
+    let launches = place.count(&format!("kernels WHERE mangled_name = '{mangled}'")) as usize;
+    let [as_full, as_mangled, as_short] = ["full", "mangled", "short"].map(|form| {
+        let flags = ["--names", form, "--kernels", &format!("^{mangled}$"), "--tables", "kernels"];
+        export(&place, "rocprof", form, &flags).succeeds();
+        column(&place, &format!("{form}/results.csv"), "KernelName")
+    });
+    assert_eq!([as_full, as_mangled], [vec![full; launches], vec![mangled; launches]]);
+    assert!(full.contains(&format!("{}<", as_short[0])) && !as_short[0].contains(['<', '(', ':']));
 }

@@ -89,10 +89,21 @@ fn one_that_crashes_or_hangs_is_named_and_the_others_finish() {
         [("kernels=crash", "crashed in kernels()"), ("finalize=hang", "hung in finalize()")]
     {
         let place = awkward::place();
-        let flags = ["--output-plugin", &probe(), "--plugin-option", order, "--plugin-timeout=1"];
+        build_examples(&place);
+        let flags = [
+            "--output-plugin",
+            &probe(),
+            "--output-plugin=examples",
+            "--plugin-option",
+            order,
+            "--plugin-timeout=3",
+        ];
         export(&place, "chrome", "out.json", &flags).fails(&["probe.so", phrase]);
         assert!(place.path("out.json").exists());
-        assert_eq!(files(&place, "out.plugins"), ["probe.log", "probe.so.incomplete"]);
+        assert_eq!(
+            files(&place, "out.plugins"),
+            ["kernels.jsonl", "probe.log", "probe.so.incomplete", "range_totals.txt"]
+        );
     }
 }
 
@@ -112,4 +123,12 @@ fn what_is_not_a_usable_plugin_is_named_before_anything_is_written() {
         through(&place, &plugin, &[]).fails(&[&plugin, phrase]);
         assert!(!place.path("out").exists());
     }
+}
+
+#[test]
+fn functions_beyond_the_size_that_a_plugin_states_are_not_called() {
+    let place = awkward::place();
+    through(&place, &probe_with("older", "-DSIZE=offsetof(wavetap_plugin,copies)"), &[]).succeeds();
+    let given = |start| lines(&place, "out/probe.log", start).len() as i64;
+    assert_eq!(["kernels ", "copies ", "ranges "].map(given), [place.count("kernels"), 0, 0]);
 }

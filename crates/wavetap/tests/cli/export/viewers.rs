@@ -133,3 +133,28 @@ fn chrome_json_is_strict_json_with_kinetos_keys_and_every_nanosecond() {
     let start = BEGAN + STEP / 2;
     assert!(text.contains(&format!(r#""ts":{}.{},"dur":2.501"#, start / 1000, start % 1000)));
 }
+
+#[test]
+fn the_engine_counts_every_event_of_other_tools_real_traces() {
+    for trace in
+        ["kineto/vllm_graph.json.gz", "kineto/mi250_rocm62.json.gz", "nsys/h100_2gpu.sqlite"]
+    {
+        let (Some(trace), place) = (sample(trace), Place::new()) else { return };
+        place.wavetap(&["import", &trace, "-o", "rec"]).succeeds();
+        let all: i64 =
+            ["kernels", "copies", "api_calls", "ranges"].map(|it| place.count(it)).iter().sum();
+        let expected = [
+            vec![all.to_string()],
+            place.rows("SELECT count(*) || ' ' || sum(end_ns - start_ns) FROM kernels"),
+        ];
+        for (format, file) in FORMATS {
+            export(&place, format, file, &[]).succeeds();
+            let queries = [
+                "SELECT count(*) FROM slice",
+                "SELECT count(*) || ' ' || sum(dur) FROM slice WHERE category = 'kernel'",
+            ];
+            let Some(answers) = ask(&place, file, &queries) else { return };
+            assert_eq!(answers, expected, "{trace} as {format}");
+        }
+    }
+}
