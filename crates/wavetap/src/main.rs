@@ -45,6 +45,8 @@ enum Command {
     Export(commands::export::Arguments),
     /// Make a recording from other profilers' files
     Import(commands::import::Arguments),
+    /// Run a command with rocprof's or rocprofv3's flags, and write the files that their scripts read
+    Rocprof(commands::rocprof::Arguments),
     /// Check what works on this machine, and say how to fix the rest
     Doctor(commands::doctor::Arguments),
     /// Record a small built-in workload, on CUDA or HIP if there is a GPU and otherwise on OpenCL
@@ -62,7 +64,11 @@ enum Command {
 
 fn main() -> ExitCode {
     wavetap_collect::serve_if_witness();
-    let result = match Arguments::parse().command {
+    let result = match Arguments::parse_from(
+        commands::rocprof::with_subcommand(std::env::args_os()),
+    )
+    .command
+    {
         Command::Record(arguments) => commands::record::run(*arguments),
         Command::Summary(arguments) => commands::summary::run(arguments),
         Command::Query(arguments) => commands::query::run(arguments),
@@ -71,6 +77,7 @@ fn main() -> ExitCode {
         Command::Plan { request } => counters::serve(&request),
         Command::Export(arguments) => commands::export::run(arguments),
         Command::Import(arguments) => commands::import::run(arguments),
+        Command::Rocprof(arguments) => commands::rocprof::run(arguments),
         Command::Doctor(arguments) => commands::doctor::run(arguments),
         Command::Demo(arguments) => commands::demo::run(arguments),
         Command::Workload(arguments) => workload::run(arguments),

@@ -46,6 +46,11 @@ fn text(text: &str) -> Value<'_> {
     Value::Text(text.as_bytes())
 }
 
+pub fn counters_of(device: device::Arguments) -> Result<()> {
+    let (pattern, passes, replay, format) = Default::default();
+    run(Arguments { pattern, kind: Some(Kind::Counter), passes, replay, device, format })
+}
+
 pub fn run(arguments: Arguments) -> Result<()> {
     if !arguments.passes.is_empty() {
         return passes(arguments);

@@ -7,4 +7,5 @@ mod known_answers;
 pub mod list;
 pub mod query;
 pub mod record;
+pub mod rocprof;
 pub mod summary;

@@ -128,7 +128,10 @@ pub fn record(arguments: Arguments) -> Result<(PathBuf, Outcome)> {
     record_planned(arguments, planned)
 }
 
-fn record_planned(arguments: Arguments, planned: Option<Planned>) -> Result<(PathBuf, Outcome)> {
+pub fn record_planned(
+    arguments: Arguments,
+    planned: Option<Planned>,
+) -> Result<(PathBuf, Outcome)> {
     let settings = settings(&arguments)?;
     let warnings = settings.api.names().filter_map(unknown_api_warning).collect();
     let output =

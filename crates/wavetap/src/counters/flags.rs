@@ -97,21 +97,24 @@ impl Arguments {
             };
         }
         let names = self.counters.iter().flat_map(|name| name.split_whitespace()).map(String::from);
-        let request = Request {
-            device: self.device.clone(),
-            names: names.collect(),
-            replay: self.replay,
-            most_per_pass: self.max_per_pass.map(NonZeroUsize::get),
-        };
-        let planned = request.plan_apart()?;
-        if planned.plan.runs.len() > 1 && is_one_rank_of_many() {
-            return Err(format!(
-                "these counters take {} runs, and one rank of a job cannot be run again on its own. Put `wavetap \
-                 record` before the launcher, use --replay, or ask for what fits one pass",
-                planned.plan.runs.len()
-            ).into());
-        }
-        describe(&planned).iter().for_each(|line| print::message(line));
-        Ok(Some(planned))
+        announce(self.request(names.collect()).plan_apart()?).map(Some)
     }
+
+    pub fn request(&self, names: Vec<String>) -> Request {
+        let most_per_pass = self.max_per_pass.map(NonZeroUsize::get);
+        Request { device: self.device.clone(), names, replay: self.replay, most_per_pass }
+    }
+}
+
+/// Tells the user the cost, unless the plan cannot be followed here.
+pub fn announce(planned: Planned) -> Result<Planned> {
+    if planned.plan.runs.len() > 1 && is_one_rank_of_many() {
+        return Err(format!(
+            "these counters take {} runs, and one rank of a job cannot be run again on its own. Put `wavetap \
+             record` before the launcher, use --replay, or ask for what fits one pass",
+            planned.plan.runs.len()
+        ).into());
+    }
+    describe(&planned).iter().for_each(|line| print::message(line));
+    Ok(planned)
 }

@@ -16,7 +16,7 @@ fn header_flags(rocm: &Rocm) -> [String; 3] {
     ]
 }
 
-fn host(rocm: &Rocm) -> String {
+pub fn host(rocm: &Rocm) -> String {
     build("hsa_tool_host.cpp", "hsa_tool_host", &header_flags(rocm).each_ref().map(String::as_str))
 }
 

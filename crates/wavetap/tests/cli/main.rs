@@ -18,6 +18,7 @@ mod ranks;
 mod recordings;
 mod reports;
 mod rocm;
+mod rocprof;
 mod support;
 mod transparency;
 mod usage;

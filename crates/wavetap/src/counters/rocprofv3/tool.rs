@@ -19,8 +19,10 @@ pub struct Tool {
     pub architecture: String,
 }
 
+/// A link that makes wavetap stand in for rocprofv3 does not count: it would run itself for ever.
 fn is_executable(path: &Path) -> bool {
     path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+        && path.canonicalize().ok() != env::current_exe().ok()
 }
 
 pub fn find() -> Result<PathBuf> {

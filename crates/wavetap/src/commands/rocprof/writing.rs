@@ -1,0 +1,145 @@
+//! Writes the files, once the command has ended.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use wavetap_export::{Error, Existing, Exported, Format, Options, Selection, export, prefix};
+use wavetap_store::Recording;
+use wavetap_store::schema::{devices, processes};
+
+use super::layout::Output;
+use crate::Result;
+use crate::print::{self, progress::progress};
+
+pub struct Writing {
+    pub recording: Arc<Recording>,
+    /// By the clock of the output's disk.
+    started: SystemTime,
+    /// By position.
+    devices: Vec<i64>,
+    /// The first process's, which names a file that has them all.
+    pid: Option<i64>,
+    warnings: BTreeSet<String>,
+}
+
+fn expand(text: &str, pid: i64) -> String {
+    let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    prefix::expand(
+        text,
+        &pid.to_string(),
+        Some(&host),
+        wavetap_wire::launcher_rank().map(i64::from),
+    )
+}
+
+pub fn for_this_process(text: &str) -> String {
+    expand(text, std::process::id().into())
+}
+
+fn describe(files: &[PathBuf]) -> Option<String> {
+    let folder = files
+        .first()?
+        .ancestors()
+        .skip(1)
+        .find(|folder| files.iter().all(|file| file.starts_with(folder)))?;
+    let names =
+        files.iter().filter_map(|file| Some(file.strip_prefix(folder).ok()?.display().to_string()));
+    let names = if files.len() > 8 {
+        format!("{} files", files.len())
+    } else {
+        names.collect::<Vec<_>>().join(", ")
+    };
+    Some(if folder == Path::new(".") {
+        format!("wrote {names}")
+    } else {
+        format!("wrote {names} in {}", folder.display())
+    })
+}
+
+impl Writing {
+    pub fn new(recording: &Path, started: SystemTime) -> Result<Self> {
+        let (recording, mut devices, mut pid) =
+            (Arc::new(Recording::open(recording)?), Vec::new(), None);
+        for batch in recording.scan(&devices::TABLE, |column| column == "device")? {
+            devices.extend(devices::Columns(&batch?).device().values());
+        }
+        for batch in recording.scan(&processes::TABLE, |column| column == "pid")? {
+            pid = pid.or(processes::Columns(&batch?).pid().iter().flatten().next());
+        }
+        Ok(Self { recording, started, devices, pid, warnings: BTreeSet::new() })
+    }
+
+    /// Puts a job's selection in the recording's own times and ids.
+    pub fn resolve(&self, mut selection: Selection) -> Selection {
+        let began = self.recording.runs.values().map(|run| run.start_ns).min().unwrap_or(0);
+        for window in selection.windows.iter_mut().flatten() {
+            window.first =
+                began.saturating_add(window.first.start)..began.saturating_add(window.first.end);
+        }
+        let id = |position: i64| self.devices.get(position as usize).copied();
+        selection.kernels.devices = selection
+            .kernels
+            .devices
+            .map(|positions| positions.into_iter().filter_map(id).collect());
+        selection
+    }
+
+    pub fn write(&mut self, Output { folder, mut options }: Output) -> Result<()> {
+        options.selection = self.resolve(options.selection);
+        options.existing = Existing::ReplaceOlderThan(self.started);
+        let Some(folder) = folder else { return self.print(&options) };
+        let exported = match self.export(&folder, options.clone()) {
+            Err(Error::Exists(taken)) => {
+                let tag = wavetap_wire::launcher_rank()
+                    .map_or(for_this_process("%pid%"), |rank| format!("rank{rank}"));
+                self.warn(format!("another process has just written {}, so this one's files have {tag} in their names", taken.display()));
+                options.prefix = format!("{}-{tag}", options.prefix);
+                self.export(&folder, options)?
+            }
+            exported => exported?,
+        };
+        exported.warnings.into_iter().for_each(|warning| self.warn(warning));
+        describe(&exported.files).iter().for_each(|line| print::message(line));
+        if exported.events == 0 {
+            self.warn("nothing that was asked for happened, or the filters and periods left all of it out".into());
+        }
+        Ok(())
+    }
+
+    fn export(&self, folder: &Path, mut options: Options) -> wavetap_export::Result<Exported> {
+        let name = self
+            .pid
+            .map_or_else(|| for_this_process(&options.prefix), |pid| expand(&options.prefix, pid));
+        let path = match options.format {
+            Format::Chrome => folder.join(format!("{name}.json")),
+            Format::Perfetto => folder.join(format!("{name}_results.pftrace")),
+            _ => folder.into(),
+        };
+        if options.format != Format::Rocprof && !options.prefix.is_empty() {
+            options.prefix.push('_');
+        }
+        export(&self.recording, &path, &options, &progress("Writing"))
+    }
+
+    /// As roctracer does when it is given no folder.
+    fn print(&self, options: &Options) -> Result<()> {
+        let folder = tempfile::tempdir_in(self.recording.root())?;
+        for file in self.export(folder.path(), options.clone())?.files {
+            if file.to_string_lossy().ends_with("_trace.txt") {
+                io::copy(&mut File::open(file)?, &mut io::stdout())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn warn(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) {
+            print::message(&format!("warning: {warning}"));
+            self.warnings.insert(warning);
+        }
+    }
+}
