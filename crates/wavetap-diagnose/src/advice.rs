@@ -1,11 +1,9 @@
 //! What to try, given what limits a kernel.
 
-use wavetap_counters::catalogue::SPEED_OF_LIGHT;
-
-use crate::evidence::{BRIEF_WAVE, CONFLICTED, WASTEFUL};
-use crate::facts::{COMPUTE, Facts, MEMORY, Memory, Unit};
+use crate::facts::{BRIEF_WAVE, CONFLICTED, Facts, Memory, Unit, WASTEFUL};
 use crate::limiter::{Cause, SATURATED};
-use crate::{Blank, roofline};
+use crate::roofline;
+use crate::stalls::{self, MORE_IN_FLIGHT};
 
 const COALESCE: &str =
     "give neighbouring threads neighbouring addresses, staging through shared memory if need be";
@@ -13,13 +11,13 @@ const PAD: &str = "pad or swizzle shared arrays, so that a wave's lanes fall in 
 const CONVERGE: &str =
     "keep a wave's lanes together: group the work by branch, and fill whole waves";
 const SPILLS: &str = "keep spills and local arrays out of scratch memory";
-const MORE_IN_FLIGHT: &str =
-    "keep more loads in flight: wider loads, and several before the first use";
+const NARROW: &str =
+    "use single precision where it is enough, or the matrix cores for matrix products";
 const MORE_PER_THREAD: &str = "give each thread several elements, as in a grid-stride loop";
 
 pub fn on(cause: Cause, facts: &Facts) -> Vec<String> {
     let when = |fact: Option<f64>, advice| fact.map(|_| advice);
-    let coalesce = when(facts.below("load_efficiency", WASTEFUL), COALESCE);
+    let coalesce = facts.scattered_loads().map(|_| COALESCE);
     let pad = when(facts.at_least("shared_conflict_share", CONFLICTED), PAD);
     let converge = when(facts.below("lane_utilization", WASTEFUL), CONVERGE);
     let spills = when(facts.at_least("launch_scratch_bytes", 1.0), SPILLS);
@@ -32,9 +30,11 @@ pub fn on(cause: Cause, facts: &Facts) -> Vec<String> {
         Cause::Memory(_) => vec![coalesce.or(Some(on_memory(cause, facts))), spills],
         Cause::Compute => vec![converge.or(Some(on_compute(facts)))],
         Cause::Latency => vec![coalesce.or(pad).or(lengthen), Some(on_stall(facts)), spills],
-        Cause::Resources => vec![Some(
-            "fit more waves: fewer registers (launch bounds), less shared memory, or another block size",
-        )],
+        Cause::Resources => vec![Some(match facts.scarce_resources() {
+            [true, false] => "use fewer registers (launch bounds, less unrolling), to fit more waves",
+            [false, true] => "use less shared memory or more threads in a block, to fit more waves",
+            _ => "fit more waves: fewer registers (launch bounds), less shared memory, or another block size",
+        })],
         Cause::Imbalance => vec![lengthen.or(Some(
             "even out the work of blocks and of waves, or use more and smaller blocks to shorten the tail",
         ))],
@@ -49,7 +49,7 @@ pub fn on(cause: Cause, facts: &Facts) -> Vec<String> {
         Cause::BusyCores => vec![Some("record it on a machine that allows hardware events")],
         Cause::Unknown | Cause::NoCounters => Vec::new(),
     };
-    advice.into_iter().flatten().map(String::from).chain(to_learn_more(cause, facts)).collect()
+    advice.into_iter().flatten().map(String::from).collect()
 }
 
 fn on_memory(cause: Cause, facts: &Facts) -> &'static str {
@@ -80,14 +80,16 @@ fn on_compute(facts: &Facts) -> &'static str {
         Some((Unit::Matrix, _)) => {
             "feed the matrix cores: larger tiles, deeper pipelining, sizes that fill whole tiles"
         }
+        Some((Unit::Double, _)) => NARROW,
         Some((Unit::Scalar, _)) => {
             "cut loop and branch overhead: unroll, and hoist what is uniform"
         }
         _ if is_other_work => {
             "cut integer, address and conversion work: 32-bit indices, no division, hoisted invariants"
         }
-        _ if facts.at_least("fp64_share", 50.0).is_some() => {
-            "use single precision where it is enough, or the matrix cores for matrix products"
+        _ if facts.at_least("fp64_share", 50.0).is_some() => NARROW,
+        Some((Unit::Issue, _)) if of_roof.is_none() => {
+            "run fewer instructions: wider loads, hoisted index work, the matrix cores for matrix products"
         }
         _ => {
             "do less arithmetic, use packed or narrower types, or the matrix cores for matrix products"
@@ -96,47 +98,9 @@ fn on_compute(facts: &Facts) -> &'static str {
 }
 
 fn on_stall(facts: &Facts) -> &'static str {
-    match facts.largest_stall().map(|(id, _)| id) {
+    match facts.largest_stall().and_then(|(id, _)| stalls::find(id)) {
         _ if facts.cores().is_some() => "walk memory in order, in blocks that fit the caches",
-        Some("stall_barrier") => {
-            "use fewer barriers or smaller blocks, and even out work between them"
-        }
-        Some("stall_dependency") => {
-            "interleave independent work: unroll, with several accumulators"
-        }
-        Some("stall_issue") => "spread work over more kinds of unit, and avoid slow instructions",
-        _ => MORE_IN_FLIGHT,
-    }
-}
-
-/// What to collect or to give, where that would sharpen the diagnosis.
-fn to_learn_more(cause: Cause, facts: &Facts) -> Option<String> {
-    let uncollected = |ids: &[&str], gain| {
-        let ids: Vec<_> = ids.iter().copied().filter(|id| facts.is_uncollected(id)).collect();
-        let set = (!ids.is_empty()).then(|| facts.panel.set_with(&ids))?;
-        Some(format!("record with --counters {set} to see {gain}"))
-    };
-    match cause {
-        Cause::Latency if facts.largest_stall().is_none() => {
-            uncollected(&facts.stall_ids().collect::<Vec<_>>(), "what its waves wait for")
-        }
-        Cause::Memory(Some(Memory::Shared)) => {
-            uncollected(&["shared_conflict_share"], "its bank conflicts")
-        }
-        Cause::Memory(Some(Memory::L1)) => {
-            uncollected(&["load_efficiency", "shared_conflict_share"], "what its accesses waste")
-        }
-        Cause::Memory(_) => uncollected(&["load_efficiency"], "whether its loads are coalesced"),
-        Cause::Compute => uncollected(&["flops"], "how much of this is useful arithmetic"),
-        Cause::Unknown => match [MEMORY, COMPUTE].into_iter().find_map(|id| facts.blank(id))? {
-            Blank::NotCollected(_) => Some(format!("record with --counters {SPEED_OF_LIGHT}")),
-            Blank::NoConstant(name) => Some(format!("give --constant {name}=VALUE")),
-            Blank::Undefined if facts.panel.model.architecture.is_none() => {
-                Some("name it with --architecture, such as gfx942 or sm_90".into())
-            }
-            Blank::Undefined => Some(format!("define {COMPUTE} and {MEMORY} in a --metrics file")),
-            _ => None,
-        },
-        _ => None,
+        Some(stall) => stall.remedy,
+        None => MORE_IN_FLIGHT,
     }
 }

@@ -37,6 +37,32 @@ pub fn bind<'a>(profile: &'a Profile, model: usize, formula: &Formula) -> Result
     Ok(Bound { root, inputs: binder.inputs, constants: binder.constants })
 }
 
+fn has_part(formula: &Formula, is_wanted: impl Fn(&Formula) -> bool) -> bool {
+    let mut found = false;
+    formula.visit(&mut |part| found |= is_wanted(part));
+    found
+}
+
+fn varies(formula: &Formula) -> bool {
+    has_part(formula, |part| matches!(part, Formula::Input(_)))
+}
+
+/// Only a ratio is made of its inputs' means. Blocks times threads, for one, is not: launches of
+/// 1 × 1,024 and 1,024 × 1 have 1,024 threads each.
+fn is_of_each_dispatch(formula: &Formula) -> bool {
+    let is_linear = match formula {
+        Formula::Binary(Operator::Multiply, parts) => !parts.iter().all(varies),
+        Formula::Binary(Operator::Min | Operator::Max, _)
+        | Formula::Call(Function::Floor | Function::Ceil, _) => !varies(formula),
+        _ => true,
+    };
+    let is_pooled = |part: &Formula| match part {
+        Formula::Binary(Operator::Divide, parts) => varies(&parts[1]),
+        _ => matches!(part, Formula::Call(Function::Mean | Function::Weighted, _)),
+    };
+    !is_linear && !has_part(formula, is_pooled)
+}
+
 impl<'a> Binder<'a> {
     /// The formula with one alternative left of each, if all that it then needs is there.
     fn settle(&self, formula: &Formula) -> Result<Formula, Blank> {
@@ -50,12 +76,16 @@ impl<'a> Binder<'a> {
             Formula::Constant(name)
                 if !self.profile.models[self.model].constants.contains_key(name) =>
             {
-                Err(Blank::NoConstant(name.clone()))
+                Err(Blank::NoConstant([name.clone()].into()))
             }
             Formula::Number(_) | Formula::Input(_) | Formula::Constant(_) => Ok(formula.clone()),
             Formula::Binary(operator, parts) => {
                 match parts.each_ref().map(|part| self.settle(part)) {
                     [Ok(left), Ok(right)] => Ok(Formula::binary(*operator, left, right)),
+                    [Err(Blank::NoConstant(mut names)), Err(Blank::NoConstant(more))] => {
+                        names.extend(more);
+                        Err(Blank::NoConstant(names))
+                    }
                     // Giving a constant would not help while a counter is missing too.
                     [Err(Blank::NoConstant(_)), Err(blank @ Blank::NotCollected(_))]
                     | [Err(blank), _]
@@ -94,8 +124,16 @@ impl<'a> Binder<'a> {
         }
     }
 
-    /// Each part takes all its counters from one pass if it can, so that a ratio is of one run.
     fn node(&mut self, formula: &Formula, pass: Option<i64>) -> Node {
+        let node = self.pooled_node(formula, pass);
+        match is_of_each_dispatch(formula) {
+            true => Node::Average([node, Node::Number(1.0)].into()),
+            false => node,
+        }
+    }
+
+    /// Each part takes all its counters from one pass if it can, so that a ratio is of one run.
+    fn pooled_node(&mut self, formula: &Formula, pass: Option<i64>) -> Node {
         let pass = pass.or_else(|| self.common_passes(formula)?.first().copied());
         match formula {
             Formula::Number(number) => Node::Number(*number),
@@ -126,13 +164,8 @@ impl<'a> Binder<'a> {
     fn weight(&mut self, pass: Option<i64>) -> Node {
         let duration = self.profile.models[self.model].catalogue.metric(DURATION);
         let duration = duration.and_then(|metric| self.settle(&metric.formula).ok());
-        let mut is_weighted_itself = false;
-        duration.iter().for_each(|formula| {
-            formula.visit(&mut |part| {
-                is_weighted_itself |= matches!(part, Formula::Call(Function::Weighted, _));
-            })
-        });
-        let duration = duration.filter(|_| !is_weighted_itself);
+        let is_weighted = |part: &Formula| matches!(part, Formula::Call(Function::Weighted, _));
+        let duration = duration.filter(|formula| !has_part(formula, is_weighted));
         duration.map_or(Node::Number(1.0), |formula| self.node(&formula, pass))
     }
 

@@ -2,17 +2,10 @@
 
 use wavetap_counters::catalogue::DURATION;
 
-use crate::facts::{COMPUTE, Facts, MEMORY, Memory, Unit};
+use crate::facts::{BRIEF_WAVE, CONFLICTED, Facts, MEMORY, Memory, Scatter, Unit, WASTEFUL};
 use crate::figures::{number, percent};
-use crate::limiter::Cause;
-use crate::{Blank, roofline};
-
-/// Lanes and fetched bytes are worth a mention when less than this percentage is used.
-pub const WASTEFUL: f64 = 70.0;
-/// Percent of shared memory's time from which bank conflicts are.
-pub const CONFLICTED: f64 = 20.0;
-/// Instructions under which starting a wave costs much of what running it does.
-pub const BRIEF_WAVE: f64 = 50.0;
+use crate::limiter::{Cause, SATURATED};
+use crate::{Blank, gauge, roofline, stalls};
 
 type Clause = Option<String>;
 
@@ -25,11 +18,26 @@ pub fn of(cause: Cause, facts: &Facts) -> Vec<String> {
                 Some(Memory::L2) => hits("l1_hit_rate", "L1"),
                 Some(Memory::L1 | Memory::Shared) => None,
             };
-            vec![memory(facts), waste(facts), conflicts(facts), hits, compute(facts)]
+            vec![
+                memory(facts),
+                waste(facts),
+                conflicts(facts),
+                hits,
+                compute(facts),
+                balance(facts),
+                doubt(facts),
+            ]
         }
         Cause::Compute => {
             let load = compute(facts).or_else(|| ipc(facts));
-            vec![load, arithmetic(facts), lanes(facts), memory_in_brief(facts)]
+            vec![
+                load,
+                arithmetic(facts),
+                lanes(facts),
+                memory_in_brief(facts),
+                balance(facts),
+                doubt(facts),
+            ]
         }
         Cause::Latency => {
             let load = loads(facts).or_else(|| ipc(facts));
@@ -38,10 +46,7 @@ pub fn of(cause: Cause, facts: &Facts) -> Vec<String> {
         Cause::Resources => vec![occupancy(facts), resources(facts), loads(facts)],
         Cause::Imbalance => vec![occupancy(facts), brevity(facts), loads(facts)],
         Cause::FewBlocks => vec![blocks(facts), loads(facts), cores(facts)],
-        Cause::Short => {
-            let time = facts.microseconds().map(|time| format!("it runs for {} µs", number(time)));
-            vec![time, blocks(facts), loads(facts)]
-        }
+        Cause::Short => vec![length(facts), blocks(facts), loads(facts)],
         Cause::PageFaults | Cause::IdleCores => vec![faults(facts), cores(facts)],
         Cause::BusyCores => {
             let doubt = "software events cannot tell compute from memory".to_owned();
@@ -49,7 +54,7 @@ pub fn of(cause: Cause, facts: &Facts) -> Vec<String> {
         }
         Cause::Unknown => {
             let hits = hits("l2_hit_rate", "L2");
-            vec![doubt(facts), compute(facts), memory(facts), hits, occupancy(facts), stall(facts)]
+            vec![compute(facts), memory(facts), hits, occupancy(facts), stall(facts), doubt(facts)]
         }
         Cause::NoCounters => vec![facts.blank(DURATION).map(|blank| blank.to_string())],
     };
@@ -67,7 +72,7 @@ fn memory(facts: &Facts) -> Clause {
     let detail = match facts.dram_rate().filter(|_| level == Memory::Dram) {
         // A roof that was measured is lower than the peak.
         Some((rate, Some(of_roof))) if of_roof > load + 5.0 => {
-            format!(" ({} GB/s, {} of its roof)", number(rate), percent(of_roof))
+            format!(" ({} GB/s, {} of the measured roof)", number(rate), percent(of_roof))
         }
         Some((rate, _)) => format!(" ({} GB/s)", number(rate)),
         None => String::new(),
@@ -97,6 +102,8 @@ fn compute(facts: &Facts) -> Clause {
         Some((Unit::Matrix, load)) => format!("matrix cores {} busy", percent(load)),
         Some((Unit::Vector, load)) => format!("vector units {} busy", percent(load)),
         Some((Unit::Scalar, load)) => format!("scalar units {} busy", percent(load)),
+        Some((Unit::Double, load)) => format!("FP64 units {} busy", percent(load)),
+        Some((Unit::Issue, load)) => format!("instruction issue at {} of peak", percent(load)),
         None => format!("compute at {} of peak", percent(facts.compute?)),
     })
 }
@@ -104,6 +111,12 @@ fn compute(facts: &Facts) -> Clause {
 fn loads(facts: &Facts) -> Clause {
     let (compute, memory) = (percent(facts.compute?), percent(facts.memory?));
     Some(format!("compute at {compute} and memory at {memory} of peak"))
+}
+
+fn balance(facts: &Facts) -> Clause {
+    let (compute, memory) = (facts.compute?, facts.memory?);
+    let is_balanced = compute.min(memory) >= SATURATED && facts.busiest_memory()?.0 == Memory::Dram;
+    is_balanced.then(|| "easing only one of the two gains little".into())
 }
 
 fn ipc(facts: &Facts) -> Clause {
@@ -129,8 +142,10 @@ fn lanes(facts: &Facts) -> Clause {
 }
 
 fn waste(facts: &Facts) -> Clause {
-    let used = facts.below("load_efficiency", WASTEFUL)?;
-    Some(format!("loads use {} of the bytes they fetch", percent(used)))
+    Some(match facts.scattered_loads()? {
+        Scatter::BytesUsed(used) => format!("loads use {} of the bytes they fetch", percent(used)),
+        Scatter::Sectors(sectors) => format!("a wave's load touches {} sectors", number(sectors)),
+    })
 }
 
 fn conflicts(facts: &Facts) -> Clause {
@@ -140,13 +155,7 @@ fn conflicts(facts: &Facts) -> Clause {
 
 fn stall(facts: &Facts) -> Clause {
     let (id, share) = facts.largest_stall()?;
-    let wait = match id {
-        "stall_memory" => "waiting for memory".into(),
-        "stall_barrier" => "at barriers".into(),
-        "stall_dependency" => "waiting for earlier results".into(),
-        "stall_issue" => "waiting to issue".into(),
-        other => format!("in {other}"),
-    };
+    let wait = stalls::find(id).map_or(format!("in {id}"), |stall| stall.wait.into());
     Some(format!("waves spend {} of their time {wait}", percent(share)))
 }
 
@@ -156,12 +165,13 @@ fn brevity(facts: &Facts) -> Clause {
 }
 
 fn occupancy(facts: &Facts) -> Clause {
+    let is_limited = facts.below("theoretical_occupancy", 100.0).is_some();
     match ["occupancy", "theoretical_occupancy"].map(|id| facts.get(id).map(percent)) {
         [Some(resident), Some(allowed)] => {
             Some(format!("occupancy {resident} of a possible {allowed}"))
         }
         [Some(resident), None] => Some(format!("occupancy {resident}")),
-        [None, allowed] => Some(format!("occupancy at most {}", allowed?)),
+        [None, allowed] => Some(format!("occupancy at most {}", allowed.filter(|_| is_limited)?)),
     }
 }
 
@@ -175,6 +185,13 @@ fn resources(facts: &Facts) -> Clause {
         Some(format!("{} {noun}", number(facts.at_least(id, 1.0)?.round())))
     });
     Some(uses.collect::<Vec<_>>().join(", ")).filter(|text| !text.is_empty())
+}
+
+fn length(facts: &Facts) -> Clause {
+    let (typical, mean) = (facts.microseconds()?, facts.get(DURATION)? / 1e3);
+    let is_even = typical < 1.2 * mean;
+    let start = if is_even { "it runs for" } else { "its time goes on launches of about" };
+    Some(format!("{start} {} µs", number(typical)))
 }
 
 fn blocks(facts: &Facts) -> Clause {
@@ -201,13 +218,16 @@ fn faults(facts: &Facts) -> Clause {
 
 /// Why the two loads that decide are not both known.
 fn doubt(facts: &Facts) -> Clause {
-    let (id, blank) = [MEMORY, COMPUTE].into_iter().find_map(|id| Some((id, facts.blank(id)?)))?;
+    let (id, blank) = facts.unknown_load().filter(|_| facts.cores().is_none())?;
+    let other = if id == MEMORY { facts.compute } else { facts.memory };
     Some(match (blank, &facts.panel.model.architecture) {
         (Blank::Undefined, Some(architecture)) => {
             format!("wavetap has no peaks for {architecture}")
         }
         (Blank::Undefined, None) => "the device's architecture was not recorded".into(),
-        (Blank::NoConstant(name), _) => format!("the device's {name} is unknown, so {id} is too"),
+        (Blank::NoConstant(names), _) => gauge::unknown(&names),
+        (Blank::NotCollected(_), _) if other.is_none() => "not every unit was counted".into(),
+        (Blank::NotCollected(_), _) => format!("{id} was not counted"),
         (blank, _) => format!("no {id}: {blank}"),
     })
 }

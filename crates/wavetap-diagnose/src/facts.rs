@@ -16,27 +16,48 @@ pub enum Memory {
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Unit {
     Matrix,
+    Double,
     Vector,
     Scalar,
+    Issue,
 }
 
-const LEVELS: [(Memory, &str); 4] = [
+pub enum Scatter {
+    /// Percent of those that were fetched.
+    BytesUsed(f64),
+    /// For each load.
+    Sectors(f64),
+}
+
+const LEVELS: [(Memory, &str); 6] = [
     (Memory::Dram, "dram_throughput"),
     (Memory::L2, "l2_throughput"),
     (Memory::Shared, "shared_throughput"),
     (Memory::L1, "l1_throughput"),
+    (Memory::L2, "l2_load"),
+    (Memory::L1, "l1_load"),
 ];
-const UNITS: [(Unit, &str); 3] = [
+const UNITS: [(Unit, &str); 5] = [
     (Unit::Matrix, "matrix_utilization"),
+    (Unit::Double, "fp64_utilization"),
     (Unit::Vector, "valu_utilization"),
     (Unit::Scalar, "salu_utilization"),
+    (Unit::Issue, "issue_utilization"),
 ];
 pub const COMPUTE: &str = "compute_throughput";
 pub const MEMORY: &str = "memory_throughput";
 /// The constant that counts a CPU's cores.
 pub const CORES: &str = "compute_units";
 /// A part this near the busiest may be the cause: L2 is busy whenever device memory is.
-const NEARLY: f64 = 0.85;
+pub const NEARLY: f64 = 0.85;
+/// Lanes and fetched bytes are worth a mention when less than this percentage is used.
+pub const WASTEFUL: f64 = 70.0;
+/// Neighbouring loads of the widest kind touch 16 sectors, or 17 if they are not aligned.
+const SCATTERED: f64 = 20.0;
+/// Percent of shared memory's time from which bank conflicts are worth a mention.
+pub const CONFLICTED: f64 = 20.0;
+/// Instructions under which starting a wave costs much of what running it does.
+pub const BRIEF_WAVE: f64 = 50.0;
 
 pub struct Facts<'a> {
     pub panel: &'a Panel<'a>,
@@ -75,7 +96,29 @@ impl<'a> Facts<'a> {
     }
 
     pub fn microseconds(&self) -> Option<f64> {
-        self.get(DURATION).map(|ns| ns / 1e3)
+        self.panel.typical_duration.as_ref()?.value(self.group).map(|ns| ns / 1e3)
+    }
+
+    /// The first of the two loads that decide which is not known, and why.
+    pub fn unknown_load(&self) -> Option<(&'static str, Blank)> {
+        let loads = [(MEMORY, self.memory), (COMPUTE, self.compute)];
+        let (id, _) = loads.into_iter().find(|(_, load)| load.is_none())?;
+        Some((id, self.blank(id)?))
+    }
+
+    /// Whether registers, and whether shared memory, allow no more waves than the kernel may have.
+    pub fn scarce_resources(&self) -> [bool; 2] {
+        let allowed = self.get("theoretical_occupancy").map_or(0.0, |allowed| allowed + 1.0);
+        ["occupancy_by_registers", "occupancy_by_shared"]
+            .map(|id| self.below(id, allowed).is_some())
+    }
+
+    /// Whether global loads surely fetch more than they use, by either measure.
+    pub fn scattered_loads(&self) -> Option<Scatter> {
+        match self.get("load_efficiency") {
+            Some(used) => (used < WASTEFUL).then_some(Scatter::BytesUsed(used)),
+            None => self.at_least("load_sectors_per_request", SCATTERED).map(Scatter::Sectors),
+        }
     }
 
     /// The first of `parts` that accounts for `whole`, or for the busiest of them if that is unknown.
@@ -117,6 +160,6 @@ impl<'a> Facts<'a> {
 
     /// On a CPU: a guess at the share of its time that went on page faults, at a microsecond each.
     pub fn fault_share(&self) -> Option<f64> {
-        Some(self.get("page_faults")? / (self.microseconds()? * self.get("busy_cores")?))
+        Some(1e3 * self.get("page_faults")? / (self.get(DURATION)? * self.get("busy_cores")?))
     }
 }

@@ -20,6 +20,14 @@ pub fn percent(value: f64) -> String {
     if value > 0.0 && value < 0.5 { "<1%".into() } else { format!("{value:.0}%") }
 }
 
+/// `a`, `a and b`, `a, b and c`.
+pub fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
+    match &Vec::from_iter(items.into_iter().map(|item| item.to_string()))[..] {
+        [most @ .., last] if !most.is_empty() => format!("{} and {last}", most.join(", ")),
+        few => few.concat(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -3,7 +3,7 @@
 //! Each input stands for its mean over the dispatches that have them all. So a ratio is a ratio of
 //! sums, a count is for one dispatch, and no dispatch is in a numerator but not in its denominator.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use wavetap_counters::catalogue::Metric;
@@ -22,7 +22,7 @@ pub enum Blank {
     Undefined,
     NotCollected(String),
     NotRecorded(String),
-    NoConstant(String),
+    NoConstant(BTreeSet<String>),
     /// With the reason, if the recording has one.
     NoCounters(Option<String>),
     NoValue {
@@ -34,15 +34,23 @@ pub enum Blank {
     ZeroDivisor,
 }
 
+pub(crate) fn unknown(constants: &BTreeSet<String>) -> String {
+    let verb = if constants.len() == 1 { "is" } else { "are" };
+    format!("the device's {} {verb} unknown", figures::listed(constants))
+}
+
+pub(crate) fn how_to_give(constants: &BTreeSet<String>) -> String {
+    let settings: Vec<_> = constants.iter().map(|name| format!("{name}=VALUE")).collect();
+    format!("give --constant {}", settings.join(","))
+}
+
 impl fmt::Display for Blank {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Undefined => write!(out, "it is not defined for this device"),
             Self::NotCollected(name) => write!(out, "{name} was not collected"),
             Self::NotRecorded(name) => write!(out, "the launch's {name} was not recorded"),
-            Self::NoConstant(name) => {
-                write!(out, "the device's {name} is unknown; give --constant {name}=VALUE")
-            }
+            Self::NoConstant(names) => write!(out, "{}; {}", unknown(names), how_to_give(names)),
             Self::NoCounters(None) => write!(out, "no counters were collected for it"),
             Self::NoCounters(Some(reason)) => write!(out, "it has no counters: {reason}"),
             Self::NoValue { input, pass, reason } => {
@@ -70,15 +78,17 @@ impl Reading {
         Self { value: Err(blank), peak: None, dispatches: 0, left_out: 0 }
     }
 
-    pub fn is_above_peak(&self) -> bool {
-        let both = self.value.as_ref().ok().zip(self.peak);
-        both.is_some_and(|(value, peak)| *value > peak * PEAK_TOLERANCE)
+    /// The value and the peak, if the hardware cannot have done this much.
+    pub fn above_peak(&self) -> Option<(f64, f64)> {
+        let both = self.value.as_ref().ok().copied().zip(self.peak);
+        both.filter(|(value, peak)| *value > peak * PEAK_TOLERANCE)
     }
 
     /// Why it is blank, or what to know of its value.
     pub fn note(&self) -> Option<String> {
-        let above = self.peak.filter(|_| self.is_above_peak());
-        let above = above.map(|peak| format!("above the peak of {}", figures::number(peak)));
+        let above = self
+            .above_peak()
+            .map(|(_, peak)| format!("above the peak of {}", figures::number(peak)));
         let (used, all) = (self.dispatches, self.dispatches + self.left_out);
         let partial = (used < all).then(|| format!("from {used} of {all} dispatches"));
         match (&self.value, above, partial) {
@@ -119,9 +129,17 @@ impl<'a> Gauge<'a> {
         matches!(self.value, Ok(_) | Err(Blank::NoConstant(_)))
     }
 
+    /// The first counter that it lacks.
+    pub fn uncollected(&self) -> Option<&str> {
+        match &self.value {
+            Err(Blank::NotCollected(name)) => Some(name),
+            _ => None,
+        }
+    }
+
     /// What to collect, if that is why it is blank.
     pub fn missing_counters(&self) -> Vec<&str> {
-        let is_lacking = matches!(self.value, Err(Blank::NotCollected(_)));
+        let is_lacking = self.uncollected().is_some();
         let counters = self.metric.counters.iter().filter(|_| is_lacking);
         counters
             .filter(|name| !self.profile.columns.names.contains(*name))

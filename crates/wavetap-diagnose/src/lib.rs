@@ -6,12 +6,15 @@ mod evidence;
 mod facts;
 pub mod figures;
 mod gauge;
+mod lacking;
 mod limiter;
 mod panel;
 pub mod profile;
 pub mod roofline;
+mod stalls;
 
 pub use gauge::{Blank, Gauge, Reading, Source};
+pub use lacking::Lacking;
 pub use limiter::{Diagnosis, Limiter};
 pub use panel::{ALWAYS_SHOWN, Panel, Per};
 

@@ -1,11 +1,17 @@
 //! Decides what limits a kernel. `docs/analysis.md` gives the rules.
 
-use crate::facts::{Facts, Memory};
+use std::collections::BTreeMap;
+
+use wavetap_counters::catalogue::DURATION;
+
+use crate::facts::{Facts, Memory, NEARLY};
+use crate::figures::percent;
 use crate::profile::Group;
-use crate::{Panel, advice, evidence};
+use crate::{Lacking, Panel, advice, evidence, lacking};
 
 /// Percent of a peak from which that unit is the limit.
 const BUSY: f64 = 60.0;
+const TIE: f64 = 3.0;
 /// From here it is the limit if the other is less than half as busy, and nothing else is wrong.
 const LEADING: f64 = 45.0;
 /// From here it is the limit whatever the unknown other is.
@@ -17,6 +23,8 @@ const SHORT_CPU_MICROSECONDS: f64 = 100.0;
 const LOW_OCCUPANCY: f64 = 40.0;
 const VERY_LOW_OCCUPANCY: f64 = 25.0;
 const HALF: f64 = 50.0;
+/// Percent of a kernel's time that its limiter must hold for, for the rest to go unmentioned.
+const MOSTLY: f64 = 75.0;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Debug)]
 pub enum Limiter {
@@ -54,15 +62,43 @@ pub struct Diagnosis {
     pub evidence: Vec<String>,
     /// The most promising first.
     pub advice: Vec<String>,
+    pub lacking: Option<Lacking>,
 }
 
 impl Diagnosis {
     pub fn of(panel: &Panel, group: &Group) -> Self {
         let facts = Facts::new(panel, group);
         let cause = cause(&facts);
-        let (evidence, advice) = (evidence::of(cause, &facts), advice::on(cause, &facts));
-        Self { limiter: cause.into(), evidence, advice }
+        let (limiter, mut evidence) = (cause.into(), evidence::of(cause, &facts));
+        evidence.extend(mixture(panel, group, limiter));
+        Self {
+            limiter,
+            evidence,
+            advice: advice::on(cause, &facts),
+            lacking: lacking::of(cause, &facts),
+        }
     }
+}
+
+/// Says so if launches of very different lengths have been pooled, and have different limiters.
+fn mixture(panel: &Panel, group: &Group, pooled: Limiter) -> Option<String> {
+    let timed = || group.each_counted().filter_map(|one| Some((panel.value(DURATION, &one)?, one)));
+    let (shortest, longest) =
+        timed().map(|(ns, _)| (ns, ns)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))?;
+    // Launches that are alike may still fall on both sides of a threshold.
+    if longest < 2.0 * shortest || pooled == Limiter::Unknown {
+        return None;
+    }
+    let mut times = BTreeMap::<Limiter, f64>::new();
+    timed().for_each(|(ns, one)| *times.entry(Limiter::of(panel, &one)).or_default() += ns);
+    times.remove(&Limiter::Unknown);
+    let all: f64 = times.values().sum();
+    let others = 100.0 * (all - times.remove(&pooled).unwrap_or(0.0)) / all;
+    let (limiter, ns) = times.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
+    (others > 100.0 - MOSTLY).then(|| {
+        let (word, share) = (limiter.word(), percent(100.0 * ns / all));
+        format!("its launches differ, with {share} of the time in \"{word}\" ones (see --by shape)")
+    })
 }
 
 impl Limiter {
@@ -107,26 +143,32 @@ fn cause(facts: &Facts) -> Cause {
         // One part alone gives the least that its whole can be.
         let compute = facts.compute.or(facts.busiest_unit().map(|(_, load)| load));
         let memory = facts.memory.or(level.map(|(_, load)| load));
+        // A kernel that is short of arithmetic often keeps a cache this busy, but seldom device memory.
+        let enough = if matches!(level, Some((Memory::Dram, _))) { BUSY } else { SATURATED };
         return match (compute.unwrap_or(0.0), memory.unwrap_or(0.0)) {
-            (compute, memory @ SATURATED..) if memory >= compute => memory_bound,
+            (compute, memory) if memory >= enough.max(compute) => memory_bound,
             (SATURATED.., _) => Cause::Compute,
             _ if facts.cores().is_some() => on_cpu(facts),
             _ => too_small(facts).unwrap_or(Cause::Unknown),
         };
     };
+    // Matrix kernels keep the caches and shared memory busy with their operands, and give up
+    // occupancy for large tiles, on purpose.
+    let matrix = facts.get("matrix_utilization").unwrap_or(0.0);
+    let is_fed_on_chip = level.is_some_and(|(level, _)| level != Memory::Dram);
+    let is_tiled = matrix >= LEADING
+        && (matrix >= memory || is_fed_on_chip && matrix >= BUSY.min(memory * NEARLY));
     // Loads and stores count towards both on some devices, so a tie is memory's.
-    let (leader, most, other) = match compute > memory + 1.0 {
+    let (leader, most, other) = match is_tiled || compute > memory + TIE {
         true => (Cause::Compute, compute, memory),
         false => (memory_bound, memory, compute),
     };
-    if most >= BUSY {
+    if most.max(other) >= BUSY {
         return leader;
     }
-    let is_leading = most >= LEADING && most >= 2.0 * other;
-    too_small(facts).or_else(|| few_waves(facts)).unwrap_or(match is_leading {
-        true => leader,
-        false => Cause::Latency,
-    })
+    let is_leading = is_tiled || most >= HALF || (most >= LEADING && most >= 2.0 * other);
+    let waves = || few_waves(facts).filter(|_| !is_tiled);
+    too_small(facts).or_else(waves).unwrap_or(if is_leading { leader } else { Cause::Latency })
 }
 
 fn too_small(facts: &Facts) -> Option<Cause> {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use wavetap_counters::catalogue::{Catalogue, DURATION, Metric, SPEED_OF_LIGHT};
-use wavetap_counters::formula::{Formula, Operator};
+use wavetap_counters::formula::{Formula, Function, Operator};
 use wavetap_counters::near::matches;
 
 use crate::Gauge;
@@ -33,6 +33,8 @@ pub struct Panel<'a> {
     profile: &'a Profile,
     index: usize,
     gauges: BTreeMap<&'a str, Gauge<'a>>,
+    /// Weighted by itself, so that it is that of the launches where the time goes.
+    pub(crate) typical_duration: Option<Gauge<'a>>,
 }
 
 fn counter_as_metric(name: &str, catalogue: &Catalogue) -> Metric {
@@ -41,6 +43,7 @@ fn counter_as_metric(name: &str, catalogue: &Catalogue) -> Metric {
         unit: String::new(),
         description: catalogue.described_counters().get(name).cloned().unwrap_or_default(),
         is_count: true,
+        is_own: false,
         formula: Formula::counter(name),
         peak: None,
         counters: vec![name.into()],
@@ -54,7 +57,12 @@ impl<'a> Panel<'a> {
         let panel = |(index, model): (usize, &'a Model)| {
             let gauge =
                 |metric: &'a Metric| (&*metric.id, Gauge::new(profile, index, metric.clone()));
-            Self { model, profile, index, gauges: model.catalogue.metrics().map(gauge).collect() }
+            let gauges = model.catalogue.metrics().map(gauge).collect();
+            let typical_duration = model.catalogue.metric(DURATION).cloned().map(|metric| {
+                let formula = Formula::Call(Function::Weighted, metric.formula.into());
+                Gauge::new(profile, index, Metric { formula, ..metric })
+            });
+            Self { model, profile, index, gauges, typical_duration }
         };
         profile.models.iter().enumerate().map(panel).collect()
     }
@@ -94,11 +102,12 @@ impl<'a> Panel<'a> {
         expanded
     }
 
-    /// All that was collected, with the most telling first.
+    /// All that was collected and all of the user's own, with the most telling first.
     pub fn collected(&self) -> Vec<String> {
         let mut names = ALWAYS_SHOWN.map(|(id, _)| id.to_owned()).to_vec();
         let mut ids = self.model.catalogue.expand(&[SPEED_OF_LIGHT, "*"]);
-        ids.retain(|id| !names.contains(id) && self.get(id).is_some_and(Gauge::was_collected));
+        let is_wanted = |gauge: &Gauge| gauge.was_collected() || gauge.metric.is_own;
+        ids.retain(|id| !names.contains(id) && self.get(id).is_some_and(is_wanted));
         names.append(&mut ids);
         let loose = self.profile.columns.loose.iter();
         names.extend(loose.filter(|name| self.get(name).is_none()).cloned());
@@ -163,11 +172,11 @@ impl<'a> Panel<'a> {
         Some(Gauge::new(self.profile, self.index, Metric { formula, peak: None, ..top }))
     }
 
-    /// What to give `record --counters` for all of these metrics: the smallest set that has them.
-    pub fn set_with(&self, ids: &[&str]) -> String {
+    /// The smallest set that has all of these metrics.
+    pub fn set_with(&self, ids: &[&str]) -> Option<String> {
         let has_all = |members: &[String]| ids.iter().all(|id| members.iter().any(|one| one == id));
         let sets = self.model.catalogue.sets().filter(|set| set.name != "all");
         let smallest = sets.filter(|set| has_all(&set.members)).min_by_key(|set| set.members.len());
-        smallest.map_or(ids.join(","), |set| set.name.clone())
+        smallest.map(|set| set.name.clone())
     }
 }

@@ -49,6 +49,8 @@ pub struct SetEntry {
 pub struct File {
     #[serde(skip)]
     pub origin: String,
+    #[serde(skip)]
+    pub is_own: bool,
     architectures: Vec<String>,
     pub constants: BTreeMap<String, Text>,
     pub terms: BTreeMap<String, Text>,
@@ -79,7 +81,7 @@ impl File {
         let origin = path.display().to_string();
         let text = std::fs::read_to_string(path)
             .map_err(|cause| Error::new(&origin, format!("cannot read it: {cause}")))?;
-        Self::parse(&origin, &text)
+        Ok(Self { is_own: true, ..Self::parse(&origin, &text)? })
     }
 
     pub fn is_for(&self, architecture: &str) -> bool {

@@ -23,6 +23,7 @@ macro_rules! embedded {
 /// A later file's definitions replace an earlier one's.
 const BUILT_IN: &[(&str, &str)] = &embedded![
     "common.toml",
+    "amd/any.toml",
     "amd/device.toml",
     "amd/waves.toml",
     "amd/pipelines.toml",
@@ -75,6 +76,8 @@ pub struct Metric {
     pub description: String,
     /// An amount for each dispatch, which can be given for each wave, cycle or second instead.
     pub is_count: bool,
+    /// From a user's file.
+    pub is_own: bool,
     pub formula: Formula,
     /// The most that the hardware can do.
     pub peak: Option<Formula>,
@@ -122,6 +125,7 @@ impl Library {
             }
         }
         for file in files {
+            catalogue.own_files.extend(file.is_own.then(|| file.origin.clone()));
             catalogue.counters.extend(file.counters.clone());
             for (name, set) in &file.sets {
                 let (description, members) = (set.description.clone(), set.members.clone());
@@ -153,6 +157,7 @@ fn metric(linker: &mut Linker, file: &File, id: String, entry: &Entry) -> Result
     Ok(Metric {
         written: [(id.clone(), entry.formula.clone())].into_iter().chain(used).collect(),
         is_count: file.counts.contains_key(&id),
+        is_own: file.is_own,
         unit: entry.unit.clone(),
         description: entry.description.clone(),
         id,
@@ -168,6 +173,7 @@ pub struct Catalogue {
     metrics: BTreeMap<String, Metric>,
     sets: BTreeMap<String, Set>,
     counters: BTreeMap<String, String>,
+    own_files: Vec<String>,
 }
 
 impl Catalogue {
@@ -191,6 +197,11 @@ impl Catalogue {
 
     pub fn set(&self, name: &str) -> Option<&Set> {
         self.sets.get(name)
+    }
+
+    /// Those of the user's files that are for this architecture.
+    pub fn own_files(&self) -> &[String] {
+        &self.own_files
     }
 
     /// The raw counters that have a description, with it.

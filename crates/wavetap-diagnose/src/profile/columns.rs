@@ -167,6 +167,15 @@ impl Columns {
         }
     }
 
+    /// Every column that is not a fact of the launch, with its pass, in the order of loading.
+    pub(super) fn counters(&self) -> impl Iterator<Item = (&Input, i64, &Column)> {
+        let places =
+            self.by_input.iter().flat_map(|(input, all)| all.iter().map(move |at| (*at, input)));
+        let columns =
+            BTreeMap::from_iter(places).into_iter().map(|(at, input)| (input, &self.all[at]));
+        columns.filter_map(|(input, column)| Some((input, column.pass?, column)))
+    }
+
     /// The input's columns by pass. One that is blank for every device counts as collected, so that
     /// nothing else is taken in its place.
     pub(crate) fn of(&self, input: &Input, model: usize) -> BTreeMap<Option<i64>, &Column> {

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
+use wavetap_import::workload::Key;
 use wavetap_store::schema::{devices, kernels, unmatched};
 
-use super::{Group, Grouping, Model, Profile, Request, Unmatched};
+use super::{Group, Grouping, Model, Profile, Request, Unmatched, gaps};
 use crate::Error;
 
-type Key = (i64, i64);
 /// A kernel's number, the model, and the shape or the dispatch.
 type GroupKey = (usize, usize, Option<(i64, i64)>);
 type Fact = fn(&kernels::Row) -> Option<i64>;
@@ -105,12 +105,8 @@ impl<'a> Loader<'a> {
         let known = models.iter().position(is_alike);
         self.model_of_device.insert(row.device, known.unwrap_or(models.len()));
         if known.is_none() {
-            // Some metrics hold for all of a vendor's devices.
-            let family = match row.api {
-                Some("hip" | "hsa") => "gfx",
-                Some("cuda") => "sm_",
-                _ => "",
-            };
+            // Some metrics hold for all of a vendor's devices. Only AMD's files leave the vendor unsaid.
+            let family = if row.api == Some("cuda") { "sm_" } else { "gfx" };
             let catalogue = self.request.library.catalogue(architecture.unwrap_or(family))?;
             self.profile.columns.expect(&catalogue, &self.request.names);
             let (name, architecture) = (row.name.map(Into::into), architecture.map(Into::into));
@@ -195,17 +191,7 @@ impl<'a> Loader<'a> {
         };
         let Profile { groups, unmatched: listed, has_counted_times, .. } = &mut self.profile;
         let at = *self.group_at.entry((kernel, model, dispatch.or(shape))).or_insert_with(|| {
-            let (kernel, (launches, total_ns, unmatched, rows)) = (name.into(), Default::default());
-            groups.push(Group {
-                kernel,
-                model,
-                shape,
-                dispatch,
-                launches,
-                total_ns,
-                unmatched,
-                rows,
-            });
+            groups.push(Group { kernel: name.into(), model, shape, dispatch, ..Group::default() });
             groups.len() - 1
         });
         let group = &mut groups[at];
@@ -226,6 +212,7 @@ impl<'a> Loader<'a> {
             self.add_loss("kernels", Some(strays as i64), reason);
         }
         self.profile.columns.finish(&self.model_of_row);
+        gaps::list(&mut self.profile, &self.row_of, &self.model_of_row);
         self.profile.groups.sort_by_key(|group| std::cmp::Reverse(group.total_ns));
         self.profile
     }

@@ -1,6 +1,7 @@
 //! The chosen dispatches in groups, with the counters that metrics may need, in memory.
 
 mod columns;
+mod gaps;
 mod loader;
 mod recording;
 mod workload;
@@ -57,6 +58,7 @@ impl Model {
     }
 }
 
+#[derive(Default)]
 pub struct Group {
     pub kernel: String,
     pub model: usize,
@@ -77,6 +79,13 @@ impl Group {
     pub fn counted_launches(&self) -> usize {
         self.rows.len()
     }
+
+    /// Each launch that has counters, as a nameless group.
+    pub(crate) fn each_counted(&self) -> impl Iterator<Item = Self> {
+        let alone =
+            |&row| Self { model: self.model, launches: 1, rows: vec![row], ..Self::default() };
+        self.rows.iter().map(alone)
+    }
 }
 
 pub struct Unmatched {
@@ -93,6 +102,8 @@ pub struct Profile {
     /// Longest first.
     pub groups: Vec<Group>,
     pub columns: Columns,
+    /// The file that each pass was read from, where that is known.
+    pub pass_files: BTreeMap<i64, String>,
     /// Of the chosen dispatches.
     pub unmatched: Vec<Unmatched>,
     /// Of every dispatch, chosen or not: the lowest and highest ids, and the processes.

@@ -54,6 +54,10 @@ impl Receiver for Direct<'_> {
         })
     }
 
+    fn pass(&mut self, pass: i64, file: &str) {
+        self.loader.profile.pass_files.insert(pass, file.into());
+    }
+
     fn column(&mut self, name: &str, pass: i64) -> Option<usize> {
         self.loader.profile.columns.feed(name, pass)
     }

@@ -28,8 +28,8 @@ impl std::fmt::Display for Absence {
                 write!(out, "this device has no counters of floating-point work or of bytes")
             }
             Self::Blank(blank) => write!(out, "{blank}"),
-            Self::NoArithmetic => write!(out, "it does no floating-point work"),
-            Self::NoTraffic => write!(out, "it moves no bytes at this level"),
+            Self::NoArithmetic => write!(out, "no floating-point work"),
+            Self::NoTraffic => write!(out, "no bytes moved at this level"),
         }
     }
 }

@@ -122,7 +122,7 @@ impl Chart<'_> {
                     from.0, from.1
                 );
                 self.text(
-                    (16.0, -7.0),
+                    (16.0, -11.0),
                     &along,
                     &format!("{} {} GB/s", title(level), number(bandwidth)),
                 )?;
@@ -199,7 +199,7 @@ impl Chart<'_> {
         }
         absent.first().map_or(Ok(()), |(_, reason)| {
             let note = format!(
-                "Not shown: {} of {} kernels. For the longest, {reason}.",
+                "Not shown: {} of {} kernels. The longest: {reason}.",
                 absent.len(),
                 absent.len() + points.len()
             );

@@ -8,6 +8,7 @@ use crate::figures::number;
 const COLUMNS: usize = 72;
 const ROWS: usize = 16;
 const MARGIN: usize = 10;
+const UNNUMBERED: char = '·';
 
 fn cell(share: f64, cells: usize) -> Option<usize> {
     let cell = (share * (cells - 1) as f64).round();
@@ -15,11 +16,12 @@ fn cell(share: f64, cells: usize) -> Option<usize> {
 }
 
 impl Roofline {
-    /// What stands for the point at this position in a chart that marks `marked` of them.
-    pub fn mark(position: usize, marked: usize) -> char {
-        char::from_digit(position as u32 + 1, 36).filter(|_| position < marked).unwrap_or('·')
+    /// What stands for the point at this position.
+    pub fn mark(position: usize) -> char {
+        char::from_digit(position as u32 + 1, 36).unwrap_or(UNNUMBERED)
     }
 
+    /// The first `marked` points are told apart.
     pub fn chart(&self, marked: usize) -> String {
         let (across, up) = self.axes();
         let mut grid = [[' '; COLUMNS]; ROWS];
@@ -38,9 +40,14 @@ impl Roofline {
                 draw(intensity, fed, '╱');
             }
         }
-        // The longest kernels are drawn last, over the others.
-        for (position, point) in self.points.iter().enumerate().rev() {
-            draw(point.intensity, point.work.rate, Self::mark(position, marked));
+        let (numbered, others) = self.points.split_at(marked.min(self.points.len()));
+        others.iter().for_each(|point| draw(point.intensity, point.work.rate, UNNUMBERED));
+        for (position, point) in numbered.iter().enumerate() {
+            let column = cell(across.share(point.intensity), COLUMNS).unwrap_or(0);
+            let row = &mut grid[cell(up.share(point.work.rate), ROWS).unwrap_or(0)];
+            // A mark goes beside one that is already in its place.
+            let free = row[column..].iter_mut().take(3).find(|cell| !cell.is_ascii_alphanumeric());
+            free.into_iter().for_each(|cell| *cell = Self::mark(position));
         }
 
         let mut text = format!("{:>MARGIN$}\n", "GFLOP/s");

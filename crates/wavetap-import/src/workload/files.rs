@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
-use super::pass_file;
+use super::pass_file::PassFile;
 use crate::{Error, Result};
 
 const MERGED: &str = "pmc_perf";
@@ -70,11 +70,13 @@ impl Files {
 
     /// Settles whether the merged file or the numbered ones are read. Returns any warning.
     pub fn choose_passes(&mut self) -> Result<Vec<String>> {
-        let rows = self.passes[..self.numbered].iter().map(|path| pass_file::wide_rows(path));
-        let rows = rows.collect::<Result<Vec<_>>>()?;
-        let agreeing = |at: &usize| rows.iter().filter(|other| **other == rows[*at]).count();
-        let usual = (0..rows.len()).min_by_key(|at| Reverse(agreeing(at)));
-        let differ = usual.is_some_and(|usual| agreeing(&usual) < rows.len());
+        let survey = |path: &PathBuf| {
+            PassFile::survey(path).map(|file| (file.fingerprint(), file.launches.len()))
+        };
+        let runs = self.passes[..self.numbered].iter().map(survey).collect::<Result<Vec<_>>>()?;
+        let agreeing = |at: &usize| runs.iter().filter(|other| **other == runs[*at]).count();
+        let usual = (0..runs.len()).min_by_key(|at| Reverse((agreeing(at), runs[*at].1)));
+        let differ = usual.is_some_and(|usual| agreeing(&usual) < runs.len());
         if let Some(merged) = self.merged.clone().filter(|_| !differ) {
             self.passes.splice(..self.numbered, [merged]);
             return Ok(Vec::new());
@@ -83,7 +85,7 @@ impl Files {
         self.passes[..=usual.unwrap_or(0)].rotate_right(1);
         let warning = |merged: &PathBuf| {
             format!(
-                "{} was made from passes with different numbers of dispatches, so it was left aside and they were joined again",
+                "{} was made from passes whose dispatches differ, so it was left aside and they were joined again",
                 merged.display()
             )
         };

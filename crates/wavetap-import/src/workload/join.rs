@@ -9,10 +9,10 @@ use wavetap_store::schema::{counters, kernels, unmatched};
 use super::dispatches::Dispatches;
 use super::launch::RESOURCES;
 use super::machine::Machine;
-use super::pass_file::PassFile;
+use super::pass_file::{PassFile, is_raw_counter};
 use super::{Key, Receiver, files};
 use crate::csv_file::Row;
-use crate::{Inputs, Result, Skipped};
+use crate::{Error, Inputs, Result, Skipped};
 
 pub struct Join<'a, R> {
     inputs: &'a Inputs,
@@ -45,6 +45,10 @@ impl<R: Receiver> Output<'_, R> {
             let Some(column) = *columns[counter].get_or_insert_with(ask) else { continue };
             let value = match row.map(|row| (row.real(cell), row.line)) {
                 Some((Ok(value), _)) => value,
+                // A column of remarks has lost nothing.
+                Some((Err(Error::Record(_)), _)) if !is_raw_counter(&file.counters[counter]) => {
+                    None
+                }
                 Some((Err(error), line)) => {
                     self.bad_cells.absorb(Err(error), || format!("line {line}"))?;
                     None
@@ -79,9 +83,15 @@ impl<'a, R: Receiver> Join<'a, R> {
         self.out.receiver.lose(process, &counters::TABLE, path, &bad_cells)
     }
 
+    fn next_pass(&mut self, path: &Path) -> i64 {
+        self.out.receiver.pass(self.passes, &files::name(path).to_string());
+        self.passes += 1;
+        self.passes - 1
+    }
+
     /// Most of a workload is in this file, which needs no aligning and so is read only once.
     fn add_first(&mut self, path: &Path) -> Result<PassFile> {
-        self.passes = 1;
+        self.next_pass(path);
         PassFile::read(path, self.inputs, &mut |file, row, launch, cells| {
             let key = self.dispatches.add(&file.launches[launch], self.out.receiver)?;
             self.out.write((key, 0), file, Some(row), cells)
@@ -92,8 +102,7 @@ impl<'a, R: Receiver> Join<'a, R> {
         let file = PassFile::survey(path)?;
         let mut places = vec![None; file.launches.len()];
         for members in file.passes() {
-            let pass = self.passes;
-            self.passes += 1;
+            let pass = self.next_pass(path);
             if pass == 0 {
                 for &launch in &members.launches {
                     let key = self.dispatches.add(&file.launches[launch], self.out.receiver)?;
@@ -130,7 +139,7 @@ impl<'a, R: Receiver> Join<'a, R> {
         PassFile::read(path, self.inputs, &mut |again, row, launch, cells| {
             // A file that has changed since the survey may have other dispatches in these places.
             if file.launches.get(launch) != Some(&again.launches[launch]) {
-                return Err(crate::Error::file(path, "it changed while it was being read"));
+                return Err(Error::file(path, "it changed while it was being read"));
             }
             places[launch].map_or(Ok(()), |place| self.out.write(place, &file, Some(row), cells))
         })
@@ -141,12 +150,20 @@ impl<'a, R: Receiver> Join<'a, R> {
         let file = PassFile::survey(path)?;
         let all: Vec<_> = (0..file.launches.len()).collect();
         let (matches, _) = self.dispatches.find_in(&file.launches, &all);
+        let mut unmatched = 0;
         for (dispatch, found) in self.dispatches.all.iter_mut().zip(matches) {
             let time = found.ok().and_then(|launch| file.launches[launch].time);
             let own = dispatch.launch.time.filter(|_| self.has_merged_times);
             dispatch.plain_time = time.filter(|time| own.is_none_or(|own| own == *time));
+            unmatched += usize::from(found.is_err() && own.is_none());
         }
-        Ok(())
+        if unmatched == 0 {
+            return Ok(());
+        }
+        self.out.receiver.warn(&format!(
+            "{} differs from the passes, so it gave no time to {unmatched} of the dispatches",
+            path.display()
+        ))
     }
 
     pub fn finish(self) -> Result<()> {

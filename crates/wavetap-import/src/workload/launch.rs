@@ -85,11 +85,12 @@ impl Layout {
 
     pub fn read(&mut self, row: &Row) -> Result<Launch> {
         let text = row.text(self.name);
-        if text.trim().is_empty() {
+        let text = text.trim();
+        if text.is_empty() {
             return Err(row.damaged(self.name, "is empty"));
         }
-        let symbol = self.symbols.get(&*text).cloned().unwrap_or_else(|| {
-            let symbol = Rc::<str>::from(&*text);
+        let symbol = self.symbols.get(text).cloned().unwrap_or_else(|| {
+            let symbol = Rc::<str>::from(text);
             self.symbols.insert(symbol.clone());
             symbol
         });

@@ -6,7 +6,7 @@ use std::path::Path;
 use wavetap_store::schema::devices;
 
 use super::{Receiver, files};
-use crate::csv_file::{CsvFile, key};
+use crate::csv_file::CsvFile;
 use crate::{Error, Inputs, Result};
 
 pub const FILE: &str = "sysinfo";
@@ -29,6 +29,29 @@ const CONSTANTS: [&[&str]; 15] = [
     &["hbm_bw"],
     &["num_xcd"],
     &["num_hbm_channels"],
+];
+
+/// What the benchmarks of `roofline.csv` measure.
+const ROOFS: [&str; 19] = [
+    "HBMBw",
+    "MALLBw",
+    "L2Bw",
+    "L1Bw",
+    "LDSBw",
+    "FP8Flops",
+    "FP16Flops",
+    "BF16Flops",
+    "FP32Flops",
+    "FP64Flops",
+    "I8Ops",
+    "I32Ops",
+    "MFMAF6F4Flops",
+    "MFMAF8Flops",
+    "MFMABF16Flops",
+    "MFMAF16Flops",
+    "MFMAF32Flops",
+    "MFMAF64Flops",
+    "MFMAI8Ops",
 ];
 
 type Numbers = Vec<(String, f64)>;
@@ -80,6 +103,9 @@ impl Machine {
         let numbers = CONSTANTS.map(|names| (names[0], file.header.find(names)));
         let mut has_row = false;
         file.read_rows(|row| {
+            if has_row {
+                return Ok(());
+            }
             [self.host, self.command, self.model, self.architecture] =
                 texts.each_ref().map(|columns| {
                     let cells = columns.iter().map(|column| row.text(*column).trim().to_owned());
@@ -102,19 +128,22 @@ impl Machine {
             CsvFile::open(inputs.open(path)?, |header| header.has_all(&["device", "HBMBw"]))?
                 .ok_or_else(|| Error::file(path, "it has no columns device and HBMBw"))?;
         let device = file.require(&["device"])?;
-        let is_roof = |name: &str| ["bw", "ops"].iter().any(|end| key(name).ends_with(end));
-        let columns = file.header.names.iter().cloned().enumerate();
-        let columns: Vec<_> = columns.filter(|(_, name)| is_roof(name)).collect();
+        let columns = ROOFS.iter().filter_map(|name| Some((file.header.find(&[name])?, *name)));
+        let columns: Vec<_> = columns.collect();
         let skipped = file.read_rows(|row| {
             let mut roofs = Numbers::new();
             for (column, name) in &columns {
                 let measured = row.real(*column)?.filter(|value| *value > 0.0);
-                roofs.extend(measured.map(|value| (name.clone(), value)));
+                roofs.extend(measured.map(|value| (name.to_string(), value)));
             }
             self.roofs.insert(row.required_integer(device)?, roofs);
             Ok(())
         })?;
-        if skipped.count > 0 { Err(Error::file(path, skipped.first)) } else { Ok(()) }
+        match (skipped.count, self.roofs.is_empty()) {
+            (0, false) => Ok(()),
+            (0, true) => Err(Error::file(path, "it has no row under its header")),
+            _ => Err(Error::file(path, skipped.first)),
+        }
     }
 
     pub fn add_device(&self, gpu: Option<i64>, receiver: &mut impl Receiver) -> Result<i64> {

@@ -26,6 +26,8 @@ pub trait Receiver {
     fn process(&mut self, row: processes::Row) -> Result<i64>;
     /// Gives the device its id.
     fn device(&mut self, row: devices::Row, constants: &[(&str, f64)]) -> Result<i64>;
+    /// Says which file a pass is in.
+    fn pass(&mut self, _pass: i64, _file: &str) {}
     /// A number for this counter of this pass, or `None` to leave it unread.
     fn column(&mut self, name: &str, pass: i64) -> Option<usize>;
     fn value(&mut self, column: usize, dispatch: Key, value: Option<f64>) -> Result<()>;
@@ -37,6 +39,15 @@ pub trait Receiver {
 
 pub fn is_workload(folder: &Path) -> bool {
     files::table(folder, machine::FILE).is_some() || Files::find(folder).is_ok()
+}
+
+/// The workload that `path` is, or is the merged file of, which means little without the others.
+pub fn folder_of(path: &Path) -> Option<&Path> {
+    if !(files::is_merged(path) && path.is_file()) {
+        return is_workload(path).then_some(path);
+    }
+    let folder = path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
+    files::table(folder, machine::FILE).map(|_| folder)
 }
 
 pub fn import(folder: &Path, sink: &mut Sink) -> Result<()> {

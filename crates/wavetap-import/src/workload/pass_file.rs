@@ -1,9 +1,11 @@
 //! One file of counters: a row for each dispatch (wide), or for each dispatch and counter (long).
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use foldhash::{HashMap, HashSet};
+use wavetap_counters::align::identity;
 
 use super::files;
 use super::launch::{self, Launch, Layout};
@@ -43,22 +45,26 @@ fn open(path: &Path, inputs: &Inputs) -> Result<CsvFile> {
     })
 }
 
-/// How many dispatches a wide file has, found cheaply. `None` for a long one.
-pub fn wide_rows(path: &Path) -> Result<Option<usize>> {
-    if PassFile::is_long(path)? {
-        return Ok(None);
-    }
-    let (mut input, mut line, mut rows) = (Inputs::uncounted().open(path)?, Vec::new(), 0);
-    while input.next_line(&mut line)? {
-        rows += usize::from(line.iter().any(u8::is_ascii_alphanumeric));
-    }
-    Ok(Some(rows))
+/// Whether it is named after a block of the chip, as every raw counter is.
+pub fn is_raw_counter(name: &str) -> bool {
+    const BLOCKS: [&str; 12] =
+        ["SQ", "SQC", "TA", "TD", "TCP", "TCC", "TCA", "CPC", "CPF", "SPI", "GRBM", "GDS"];
+    name.split_once(['_', ' '])
+        .is_some_and(|(block, _)| BLOCKS.iter().any(|known| known.eq_ignore_ascii_case(block)))
 }
 
+/// In AMD's spelling, whatever has been done to its case, and with an accumulator named after its level.
 fn stored_name(name: &str, path: &Path) -> String {
-    match files::level(path) {
-        Some(level) if name == ACCUMULATOR => format!("{level}_ACCUM"),
-        _ => name.into(),
+    if !is_raw_counter(name) {
+        return name.into();
+    }
+    let plain = name.to_ascii_uppercase().replace(' ', "_");
+    match (files::level(path), plain.strip_suffix("_SUM")) {
+        (Some(level), _) if plain == ACCUMULATOR => format!("{level}_ACCUM"),
+        (_, Some(counter)) => format!("{counter}_sum"),
+        // Other endings, such as `_max`, are in either case.
+        _ if plain.get(..3) == name.get(..3) && !name.contains(' ') => name.into(),
+        _ => plain,
     }
 }
 
@@ -70,6 +76,12 @@ impl PassFile {
     /// Its dispatches and its counters' names, without the values.
     pub fn survey(path: &Path) -> Result<Self> {
         Self::read(path, &Inputs::uncounted(), &mut |_, _, _, _| Ok(()))
+    }
+
+    /// Equal for files that list the same launches in the same order.
+    pub fn fingerprint(&self) -> u64 {
+        let launches = self.launches.iter().map(|one| (one.name(), one.threads, one.block_threads));
+        launches.fold(0, |so_far, launch| identity((so_far, launch)))
     }
 
     pub fn read(path: &Path, inputs: &Inputs, visit: &mut Visit) -> Result<Self> {
@@ -152,8 +164,25 @@ impl PassFile {
             let pass = || Pass { launches: Vec::new(), counters: counters() };
             passes.entry(bits).or_insert_with(pass).launches.push(launch);
         }
-        let mut passes: Vec<_> = passes.into_values().collect();
+        let mut largest_first: Vec<_> = passes.into_values().collect();
+        largest_first.sort_by_key(|pass| Reverse(pass.counters.len()));
+        let mut passes = Vec::<Pass>::new();
+        for part in largest_first {
+            match passes.iter_mut().find(|pass| self.is_part_of(&part, pass)) {
+                Some(pass) => pass.launches.extend(part.launches),
+                None => passes.push(part),
+            }
+        }
+        passes.iter_mut().for_each(|pass| pass.launches.sort_unstable());
         passes.sort_by_key(|pass| pass.launches[0]);
         passes
+    }
+
+    /// Dispatches that have lost some of their rows are still of their run.
+    fn is_part_of(&self, part: &Pass, pass: &Pass) -> bool {
+        let ids =
+            |pass: &Pass| HashSet::from_iter(pass.launches.iter().map(|&at| self.launches[at].id));
+        part.counters.iter().all(|counter| pass.counters.binary_search(counter).is_ok())
+            && ids(part).is_disjoint(&ids(pass))
     }
 }

@@ -110,10 +110,10 @@ pub struct Arguments {
 
     /// A TOML file of your own metrics
     #[arg(long, value_name = "FILE", help_heading = EXTENDING)]
-    metrics: Vec<PathBuf>,
+    pub metrics: Vec<PathBuf>,
 
     /// Give or replace a fact about the device, such as max_sclk=2200
-    #[arg(long, value_name = "NAME=VALUE", value_parser = constant, help_heading = EXTENDING)]
+    #[arg(long, value_name = "NAME=VALUE", value_delimiter = ',', value_parser = constant, help_heading = EXTENDING)]
     pub constant: Vec<(String, f64)>,
 
     /// Give or replace the device's architecture, such as gfx942 or sm_90

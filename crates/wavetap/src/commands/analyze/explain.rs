@@ -39,9 +39,14 @@ fn definition(gauge: &Gauge, device: &str) -> String {
     let unit = if metric.unit.is_empty() { String::new() } else { format!(" ({})", metric.unit) };
     let mut lines = vec![format!("{}{unit} on {device}", metric.id)];
     lines.extend(Some(metric.description.clone()).filter(|text| !text.is_empty()));
-    lines.extend(metric.written.iter().map(|(name, formula)| format!("  {name} = {formula}")));
     let constants = gauge.constants();
-    lines.extend(constants.iter().map(|(name, value)| format!("  ${name} is {value} here")));
+    let is_replaced =
+        |name: &str| name.strip_prefix('$').is_some_and(|name| constants.contains_key(name));
+    let written = metric.written.iter().filter(|(name, _)| !is_replaced(name));
+    lines.extend(written.map(|(name, formula)| format!("  {name} = {formula}")));
+    lines.extend(
+        constants.iter().map(|(name, value)| format!("  ${name} = {value} on this device")),
+    );
     let missing = gauge.missing_counters();
     if !missing.is_empty() {
         lines.push(format!("Not collected: {}", missing.join(", ")));
@@ -61,7 +66,10 @@ fn working(analysis: &Analysis, gauge: &Gauge, position: usize, group: &Group) -
         Err(blank) => format!("blank, because {blank}"),
     };
     let sources = gauge.sources(group).into_iter().map(|source| {
-        let pass = source.pass.map_or("the launch".into(), |pass| format!("pass {pass}"));
+        let pass = source.pass.map_or("the launch".into(), |pass| {
+            let file = analysis.profile.pass_files.get(&pass).map(|file| format!(" ({file})"));
+            format!("pass {pass}{}", file.unwrap_or_default())
+        });
         vec![format!("  {}", source.name), source.mean.map_or("-".into(), number), pass]
     });
     let is_uncounted = matches!(reading.value, Err(Blank::NoCounters(_)));

@@ -100,14 +100,14 @@ fn of_several(lines: &[Line]) -> String {
 
 fn cell(reading: &Reading) -> String {
     let Ok(value) = reading.value else { return "-".into() };
-    let above = if reading.is_above_peak() { "!" } else { "" };
+    let above = if reading.above_peak().is_some() { "!" } else { "" };
     format!("{above}{}{}", if reading.left_out > 0 { "~" } else { "" }, number(value))
 }
 
 fn footnotes(lines: &[Line]) -> String {
     let values = || lines.iter().flat_map(|line| &line.readings).filter(|one| one.value.is_ok());
     let mut notes = Vec::new();
-    if values().any(Reading::is_above_peak) {
+    if values().any(|reading| reading.above_peak().is_some()) {
         notes.push("! above the hardware's peak, so not to be trusted".to_owned());
     }
     if values().any(|reading| reading.left_out > 0) {

@@ -1,13 +1,13 @@
 //! What tables call each group of dispatches.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use wavetap_analysis::names;
 use wavetap_diagnose::profile::Profile;
 
 use crate::units;
 
-const NAME_CHARS: usize = 56;
+const NAME_CHARS: usize = 58;
 
 pub struct Labels<'a> {
     profile: &'a Profile,
@@ -21,21 +21,25 @@ fn fit(name: &str) -> String {
     name.char_indices().nth(NAME_CHARS).map_or(name.into(), |(end, _)| format!("{}…", &name[..end]))
 }
 
-/// With its template arguments, which may be all that tells it from another.
-fn without_signature(name: &str) -> &str {
+/// A template's name with its arguments, which may be all that tells it from another, if that fits.
+fn with_arguments(name: &str) -> Option<&str> {
     let name = name.strip_prefix("void ").unwrap_or(name);
-    name.rfind(">(").map_or(name, |end| &name[..=end])
+    Some(&name[..=name.rfind(">(")?]).filter(|name| name.chars().count() <= NAME_CHARS)
 }
 
 impl<'a> Labels<'a> {
     pub fn new(profile: &'a Profile, full_names: bool) -> Self {
         let groups = || profile.groups.iter();
-        let full: BTreeSet<_> = groups().map(|group| &*group.kernel).collect();
-        let full: Vec<_> = full.into_iter().filter(|_| !full_names).collect();
+        let mut seen = HashSet::new();
+        let full =
+            groups().map(|group| &*group.kernel).filter(|name| !full_names && seen.insert(*name));
+        let (full, mut uses) = (Vec::from_iter(full), HashMap::new());
         let short = full.iter().zip(names::shorten(&full)).map(|(&full, short)| {
-            let plain = without_signature(full);
-            let is_better = short.contains('…') && plain.chars().count() <= NAME_CHARS;
-            (full, fit(if is_better { plain } else { &short }))
+            let short = fit(with_arguments(full).unwrap_or(&short));
+            match *uses.entry(short.clone()).and_modify(|uses| *uses += 1).or_insert(1) {
+                1 => (full, short),
+                nth => (full, format!("{short} ({nth})")),
+            }
         });
         let processes = groups().filter_map(|group| Some(group.dispatch?.0));
         Self {
@@ -49,7 +53,7 @@ impl<'a> Labels<'a> {
     pub fn kernel(&self, name: &str) -> String {
         self.short.get(name).cloned().unwrap_or_else(|| match self.short.is_empty() {
             true => name.into(),
-            false => fit(without_signature(name)),
+            false => fit(with_arguments(name).unwrap_or(&names::shorten(&[name])[0])),
         })
     }
 

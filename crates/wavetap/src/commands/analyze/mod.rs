@@ -49,8 +49,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
 
 fn load(arguments: &Arguments, request: &Request) -> Result<Profile> {
     let path = &arguments.recording;
-    Ok(if workload::is_workload(path) {
-        Profile::of_workload(path, request, progress("Reading"))?
+    Ok(if let Some(folder) = workload::folder_of(path) {
+        Profile::of_workload(folder, request, progress("Reading"))?
     } else {
         let (source, _) = source::open_quietly(path)?;
         Profile::of_recording(&source.recording, request, progress("Reading"))?

@@ -11,6 +11,7 @@ use super::{Analysis, Arguments, how_to_record};
 use crate::{Result, source};
 
 const MOST_UNMATCHED_LINES: usize = 5;
+const MOST_OWN_FAULTS: usize = 8;
 const MOST_IDS_IN_A_LINE: usize = 8;
 
 /// Fails if there is nothing to analyse.
@@ -107,10 +108,33 @@ fn some_ids(ids: &[i64]) -> String {
     if rest.is_empty() { named } else { format!("{named} and {} more", rest.len()) }
 }
 
+/// A mistyped name passes for a counter, and a file for another architecture for an empty one.
+fn faults_of_own_files(analysis: &Analysis) -> BTreeSet<String> {
+    let Profile { models, columns, .. } = analysis.profile;
+    let files = analysis.arguments.metrics.iter().map(|path| path.display().to_string());
+    let unused =
+        files.filter(|file| !models.iter().any(|one| one.catalogue.own_files().contains(file)));
+    let mut faults: BTreeSet<_> = unused
+        .map(|file| format!("{file} was not used: its `architectures` are of other devices"))
+        .collect();
+    for model in BTreeSet::from_iter(analysis.counted().map(|(_, group)| group.model)) {
+        for gauge in analysis.panels[model].gauges().filter(|gauge| gauge.metric.is_own) {
+            let Some(name) = gauge.uncollected() else { continue };
+            let near =
+                models[model].catalogue.did_you_mean(name, columns.names.iter().map(|one| &**one));
+            faults
+                .insert(format!("{} needs {name}, which was not collected{near}", gauge.metric.id));
+        }
+    }
+    faults
+}
+
 /// Every reason that a view may not be the whole truth, a line each.
 pub fn caveats(analysis: &Analysis) -> Vec<String> {
     let profile = analysis.profile;
-    let warnings = profile.warnings.iter().chain(&profile.losses);
+    let own = faults_of_own_files(analysis);
+    let warnings =
+        profile.warnings.iter().chain(&profile.losses).chain(own.iter().take(MOST_OWN_FAULTS));
     let mut lines: Vec<_> = warnings.map(|text| format!("Warning: {text}")).collect();
     if analysis.arguments.unmatched {
         return lines;

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use wavetap_counters::catalogue::DURATION;
-use wavetap_diagnose::figures::percent;
+use wavetap_counters::catalogue::{DURATION, Metric};
+use wavetap_diagnose::figures::{listed, number, percent};
 use wavetap_diagnose::profile::Group;
-use wavetap_diagnose::{ALWAYS_SHOWN, Diagnosis, Limiter};
+use wavetap_diagnose::{ALWAYS_SHOWN, Diagnosis, Lacking, Limiter};
 
 use super::labels::{amount, heading};
 use super::{Analysis, grid};
@@ -13,20 +13,26 @@ use crate::print::{aligned, visible};
 use crate::units;
 
 const WIDTH: usize = 100;
-/// With the five that every device has, these are shown for a kernel that is alone.
-const LOADS: [&str; 4] = [DURATION, "compute_throughput", "memory_throughput", "occupancy"];
+const LOADS: [&str; 2] = ["compute_throughput", "memory_throughput"];
 /// Values that the report has room for, when it has no diagnosis to give.
-const MOST_VALUES: usize = 16;
+const MOST_VALUES: usize = 12;
 
 pub fn text(analysis: &Analysis) -> String {
     let shown = analysis.leading();
     let diagnose = |(_, group): &(_, &Group)| Diagnosis::of(&analysis.panels[group.model], group);
     let diagnoses: Vec<_> = shown.iter().map(diagnose).collect();
     let mut parts = vec![headline(analysis), kernels(analysis, &shown, &diagnoses)];
-    let names = telling_values(analysis, &shown, &diagnoses);
+    let mut names = telling_values(analysis, &shown);
+    for id in own_values(analysis, &shown) {
+        if !names.contains(&id) {
+            names.push(id);
+        }
+    }
     parts.extend((!names.is_empty()).then(|| grid::values(analysis, &shown, &names)));
-    parts.push([shares(analysis), uncounted(analysis), above_peaks(analysis, &shown)].concat());
-    parts.join("\n") + "More: --show SET, --explain METRIC, --roofline, --by dispatch.\n"
+    let above = above_peaks(analysis, &shown);
+    parts.push([shares(analysis), uncounted(analysis), above, lacking(&diagnoses)].concat());
+    parts.join("\n")
+        + "More: --show speed-of-light, --explain METRIC, --roofline, --by dispatch, --top N.\n"
 }
 
 fn headline(analysis: &Analysis) -> String {
@@ -61,7 +67,12 @@ fn kernels(analysis: &Analysis, shown: &[(usize, &Group)], diagnoses: &[Diagnosi
             (at + 1).to_string(),
             group.total_ns.map_or("-".into(), units::time),
             share.map_or("-".into(), |share| format!("{share:.1}%")),
-            units::count(group.launches),
+            match group.counted_launches() as u64 {
+                counted if counted == group.launches || counted == 0 => {
+                    units::count(group.launches)
+                }
+                counted => format!("{} of {}", units::count(counted), units::count(group.launches)),
+            },
             diagnosis.limiter.word().into(),
             analysis.labels.group(position),
         ]);
@@ -80,16 +91,17 @@ fn kernels(analysis: &Analysis, shown: &[(usize, &Group)], diagnoses: &[Diagnosi
             None => wrapped(label, &part(diagnosis).join("; ")),
         };
         text +=
-            &[line, &entry("why:", |it| &it.evidence), &entry("try:", |it| &it.advice)].concat();
+            &[line, &entry("     why:", |it| &it.evidence), &entry("     try:", |it| &it.advice)]
+                .concat();
     }
     text
 }
 
 fn wrapped(label: &str, text: &str) -> String {
-    let mut lines = vec![format!("     {label}")];
+    let mut lines = vec![label.to_owned()];
     for word in visible(text).split(' ') {
         if lines[lines.len() - 1].chars().count() + 1 + word.chars().count() > WIDTH {
-            lines.push(" ".repeat(5 + label.len()));
+            lines.push(" ".repeat(label.len()));
         }
         lines.last_mut().into_iter().for_each(|line| *line += &format!(" {word}"));
     }
@@ -97,26 +109,40 @@ fn wrapped(label: &str, text: &str) -> String {
 }
 
 /// Whoever collected too little for a diagnosis wants to see what they did collect.
-fn telling_values(
-    analysis: &Analysis,
-    shown: &[(usize, &Group)],
-    diagnoses: &[Diagnosis],
-) -> Vec<String> {
+fn telling_values(analysis: &Analysis, shown: &[(usize, &Group)]) -> Vec<String> {
     let Some(&(_, first)) = shown.first() else { return Vec::new() };
     let panel = &analysis.panels[first.model];
     let has_value = |id: &String| {
         let gauge = panel.gauge(id, analysis.arguments.per());
         shown.iter().any(|(_, group)| group.model == first.model && gauge.value(group).is_some())
     };
-    if diagnoses.iter().all(|diagnosis| diagnosis.limiter == Limiter::Unknown) {
+    let has_loads = |(_, group): &(_, &Group)| {
+        LOADS.iter().all(|id| analysis.panels[group.model].value(id, group).is_some())
+    };
+    if !shown.iter().any(has_loads) {
         let mut names = panel.counted();
         names.retain(has_value);
         names.truncate(MOST_VALUES);
         names
     } else {
-        let ids = LOADS.into_iter().chain(ALWAYS_SHOWN.map(|(id, _)| id));
+        // A kernel that is alone leaves room for its main figures.
+        let ids = [DURATION]
+            .into_iter()
+            .chain(LOADS)
+            .chain(["occupancy"])
+            .chain(ALWAYS_SHOWN.map(|(id, _)| id));
         ids.map(String::from).filter(|id| shown.len() == 1 && has_value(id)).collect()
     }
+}
+
+/// Whoever defines a metric wants to see it.
+fn own_values(analysis: &Analysis, shown: &[(usize, &Group)]) -> Vec<String> {
+    let mut ids = BTreeSet::new();
+    for (_, group) in shown {
+        let own = analysis.panels[group.model].gauges().filter(|gauge| gauge.metric.is_own);
+        ids.extend(own.filter(|gauge| gauge.was_collected()).map(|gauge| &gauge.metric.id));
+    }
+    ids.into_iter().take(MOST_VALUES).cloned().collect()
 }
 
 fn shares(analysis: &Analysis) -> String {
@@ -151,23 +177,50 @@ fn uncounted(analysis: &Analysis) -> String {
     )
 }
 
+/// Each remedy once, with what it would show and of which kernels.
+fn lacking(diagnoses: &[Diagnosis]) -> String {
+    let mut remedies = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
+    for (at, diagnosis) in diagnoses.iter().enumerate() {
+        let Some(Lacking { remedy, gain }) = &diagnosis.lacking else { continue };
+        remedies.entry(remedy).or_default().entry(gain).or_default().push(format!("#{}", at + 1));
+    }
+    let line = |(remedy, gains): (_, BTreeMap<&&str, Vec<_>>)| {
+        let gains = gains.iter().map(|(gain, kernels)| match kernels.len() == diagnoses.len() {
+            true => gain.to_string(),
+            false => format!("{gain} ({})", kernels.join(", ")),
+        });
+        wrapped("Next:", &format!("{remedy} to see {}.", listed(gains)))
+    };
+    remedies.into_iter().map(line).collect()
+}
+
+/// The value that is furthest above its peak, and the names of the others.
 fn above_peaks(analysis: &Analysis, shown: &[(usize, &Group)]) -> String {
-    const NAMED: usize = 4;
-    let mut ids = BTreeSet::new();
+    const NAMED: usize = 3;
+    let mut above = Vec::new();
     for (_, group) in shown {
         let gauges = analysis.panels[group.model].gauges();
-        let above = gauges.filter(|gauge| gauge.metric.peak.is_some());
-        let above = above.filter(|gauge| gauge.read(group).is_above_peak());
-        ids.extend(above.map(|gauge| &*gauge.metric.id));
+        for gauge in gauges.filter(|gauge| gauge.metric.peak.is_some()) {
+            above.extend(gauge.read(group).above_peak().map(|both| (&gauge.metric, both)));
+        }
     }
-    let named: Vec<_> = ids.iter().copied().take(NAMED).collect();
-    let more = ids.len().checked_sub(NAMED + 1).map(|more| format!(" and {} more", more + 1));
-    match ids.is_empty() {
-        true => String::new(),
-        false => format!(
-            "Above the hardware's peak, so not to be trusted: {}{}. See --explain.\n",
-            visible(&named.join(", ")),
-            more.unwrap_or_default()
-        ),
+    let excess = |(_, (value, peak)): &&(_, (f64, f64))| value / peak;
+    let worst = above.iter().max_by(|a, b| excess(a).total_cmp(&excess(b)));
+    let Some((Metric { id, unit, description, .. }, (value, peak))) = worst else {
+        return String::new();
+    };
+    let mut text = format!(
+        "{id} is {} {unit}, above the hardware's peak of {}.",
+        number(*value),
+        number(*peak)
+    );
+    // What follows a description's first sentence says how far to trust the metric.
+    text.extend(description.split_once(". ").map(|(_, caveat)| format!(" {caveat}.")));
+    let others = BTreeSet::from_iter(above.iter().map(|(one, _)| &one.id).filter(|one| *one != id));
+    let more = (others.len() > NAMED).then(|| format!("{} more", others.len() - NAMED));
+    if !others.is_empty() {
+        let named = others.into_iter().take(NAMED).cloned().chain(more);
+        text += &format!(" Also above their peaks: {}.", listed(named));
     }
+    wrapped("Note:", &text)
 }

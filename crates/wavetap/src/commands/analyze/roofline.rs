@@ -44,7 +44,8 @@ fn check_drawable(analysis: &Analysis, rooflines: &[Roofline]) -> Result<()> {
     let problem = match absences.next() {
         Some((position, absence @ Absence::Blank(Blank::NotCollected(_)))) => {
             let panel = &analysis.panels[analysis.profile.groups[*position].model];
-            let set = panel.set_with(&["flops", &format!("{}_bytes", analysis.arguments.level)]);
+            let ids = ["flops", &format!("{}_bytes", analysis.arguments.level)];
+            let set = panel.set_with(&ids).unwrap_or(ids.join(","));
             format!("{absence}. Record with --counters {set}")
         }
         Some((_, absence)) => absence.to_string(),
@@ -73,7 +74,7 @@ fn text(analysis: &Analysis, roofline: &Roofline) -> String {
     let mut rows = vec![header.chain([heading(shown, roofline.points.len())]).collect()];
     for (at, point) in roofline.points.iter().enumerate().take(shown) {
         rows.push(vec![
-            Roofline::mark(at, shown).into(),
+            Roofline::mark(at).into(),
             number(point.intensity),
             number(point.work.rate),
             point.percent_of_ceiling().map_or("-".into(), percent),

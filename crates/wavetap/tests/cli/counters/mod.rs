@@ -14,7 +14,7 @@ use crate::support::{Place, build, repository};
 const STEPS_BY_FAULTS: &str = "SELECT coalesce(cast(value / 1000 AS INTEGER), -1) FROM counters c \
                                JOIN kernels k USING (process, dispatch_id) WHERE k.name = 'touch'";
 
-fn counted() -> String {
+pub fn counted() -> String {
     build("counted", "counted", &["-lOpenCL"])
 }
 
