@@ -23,6 +23,9 @@ const JSON_KEYS: [&str; 5] = [
     "\"ph\"",
 ];
 
+/// Every header has one of these. Looking for them first keeps a long file of another kind cheap.
+const HEADER_WORDS: [&str; 5] = ["name", "function", "agent", "operation", "calls"];
+
 /// Files that people try, by how they begin.
 const UNREADABLE: [(&[u8], &str); 8] = [
     (
@@ -184,7 +187,9 @@ fn text_kind(head: &[u8], is_whole: bool) -> Option<Finding> {
         if roctracer::is_record(line) {
             return Some(Finding::Readable(Format::Roctracer));
         }
-        if let Some(finding) = Header::parse(line).and_then(|header| table_kind(&header)) {
+        if HEADER_WORDS.iter().any(has_key)
+            && let Some(finding) = Header::parse(line).and_then(|header| table_kind(&header))
+        {
             return Some(finding);
         }
     }

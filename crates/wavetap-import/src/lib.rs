@@ -74,3 +74,23 @@ fn read(survey: &Survey, sink: &mut Sink) -> Result<()> {
     }
     passes.write(sink)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use super::*;
+
+    #[test]
+    fn progress_rises_to_the_size_of_the_files() {
+        let inputs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/imports");
+        let paths = ["kineto.json", "ncu_raw.csv"].map(|name| inputs.join(name));
+        let [first, second] = paths.each_ref().map(|path| path.metadata().unwrap().len());
+        let (folder, (sender, reports)) = (tempfile::tempdir().unwrap(), mpsc::channel());
+        import(&paths, folder.path(), move |done, total| sender.send((done, total)).unwrap())
+            .unwrap();
+        let (reports, total) = (Vec::from_iter(reports), first + second);
+        assert!(reports.is_sorted() && reports.contains(&(first, total)));
+        assert_eq!(reports.last(), Some(&(total, total)));
+    }
+}

@@ -39,6 +39,15 @@ struct Rationed {
     bytes: io::Chain<io::Cursor<Vec<u8>>, Input>,
     since_row: usize,
     has_ended: bool,
+    is_in_quotes: bool,
+    last_byte: u8,
+}
+
+impl Rationed {
+    /// What is left of a number that was cut off would read as a smaller one.
+    fn ended_within_quotes(&self) -> bool {
+        self.has_ended && self.is_in_quotes && !matches!(self.last_byte, b'\n' | b'\r')
+    }
 }
 
 impl Read for Rationed {
@@ -49,6 +58,8 @@ impl Read for Rationed {
         let length = self.bytes.read(buffer)?;
         self.since_row += length;
         self.has_ended = length == 0;
+        self.is_in_quotes ^= memchr::memchr_iter(b'"', &buffer[..length]).count() % 2 == 1;
+        self.last_byte = *buffer[..length].last().unwrap_or(&self.last_byte);
         Ok(length)
     }
 }
@@ -104,6 +115,8 @@ impl CsvFile {
             bytes: io::Cursor::new(sample).chain(input),
             since_row: 0,
             has_ended: false,
+            is_in_quotes: false,
+            last_byte: 0,
         };
         let least_cells =
             header.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
@@ -147,6 +160,7 @@ impl CsvFile {
             let source = self.reader.get_mut();
             source.since_row = 0;
             let is_cut = source.has_ended && source.bytes.get_ref().1.is_cut_short();
+            let is_unclosed = source.ended_within_quotes();
             if is_cut || self.holds_no_data(&record) {
                 continue;
             }
@@ -158,7 +172,10 @@ impl CsvFile {
                 path: &self.path,
                 line,
             };
-            let result = self.check_length(&record).and_then(|()| read(&row));
+            let result = match is_unclosed {
+                true => Err(Error::record("the file ends within its quotes")),
+                false => self.check_length(&record).and_then(|()| read(&row)),
+            };
             skipped.absorb(result, || format!("line {line}"))?;
             rows += 1;
         }

@@ -41,6 +41,12 @@ fn damaged_rows_are_counted_and_the_first_is_named() {
 }
 
 #[test]
+fn a_number_that_is_cut_off_within_its_quotes_is_not_read() {
+    let (rows, skipped) = read("Kernel_Name,Start\nf,\"1,234\"\ng,\"1,234").unwrap();
+    assert_eq!((rows.len(), &*skipped.first), (1, "line 3: the file ends within its quotes"));
+}
+
+#[test]
 fn what_would_be_misread_is_refused_with_its_cause() {
     let endless = format!("Kernel_Name,Start\n\"{}", "x".repeat(MOST_RECORD_BYTES + (1 << 20)));
     for (text, cause) in [

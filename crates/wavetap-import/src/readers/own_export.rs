@@ -8,6 +8,7 @@ use wavetap_store::schema::{TABLES, Table, device_constants, devices, processes}
 
 use crate::database::{Database, Value};
 use crate::sink::{BATCH_ROWS, BATCH_TEXT_BYTES};
+use crate::trace::Span;
 use crate::{Error, Result, Sink, Skipped};
 
 const TIMES: [&str; 3] = ["start_ns", "end_ns", "time_ns"];
@@ -193,6 +194,7 @@ impl Placing {
     ) -> Result<Skipped> {
         let names: Vec<_> = table.columns.iter().map(|column| column.name).collect();
         let mut builders: Vec<_> = table.columns.iter().map(Builder::new).collect();
+        let times = ["start_ns", "end_ns"].map(|time| names.iter().position(|name| *name == time));
         let (mut integers, mut rows) = (Vec::new(), 0);
         let skipped = database.rows_of(table.name, &names, |values| {
             if table.name == device_constants::TABLE.name
@@ -203,6 +205,9 @@ impl Placing {
             integers.clear();
             for (column, &value) in table.columns.iter().zip(values) {
                 integers.push(self.integer(column, value)?);
+            }
+            if let [Some(start), Some(end)] = times.map(|column| integers[column?]) {
+                Span::new(start, end)?;
             }
             let cells = builders.iter_mut().zip(values).zip(&integers);
             let text_bytes: usize =

@@ -1,0 +1,12 @@
+CREATE TABLE manifest (unix_offset_ns, finished);
+INSERT INTO manifest VALUES (1700000000000000000, 1);
+CREATE TABLE processes (process, pid, ending, waited_ns);
+INSERT INTO processes VALUES (5, 100, 'exit', 0);
+CREATE TABLE devices (device, name, uuid);
+INSERT INTO devices VALUES (6, 'Test GPU', 'GPU-bb');
+CREATE TABLE kernels (dispatch_id, process, device, queue, name, mangled_name, start_ns, end_ns, stack_id);
+INSERT INTO kernels VALUES (11, 5, 6, 3, 'scale(float*, int)', '_Z5scalePfi', 9007199254740993, 9007199254742000, 1), (12, 5, 6, 3, 'sum', 'sum', 9007199254742501, 9007199254743000, NULL);
+CREATE TABLE range_stacks (process, stack_id, position, name);
+INSERT INTO range_stacks VALUES (5, 1, 0, 'step');
+CREATE TABLE copies (process, device, queue, kind, bytes, start_ns, end_ns);
+INSERT INTO copies VALUES (5, 6, 3, 'device_to_host', 4096, 9007199254743201, 9007199254743801);
