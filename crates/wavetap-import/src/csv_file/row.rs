@@ -45,9 +45,12 @@ impl<'a> Row<'a> {
 
     /// Every kernel has a name. A row of units or sums that someone added has none.
     pub fn kernel_name(&self, column: usize) -> Result<Cow<'a, str>> {
-        Some(self.name(column))
-            .filter(|name| !name.is_empty())
-            .ok_or_else(|| Error::record("it names no kernel"))
+        let name = self.name(column);
+        match name.trim_matches(' ') {
+            "" => Err(Error::record("it names no kernel")),
+            trimmed if trimmed.len() < name.len() => Ok(trimmed.to_owned().into()),
+            _ => Ok(name),
+        }
     }
 
     /// `None` for an empty cell, `n/a` and the like.

@@ -74,6 +74,7 @@ fn a_table_gives_the_same_rows_however_it_was_saved() {
             save(&rows, b',', |_, row| localise(row, ",", ".")),
             save(&rows, b'\t', |_, row| localise(row, "\u{202f}", ",")),
             save(&rows, b',', |_, row| row.reverse()),
+            text.replacen("scale(float*, int)", " scale(float*, int) ", 1),
             format!("{text}Total{}\n", ",7".repeat(rows[0].len() - 1)),
             save(&rows, b',', |at, row| {
                 row.insert(0, if at == 0 { "Remark" } else { "slow, but why?" }.into())

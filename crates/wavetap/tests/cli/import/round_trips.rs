@@ -99,6 +99,32 @@ fn other_profilers_traces_survive() {
 }
 
 #[test]
+fn rocprofs_results_give_back_kernels_and_counters() {
+    let survives = |place: Place, columns: &str, source: &str| {
+        place.wavetap(&["export", "rec", "--to", "rocprof", "-o", "out"]).succeeds();
+        place.wavetap(&["import", "out", "-o", "again"]).succeeds();
+        let [before, after] =
+            ["rec", "again"].map(|recording| rows(&place, recording, columns, source));
+        assert!(!before.is_empty());
+        assert_eq!(before, after);
+    };
+    let kernel = "k.name, start_ns, end_ns, queue, tid, global_x * global_y * global_z AS threads";
+    survives(awkward::place(), kernel, "kernels k");
+    survives(real_run(), kernel, "kernels k");
+
+    let (place, Some(path)) = (Place::new(), sample("rocprofv3/stall_counter_collection.csv"))
+    else {
+        return;
+    };
+    import(&place, &[&path]).succeeds();
+    survives(
+        place,
+        "dispatch_id, start_ns, c.name, value",
+        "counters c JOIN kernels USING (process, dispatch_id)",
+    );
+}
+
+#[test]
 fn sqlite_gives_back_every_table() {
     for place in [awkward::place(), real_run()] {
         place.wavetap(&["export", "rec", "--to", "sqlite", "-o", "out"]).succeeds();
