@@ -1,8 +1,9 @@
-"""Times `wavetap analyze` against its targets. Needs no GPU, about 2 GB in TMPDIR, and the sample workloads.
+"""Times `wavetap analyze` against its targets. Needs no GPU, about 3 GB in TMPDIR, and the sample workloads.
 
 samples    each sample workload, under 0.1 s
 large      100,000 dispatches of 1,000 counters in a merged workload, under 10 s and 1 GiB
 raw        the same as 20 raw passes, one of which lacks a dispatch
+both       the merged file beside 20 whole raw passes, which are read to check it
 recording  the same as a recording
 """
 
@@ -24,6 +25,8 @@ LAUNCH = [
     *("Kernel_Name", "GPU_ID", "Grid_Size", "Workgroup_Size", "LDS_Per_Workgroup", "Scratch_Per_Workitem"),
     *("Arch_VGPR", "SGPR", "Start_Timestamp", "End_Timestamp"),
 ]
+# The model has fewer counters, so some are repeated under this suffix.
+COPY = "_AGAIN"
 BLOCKS = ("SQ", "GRBM_", "TA_", "TD_", "TCP_", "TCC_", "SPI_", "CPC_", "CPF_")
 
 
@@ -47,54 +50,55 @@ def meets_targets(harness: Harness, path: Path, rounds: int, most_seconds: float
 
 
 def counters_of(source: Path) -> list[str]:
-    """Totals come before instances, so that every counter that a metric reads is kept."""
     with source.open() as file:
-        names = [name for name in next(csv.reader(file)) if name.startswith(BLOCKS)]
-    return sorted(names, key=lambda name: name.endswith("]"))[:COUNTERS]
+        return [name for name in next(csv.reader(file)) if name.startswith(BLOCKS)]
 
 
 def repeat(source: Path, target: Path, counters: Sequence[str], without: int | None = None) -> None:
     """Writes the source's real dispatches over and over, under new ids."""
     columns = [*LAUNCH, *counters]
     with source.open() as file:
-        rows = [[row[name] for name in columns] for row in csv.DictReader(file)]
+        rows = [[row[name.removesuffix(COPY)] for name in columns] for row in csv.DictReader(file)]
     lines = [f'"{name}",{",".join(cells)}\n' for name, *cells in rows]
     with target.open("w") as file:
         file.write(",".join(["Dispatch_ID", *columns]) + "\n")
         file.writelines(f"{at},{lines[at % len(lines)]}" for at in range(DISPATCHES) if at != without)
 
 
-def workload(folder: Path, is_raw: bool) -> Path:
+def workload(scratch: Path, layout: str) -> Path:
+    folder = scratch / layout
     if folder.exists():
         return folder
     folder.mkdir()
     for name in ("sysinfo.csv", "roofline.csv"):
         (folder / name).write_bytes((MODEL / name).read_bytes())
-    for level in MODEL.glob("SQ_*.csv"):
-        repeat(level, folder / level.name, counters_of(level))
+    for source in [*MODEL.glob("SQ_*.csv"), MODEL / "timestamps.csv"]:
+        repeat(source, folder / source.name, counters_of(source))
     merged = MODEL / "pmc_perf.csv"
-    counters = counters_of(merged)
+    real = counters_of(merged)
+    counters = real + [name + COPY for name in real[: COUNTERS - len(real)]]
     assert len(counters) == COUNTERS
-    if not is_raw:
+    if layout != "raw":
         repeat(merged, folder / merged.name, counters)
-    for number in range(PASSES if is_raw else 0):
-        repeat(merged, folder / f"pmc_perf_{number}.csv", counters[number::PASSES], 80 if number == 3 else None)
+    for number in range(0 if layout == "large" else PASSES):
+        without = 80 if (layout, number) == ("raw", 3) else None
+        repeat(merged, folder / f"pmc_perf_{number}.csv", counters[number::PASSES], without)
     return folder
 
 
 def main() -> None:
     options = parser(__doc__).parse_args()
-    names = options.names or ["samples", "large", "raw", "recording"]
+    names = options.names or ["samples", "large", "raw", "both", "recording"]
     if not MODEL.exists():
         sys.exit(f"there is no {MODEL}: set WAVETAP_SAMPLES")
     harness, results = Harness(options), []
     for name in names:
         if name == "samples":
             results += [meets_targets(harness, path, 11, 0.1) for path in sorted(SAMPLES.iterdir())]
-        elif name in ("large", "raw"):
-            results.append(meets_targets(harness, workload(harness.scratch / name, name == "raw"), 3, 10))
+        elif name in ("large", "raw", "both"):
+            results.append(meets_targets(harness, workload(harness.scratch, name), 3, 10))
         elif name == "recording":
-            run([harness.wavetap, "import", workload(harness.scratch / "large", False), "-o", harness.recording])
+            run([harness.wavetap, "import", workload(harness.scratch, "large"), "-o", harness.recording])
             results.append(meets_targets(harness, harness.recording, 3, 10))
         else:
             sys.exit(f"there is no benchmark called {name}")

@@ -35,7 +35,7 @@ impl Axis {
             let value = 10f64.powi(power);
             let label = match power {
                 -4..0 => format!("{value:.*}", -power as usize),
-                0..7 => number(value),
+                0..8 => number(value),
                 _ => format!("1e{power}"),
             };
             (value, label)

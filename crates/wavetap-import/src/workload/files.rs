@@ -50,6 +50,17 @@ pub fn level(path: &Path) -> Option<&str> {
     (is_counter && name.starts_with("SQ")).then(|| name.strip_suffix("_ACCUM").unwrap_or(name))
 }
 
+fn list_the_same(passes: &[PathBuf]) -> Result<bool> {
+    let mut first = None;
+    for path in passes {
+        let fingerprint = PassFile::survey(path)?.fingerprint();
+        if *first.get_or_insert(fingerprint) != fingerprint {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
 impl Files {
     pub fn find(folder: &Path) -> Result<Self> {
         let entries = folder.read_dir().map_err(|cause| Error::read(folder, cause))?;
@@ -70,13 +81,13 @@ impl Files {
 
     /// Settles whether the merged file or the numbered ones are read. Returns any warning.
     pub fn choose_passes(&mut self) -> Result<Vec<String>> {
-        let survey = |path: &PathBuf| {
-            PassFile::survey(path).map(|file| (file.fingerprint(), file.launches.len()))
-        };
-        let runs = self.passes[..self.numbered].iter().map(survey).collect::<Result<Vec<_>>>()?;
-        let agreeing = |at: &usize| runs.iter().filter(|other| **other == runs[*at]).count();
-        let usual = (0..runs.len()).min_by_key(|at| Reverse((agreeing(at), runs[*at].1)));
-        let differ = usual.is_some_and(|usual| agreeing(&usual) < runs.len());
+        let numbered = &self.passes[..self.numbered];
+        let counts =
+            numbered.iter().map(|path| PassFile::count(path)).collect::<Result<Vec<_>>>()?;
+        let agreeing = |at: &usize| counts.iter().filter(|other| **other == counts[*at]).count();
+        let usual = (0..counts.len()).min_by_key(|at| Reverse((agreeing(at), counts[*at])));
+        let differ = usual.is_some_and(|usual| agreeing(&usual) < counts.len())
+            || (self.merged.is_some() && !list_the_same(numbered)?);
         if let Some(merged) = self.merged.clone().filter(|_| !differ) {
             self.passes.splice(..self.numbered, [merged]);
             return Ok(Vec::new());

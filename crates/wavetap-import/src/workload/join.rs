@@ -9,7 +9,7 @@ use wavetap_store::schema::{counters, kernels, unmatched};
 use super::dispatches::Dispatches;
 use super::launch::RESOURCES;
 use super::machine::Machine;
-use super::pass_file::{PassFile, is_raw_counter};
+use super::pass_file::{Cell, Pass, PassFile, is_raw_counter};
 use super::{Key, Receiver, files};
 use crate::csv_file::Row;
 use crate::{Error, Inputs, Result, Skipped};
@@ -30,34 +30,59 @@ struct Output<'a, R> {
     bad_cells: Skipped,
 }
 
+/// A `Key` and a pass.
+type Place = (Key, i64);
+
 impl<R: Receiver> Output<'_, R> {
     fn write(
         &mut self,
-        (dispatch, pass): (Key, i64),
+        (dispatch, pass): Place,
         file: &PassFile,
-        row: Option<&Row>,
-        cells: &[(usize, usize)],
+        row: &Row,
+        cells: &[Cell],
+    ) -> Result<()> {
+        self.read(pass, file, row, cells, |receiver, column, value| {
+            receiver.value(column, dispatch, value)
+        })
+    }
+
+    /// Gives `take` each of the cells that the receiver wants, with its number for the counter.
+    fn read(
+        &mut self,
+        pass: i64,
+        file: &PassFile,
+        row: &Row,
+        cells: &[Cell],
+        mut take: impl FnMut(&mut R, usize, Option<f64>) -> Result<()>,
     ) -> Result<()> {
         let columns = self.columns.entry(pass).or_default();
         columns.resize(file.counters.len(), None);
         for &(counter, cell) in cells {
             let ask = || self.receiver.column(&file.counters[counter], pass);
             let Some(column) = *columns[counter].get_or_insert_with(ask) else { continue };
-            let value = match row.map(|row| (row.real(cell), row.line)) {
-                Some((Ok(value), _)) => value,
+            let value = match row.real(cell) {
+                Ok(value) => value,
                 // A column of remarks has lost nothing.
-                Some((Err(Error::Record(_)), _)) if !is_raw_counter(&file.counters[counter]) => {
+                Err(Error::Record(_)) if !is_raw_counter(&file.counters[counter]) => None,
+                Err(error) => {
+                    self.bad_cells.absorb(Err(error), || format!("line {}", row.line))?;
                     None
                 }
-                Some((Err(error), line)) => {
-                    self.bad_cells.absorb(Err(error), || format!("line {line}"))?;
-                    None
-                }
-                None => None,
             };
-            self.receiver.value(column, dispatch, value)?;
+            take(self.receiver, column, value)?;
         }
         Ok(())
+    }
+
+    /// The receiver's numbers for those of the counters that it wants.
+    fn wanted(&mut self, pass: i64, file: &PassFile, counters: &[usize]) -> Vec<usize> {
+        let columns = self.columns.entry(pass).or_default();
+        columns.resize(file.counters.len(), None);
+        let column = |&counter: &usize| {
+            *columns[counter]
+                .get_or_insert_with(|| self.receiver.column(&file.counters[counter], pass))
+        };
+        counters.iter().filter_map(column).collect()
     }
 }
 
@@ -70,11 +95,10 @@ impl<'a, R: Receiver> Join<'a, R> {
 
     pub fn add_passes(&mut self, path: &Path) -> Result<()> {
         let is_first = self.passes == 0;
-        let file = if is_first && !PassFile::is_long(path)? {
-            self.has_merged_times = files::is_merged(path);
-            self.add_first(path)?
-        } else {
-            self.add_aligned(path)?
+        let file = match (PassFile::is_long(path)?, is_first) {
+            (true, _) => self.add_long(path)?,
+            (false, true) => self.add_first(path)?,
+            (false, false) => self.add_wide(path)?,
         };
         let process = self.dispatches.first_process(path)?;
         let table = if is_first && !file.is_long { &kernels::TABLE } else { &counters::TABLE };
@@ -89,16 +113,41 @@ impl<'a, R: Receiver> Join<'a, R> {
         self.passes - 1
     }
 
-    /// Most of a workload is in this file, which needs no aligning and so is read only once.
+    /// Most of a workload is in this file, which needs no aligning and so is never held in memory.
     fn add_first(&mut self, path: &Path) -> Result<PassFile> {
-        self.next_pass(path);
+        let pass = self.next_pass(path);
+        self.has_merged_times = files::is_merged(path);
         PassFile::read(path, self.inputs, &mut |file, row, launch, cells| {
             let key = self.dispatches.add(&file.launches[launch], self.out.receiver)?;
-            self.out.write((key, 0), file, Some(row), cells)
+            self.out.write((key, pass), file, row, cells)
         })
     }
 
-    fn add_aligned(&mut self, path: &Path) -> Result<PassFile> {
+    /// Its values wait in memory until its dispatches are aligned, since reading takes most of the time.
+    fn add_wide(&mut self, path: &Path) -> Result<PassFile> {
+        let (pass, mut values) = (self.next_pass(path), Vec::new());
+        let file = PassFile::read(path, self.inputs, &mut |file, row, _, cells| {
+            self.out.read(pass, file, row, cells, |_, _, value| {
+                values.push(value.unwrap_or(f64::NAN));
+                Ok(())
+            })
+        })?;
+        let members = file.whole();
+        let columns = self.out.wanted(pass, &file, &members.counters);
+        for (launch, dispatch) in self.align(path, &file, &members, pass)? {
+            for (&column, &value) in columns.iter().zip(&values[launch * columns.len()..]) {
+                self.out.receiver.value(
+                    column,
+                    dispatch,
+                    Some(value).filter(|value| !value.is_nan()),
+                )?;
+            }
+        }
+        Ok(file)
+    }
+
+    /// Only the whole file shows which runs it holds, so it is read twice.
+    fn add_long(&mut self, path: &Path) -> Result<PassFile> {
         let file = PassFile::survey(path)?;
         let mut places = vec![None; file.launches.len()];
         for members in file.passes() {
@@ -108,32 +157,10 @@ impl<'a, R: Receiver> Join<'a, R> {
                     let key = self.dispatches.add(&file.launches[launch], self.out.receiver)?;
                     places[launch] = Some((key, pass));
                 }
-                continue;
-            }
-            let report = |receiver: &mut R, key: Option<Key>, kernel: &str, reason| {
-                let (process, dispatch_id) = key.unzip();
-                let reason = &format!("{reason} ({})", files::name(path));
-                receiver.unmatched(unmatched::Row { process, dispatch_id, pass, kernel, reason })
-            };
-            let cells: Vec<_> = members.counters.iter().map(|&counter| (counter, 0)).collect();
-            let (matches, extra) = self.dispatches.find_in(&file.launches, &members.launches);
-            for (dispatch, found) in self.dispatches.all.iter_mut().zip(matches) {
-                match found {
-                    Ok(launch) => {
-                        places[launch] = Some((dispatch.key, pass));
-                        if !self.has_merged_times {
-                            dispatch.add_counted_time(&file.launches[launch]);
-                        }
-                    }
-                    Err(reason) => {
-                        report(self.out.receiver, Some(dispatch.key), &dispatch.name, reason)?;
-                        self.out.write((dispatch.key, pass), &file, None, &cells)?;
-                    }
+            } else {
+                for (launch, key) in self.align(path, &file, &members, pass)? {
+                    places[launch] = Some((key, pass));
                 }
-            }
-            for launch in extra {
-                let name = self.dispatches.name_of(&file.launches[launch]);
-                report(self.out.receiver, None, &name, ONLY_IN_PASS)?;
             }
         }
         PassFile::read(path, self.inputs, &mut |again, row, launch, cells| {
@@ -141,15 +168,54 @@ impl<'a, R: Receiver> Join<'a, R> {
             if file.launches.get(launch) != Some(&again.launches[launch]) {
                 return Err(Error::file(path, "it changed while it was being read"));
             }
-            places[launch].map_or(Ok(()), |place| self.out.write(place, &file, Some(row), cells))
+            places[launch].map_or(Ok(()), |place| self.out.write(place, &file, row, cells))
         })
+    }
+
+    /// Each launch of the pass that is surely a dispatch's. The other dispatches are listed, and get nulls.
+    fn align(
+        &mut self,
+        path: &Path,
+        file: &PassFile,
+        members: &Pass,
+        pass: i64,
+    ) -> Result<Vec<(usize, Key)>> {
+        let columns = self.out.wanted(pass, file, &members.counters);
+        let receiver = &mut *self.out.receiver;
+        let report = |receiver: &mut R, key: Option<Key>, kernel: &str, reason| {
+            let (process, dispatch_id) = key.unzip();
+            let reason = &format!("{reason} ({})", files::name(path));
+            receiver.unmatched(unmatched::Row { process, dispatch_id, pass, kernel, reason })
+        };
+        let (matches, extra) = self.dispatches.find_in(&file.launches, &members.launches);
+        let mut joined = Vec::new();
+        for (dispatch, found) in self.dispatches.all.iter_mut().zip(matches) {
+            match found {
+                Ok(launch) => {
+                    joined.push((launch, dispatch.key));
+                    if !self.has_merged_times && !file.launches[launch].starts_unsent {
+                        dispatch.add_counted_time(&file.launches[launch]);
+                    }
+                }
+                Err(reason) => {
+                    report(receiver, Some(dispatch.key), &dispatch.name, reason)?;
+                    columns
+                        .iter()
+                        .try_for_each(|&column| receiver.value(column, dispatch.key, None))?;
+                }
+            }
+        }
+        for launch in extra {
+            let name = self.dispatches.name_of(&file.launches[launch]);
+            report(receiver, None, &name, ONLY_IN_PASS)?;
+        }
+        Ok(joined)
     }
 
     /// From a run with no counters. A merged file usually has these times already.
     pub fn add_times(&mut self, path: &Path) -> Result<()> {
         let file = PassFile::survey(path)?;
-        let all: Vec<_> = (0..file.launches.len()).collect();
-        let (matches, _) = self.dispatches.find_in(&file.launches, &all);
+        let (matches, _) = self.dispatches.find_in(&file.launches, &file.whole().launches);
         let mut unmatched = 0;
         for (dispatch, found) in self.dispatches.all.iter_mut().zip(matches) {
             let time = found.ok().and_then(|launch| file.launches[launch].time);

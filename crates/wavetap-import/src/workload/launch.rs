@@ -18,6 +18,7 @@ const BLOCK_THREADS: &[&str] = &["Workgroup_Size", "wgr"];
 const SHARED_BYTES: &[&str] = &["LDS_Per_Workgroup", "LDS_Block_Size", "lds"];
 const REGISTERS: &[&str] = &["Arch_VGPR", "VGPR_Count", "vgpr"];
 const START: &[&str] = &["Start_Timestamp", "BeginNs"];
+const SENT: &[&str] = &["DispatchNs"];
 const END: &[&str] = &["End_Timestamp", "EndNs"];
 const NUMBERS: [&[&str]; 9] =
     [ID, PID, TID, GPU, QUEUE, THREADS, BLOCK_THREADS, SHARED_BYTES, REGISTERS];
@@ -30,11 +31,11 @@ pub const RESOURCES: [&[&str]; 3] = [
 ];
 
 const UNUSED: &str = "Kernel_Name Kernel_ID Correlation_ID Queue_Index Wave_Size XCC_Index Agent_Id \
-    fbar sig obj key GUID Node DispatchNs CompleteNs HostDuration Unnamed";
+    fbar sig obj key GUID Node CompleteNs HostDuration Unnamed";
 
 /// The keys of the columns that hold no counter.
 pub fn other_columns() -> HashSet<String> {
-    let lists = NUMBERS.into_iter().chain(RESOURCES).chain([START, END]);
+    let lists = NUMBERS.into_iter().chain(RESOURCES).chain([SENT, START, END]);
     lists.flatten().copied().chain(UNUSED.split(' ')).chain([""]).map(key).collect()
 }
 
@@ -53,6 +54,8 @@ pub struct Launch {
     pub resources: [Option<i64>; 3],
     /// Its start and its length.
     pub time: Option<(i64, i64)>,
+    /// It starts before it was sent. Where rocprof was not asked for times, it writes such ones.
+    pub starts_unsent: bool,
 }
 
 impl Launch {
@@ -67,7 +70,7 @@ pub struct Layout {
     name: usize,
     numbers: [Option<usize>; 9],
     resources: [Option<usize>; 3],
-    times: [Option<usize>; 2],
+    times: [Option<usize>; 3],
     symbols: HashSet<Rc<str>>,
 }
 
@@ -78,7 +81,7 @@ impl Layout {
             name: file.require(&[NAME])?,
             numbers: NUMBERS.map(find),
             resources: RESOURCES.map(find),
-            times: [START, END].map(find),
+            times: [SENT, START, END].map(find),
             symbols: HashSet::default(),
         })
     }
@@ -96,7 +99,7 @@ impl Layout {
         });
         let [id, pid, tid, gpu, queue, threads, block_threads, shared_bytes, registers] =
             each(self.numbers, |column| row.integer(column))?;
-        let [start, end] = each(self.times, |column| timestamp(row, column))?;
+        let [sent, start, end] = each(self.times, |column| timestamp(row, column))?;
         let length = end.zip(start).and_then(|(end, start)| end.checked_sub(start));
         Ok(Launch {
             symbol,
@@ -111,6 +114,7 @@ impl Layout {
             registers,
             resources: each(self.resources, |column| row.integer(column))?,
             time: start.zip(length.filter(|length| *length > 0)),
+            starts_unsent: start.zip(sent).is_some_and(|(start, sent)| start < sent),
         })
     }
 }

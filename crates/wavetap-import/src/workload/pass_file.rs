@@ -33,8 +33,10 @@ pub struct PassFile {
     present: Vec<Vec<u64>>,
 }
 
-/// A row, the launch that it belongs to, and each of its counters with the column of its value.
-pub type Visit<'a> = dyn FnMut(&PassFile, &Row, usize, &[(usize, usize)]) -> Result<()> + 'a;
+/// A counter, and the column of its value.
+pub type Cell = (usize, usize);
+/// A row, the launch that it belongs to, and its cells.
+pub type Visit<'a> = dyn FnMut(&PassFile, &Row, usize, &[Cell]) -> Result<()> + 'a;
 
 fn open(path: &Path, inputs: &Inputs) -> Result<CsvFile> {
     CsvFile::open(inputs.open(path)?, |header| header.has_all(&[launch::NAME]))?.ok_or_else(|| {
@@ -76,6 +78,19 @@ impl PassFile {
     /// Its dispatches and its counters' names, without the values.
     pub fn survey(path: &Path) -> Result<Self> {
         Self::read(path, &Inputs::uncounted(), &mut |_, _, _, _| Ok(()))
+    }
+
+    /// How many dispatches it has, found cheaply if it is wide.
+    pub fn count(path: &Path) -> Result<usize> {
+        if Self::is_long(path)? {
+            return Ok(Self::survey(path)?.launches.len());
+        }
+        let (mut input, mut line, mut lines) =
+            (Inputs::uncounted().open(path)?, Vec::new(), 0usize);
+        while input.next_line(&mut line)? {
+            lines += usize::from(line.iter().any(u8::is_ascii_alphanumeric));
+        }
+        Ok(lines.saturating_sub(1))
     }
 
     /// Equal for files that list the same launches in the same order.
@@ -149,13 +164,17 @@ impl PassFile {
         })
     }
 
+    pub fn whole(&self) -> Pass {
+        let (launches, counters) = (0..self.launches.len(), 0..self.counters.len());
+        Pass { launches: launches.collect(), counters: counters.collect() }
+    }
+
     /// A long file may be several runs, one after another. Then an id comes again with other counters.
     pub fn passes(&self) -> Vec<Pass> {
         let mut counters_of = HashMap::default();
         let mut launches = self.launches.iter().zip(&self.present);
         if !launches.any(|(launch, bits)| *counters_of.entry(launch.id).or_insert(bits) != bits) {
-            let (launches, counters) = (0..self.launches.len(), 0..self.counters.len());
-            return vec![Pass { launches: launches.collect(), counters: counters.collect() }];
+            return vec![self.whole()];
         }
         let mut passes = BTreeMap::<&[u64], Pass>::new();
         for (launch, bits) in self.present.iter().enumerate() {

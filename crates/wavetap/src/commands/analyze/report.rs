@@ -169,12 +169,13 @@ fn uncounted(analysis: &Analysis) -> String {
         return String::new();
     };
     let ns = groups.iter().filter_map(|(_, group)| group.total_ns).fold(0, u64::saturating_add);
-    format!(
-        "{} no counters{}; the longest is {}.\n",
+    let text = format!(
+        "{} no counters{}; the longest is {}.",
         amount(groups.len(), "kernel has", "kernels have"),
         share(analysis, ns).map_or(String::new(), |of| format!(" ({} of the time)", percent(of))),
-        visible(&analysis.labels.group(*longest))
-    )
+        analysis.labels.group(*longest)
+    );
+    wrapped("Note:", &text)
 }
 
 /// Each remedy once, with what it would show and of which kernels.

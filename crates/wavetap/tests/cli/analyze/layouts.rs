@@ -102,6 +102,14 @@ fn version_1_is_read_under_its_own_spellings() {
 }
 
 #[test]
+fn times_that_an_old_pass_made_up_are_not_averaged_in() {
+    is_read_alike("mi200_mixbench", "duration", |place| {
+        fs::rename(place.path("rec/pmc_perf.csv"), place.path("rec/pmc_perf_0.csv")).unwrap();
+        fs::remove_file(place.path("rec/timestamps.csv")).unwrap();
+    });
+}
+
+#[test]
 fn compressed_tables_are_read() {
     is_read_alike("mi300x_vcopy", "speed-of-light", |place| {
         ran(&mut place.shell("gzip rec/*.csv", &[])).succeeds();
