@@ -23,13 +23,23 @@ pub struct Options {
     pub statistics: bool,
     /// For rocprof's without statistics: whether kernels have their times.
     pub timestamps: bool,
+    /// For rocprof's: the id whose `Index` is 0. By default an imported dispatch keeps its source's.
+    pub first_dispatch_id: Option<i64>,
 }
 
 impl Options {
     pub fn new(format: Format) -> Self {
         let (selection, existing) = Default::default();
         let prefix = if format == Format::Rocprof { "results" } else { "%pid%_" }.into();
-        Self { format, selection, existing, prefix, statistics: true, timestamps: true }
+        Self {
+            format,
+            selection,
+            existing,
+            prefix,
+            statistics: true,
+            timestamps: true,
+            first_dispatch_id: None,
+        }
     }
 }
 

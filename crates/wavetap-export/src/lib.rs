@@ -23,6 +23,7 @@ pub use entries::Kind;
 pub use export::{Exported, Options, export};
 pub use feed::{KernelFilter, Names, Progress, Selection, Window, counter_names};
 pub use formats::Format;
+pub use signals::forget_stops;
 
 pub type Result<T> = std::result::Result<T, Error>;
 

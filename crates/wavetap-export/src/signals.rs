@@ -12,18 +12,24 @@ const STOPS: [c_int; 4] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQ
 /// Schedulers send the first two to all of a job. The last would stop a plugin that prints.
 const OTHERS: [c_int; 3] = [libc::SIGUSR1, libc::SIGUSR2, libc::SIGTTOU];
 
-/// Returns this thread's mask as it was.
-fn change_mask(how: c_int, signals: impl IntoIterator<Item = c_int>) -> sigset_t {
-    let [mut set, mut previous] = [MaybeUninit::zeroed(); 2];
-    // SAFETY: both sets are initialised, to zero and then by these calls.
+fn set_of(signals: impl IntoIterator<Item = c_int>) -> sigset_t {
+    let mut set = MaybeUninit::zeroed();
+    // SAFETY: the set is initialised, to zero and then by these calls.
     unsafe {
         libc::sigemptyset(set.as_mut_ptr());
         for signal in signals {
             libc::sigaddset(set.as_mut_ptr(), signal);
         }
-        libc::pthread_sigmask(how, set.as_ptr(), previous.as_mut_ptr());
-        previous.assume_init()
+        set.assume_init()
     }
+}
+
+/// Returns this thread's mask as it was.
+fn change_mask(how: c_int, signals: impl IntoIterator<Item = c_int>) -> sigset_t {
+    let mut previous = set_of([]);
+    // SAFETY: both sets are valid.
+    unsafe { libc::pthread_sigmask(how, &set_of(signals), &mut previous) };
+    previous
 }
 
 /// Blocks signals in this thread and in those that it starts. Dropping it lets any that came act.
@@ -57,6 +63,13 @@ fn is_ignored(signal: c_int) -> bool {
         libc::sigaction(signal, ptr::null(), action.as_mut_ptr());
         action.assume_init().sa_sigaction == libc::SIG_IGN
     }
+}
+
+/// Discards the requests to stop that are being held.
+pub fn forget_stops() {
+    let at_once = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the set and the time are valid, and no details are asked for.
+    while unsafe { libc::sigtimedwait(&set_of(STOPS), ptr::null_mut(), &at_once) } > 0 {}
 }
 
 /// Fails if a request to stop is being held. A blocked signal waits even if it is ignored, as by `nohup`.

@@ -48,7 +48,7 @@ pub struct Rocprof<'a> {
     /// Each one's place among the columns of counters.
     counters: HashMap<String, usize>,
     time_columns: usize,
-    /// rocprof counts from 0. An imported dispatch has its source's id already.
+    /// rocprof counts from 0.
     first_id: i64,
     wave_sizes: HashMap<i64, Maybe>,
     row: Option<Row>,
@@ -74,7 +74,8 @@ impl<'a> Rocprof<'a> {
         put_row(&mut header, &names.iter().map(|name| name as &dyn Cell).collect::<Vec<_>>());
 
         let counters = counters.into_iter().zip(0..).collect();
-        let first_id = setup.recording.runs.values().all(|run| !run.imported).into();
+        let is_recorded = setup.recording.runs.values().all(|run| !run.imported);
+        let first_id = options.first_dispatch_id.unwrap_or(is_recorded.into());
         let (files, (wave_sizes, row, statistics)) =
             (Files::new(folder, setup), Default::default());
         Ok(Self {

@@ -5,7 +5,8 @@ pub mod times;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use clap::{Args, ValueEnum};
+use clap::Args;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use wavetap_export::{Existing, Format, Options, Selection};
 use wavetap_store::Recording;
 use wavetap_store::schema::{TABLES, losses};
@@ -24,9 +25,10 @@ pub struct Arguments {
         long,
         value_name = "FORMAT",
         ignore_case = true,
+        value_parser = format_parser(),
         required_unless_present = "output_plugin"
     )]
-    to: Option<To>,
+    to: Option<Format>,
 
     /// The file or folder to write; - is standard output. A name that ends in .gz is compressed
     #[arg(short, long, value_name = "PATH")]
@@ -48,36 +50,22 @@ pub struct Arguments {
     plugins: plugins::Arguments,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum To {
-    /// A file for ui.perfetto.dev
-    Perfetto,
-    /// A JSON file like that of PyTorch's profiler
-    Chrome,
-    /// A folder for babeltrace2 and Trace Compass
-    Ctf,
-    /// A folder of rocprofv3's files
-    Csv,
-    /// A folder with rocprof's results.csv and statistics
-    Rocprof,
-    /// A database of the recording's tables
-    Sqlite,
-    /// A folder of roctracer's files
-    Text,
-}
+const FORMATS: [(&str, Format, &str); 7] = [
+    ("perfetto", Format::Perfetto, "A file for ui.perfetto.dev"),
+    ("chrome", Format::Chrome, "A JSON file like that of PyTorch's profiler"),
+    ("ctf", Format::Ctf, "A folder for babeltrace2 and Trace Compass"),
+    ("csv", Format::Csv, "A folder of rocprofv3's files"),
+    ("rocprof", Format::Rocprof, "A folder with rocprof's results.csv and statistics"),
+    ("sqlite", Format::Sqlite, "A database of the recording's tables"),
+    ("text", Format::Text, "A folder of roctracer's files"),
+];
 
-impl From<To> for Format {
-    fn from(to: To) -> Self {
-        match to {
-            To::Perfetto => Self::Perfetto,
-            To::Chrome => Self::Chrome,
-            To::Ctf => Self::Ctf,
-            To::Csv => Self::Csv,
-            To::Rocprof => Self::Rocprof,
-            To::Sqlite => Self::Sqlite,
-            To::Text => Self::Text,
-        }
-    }
+fn format_parser() -> impl TypedValueParser<Value = Format> {
+    let names = FORMATS.map(|(name, _, help)| PossibleValue::new(name).help(help));
+    PossibleValuesParser::new(names).try_map(|given| {
+        let known = FORMATS.iter().find(|(name, ..)| name.eq_ignore_ascii_case(&given));
+        known.map(|(_, format, _)| *format).ok_or("no such format")
+    })
 }
 
 impl Arguments {
@@ -87,9 +75,12 @@ impl Arguments {
 
     /// That is -o, or its folder if -o is a built-in format's file.
     fn plugin_folder(&self, selection: &Selection) -> Result<PathBuf> {
-        let is_file = self.to.is_some_and(|to| Format::from(to).extension().is_some());
+        let is_file = self.to.is_some_and(|to| to.extension().is_some());
         match &self.plugins.plugin_output {
             Some(folder) => Ok(folder.clone()),
+            None if self.output()? == Path::new("-") => {
+                Err("plugins need a folder to write in. Give one with --plugin-output".into())
+            }
             None if self.to.is_none() => Ok(self.output()?.into()),
             // babeltrace2 takes every file in a trace's folder for a stream.
             None if !is_file || selection.part_events.is_some() => {
@@ -101,7 +92,8 @@ impl Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    if arguments.prefix.is_some() && !matches!(arguments.to, Some(To::Csv | To::Rocprof | To::Text))
+    if arguments.prefix.is_some()
+        && !matches!(arguments.to, Some(Format::Csv | Format::Rocprof | Format::Text))
     {
         return Err("--prefix is for --to csv, rocprof and text. Name other output with -o".into());
     }
@@ -118,7 +110,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         wavetap_export::check_vacant(folder, arguments.force)?;
     }
     if let Some(to) = arguments.to {
-        write_format(recording, &arguments, to.into(), selection.clone())?;
+        write_format(recording, &arguments, to, selection.clone())?;
     }
     warn_of_gaps(recording);
     let Some(folder) = plugin_folder else { return Ok(()) };

@@ -27,8 +27,8 @@ pub struct Arguments {
     #[arg(long, value_name = "KEY=VALUE", requires = "output_plugin", value_parser = parse_option)]
     plugin_option: Vec<String>,
 
-    /// The folder that plugins write in, which must be new or empty [default: for `record`,
-    /// `plugins` in the recording; for `export`, -o]
+    /// The folder that plugins write in [default: `plugins` in the recording for `record`, and
+    /// otherwise the output's folder]
     #[arg(long, value_name = "DIR", requires = "output_plugin")]
     pub plugin_output: Option<PathBuf>,
 

@@ -144,7 +144,7 @@ pub struct Rocprofv3Flags {
     #[arg(long)]
     pub hip_runtime_trace: bool,
 
-    /// Trace only those
+    /// Trace the __hip calls
     #[arg(long)]
     pub hip_compiler_trace: bool,
 
@@ -152,7 +152,7 @@ pub struct Rocprofv3Flags {
     #[arg(long)]
     pub hsa_core_trace: bool,
 
-    /// Trace only those
+    /// Trace the hsa_amd calls
     #[arg(long)]
     pub hsa_amd_trace: bool,
 
@@ -192,7 +192,7 @@ pub struct Rocprofv3Flags {
     #[arg(short = 'P', long, value_name = "DELAY:DURATION:REPEAT", num_args = 1.., value_parser = periods::parse_cycle)]
     pub collection_period: Vec<Cycle>,
 
-    /// [default: sec]
+    /// The unit of those times [default: sec]
     #[arg(long, value_name = "UNIT", value_parser = ["hour", "min", "sec", "msec", "usec", "nsec"])]
     pub collection_period_unit: Option<String>,
 }
@@ -225,8 +225,8 @@ fn parse_format(text: &str) -> Result<OutputFormat, &'static str> {
         "csv" => Ok(OutputFormat::Csv),
         "pftrace" => Ok(OutputFormat::Perfetto),
         _ => Err(
-            "wavetap does not write that format of rocprofv3's. Give csv or pftrace; for SQL or \
-                  Chrome's JSON, add --recording DIR and use `wavetap export`",
+            "wavetap does not write that format of rocprofv3's. Give csv or pftrace, and `--` before \
+             the command. For SQL or Chrome's JSON, add --recording DIR and use `wavetap export`",
         ),
     }
 }

@@ -79,6 +79,8 @@ pub fn run(Arguments { words }: Arguments) -> Result<()> {
     let arguments = record::Arguments { output, counters, command, ..tracing };
     let (recording, outcome) = record::record_planned(arguments, planned)?;
     report(&outcome, &jobs);
+    // A scheduler's signal may have reached the command first. Only a further one stops the writing.
+    wavetap_export::forget_stops();
     let written =
         write(&recording, started, outputs, &jobs, plugin_folder.map(|folder| (plugins, folder)));
 
@@ -154,7 +156,7 @@ fn write(
     plugins: Option<(Plugins, PathBuf)>,
 ) -> Result<()> {
     let mut writing = Writing::new(recording, started)?;
-    outputs.into_iter().try_for_each(|output| writing.write(output))?;
+    writing.write_all(outputs)?;
     let Some((plugins, folder)) = plugins else { return Ok(()) };
     plugins::export(plugins, &writing.recording, &folder, writing.resolve(layout::combined(jobs)))
 }

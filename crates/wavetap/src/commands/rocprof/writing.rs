@@ -23,6 +23,8 @@ pub struct Writing {
     devices: Vec<i64>,
     /// The first process's, which names a file that has them all.
     pid: Option<i64>,
+    /// Added to every name once another rank has taken one, so that no set of files is a mixture.
+    tag: String,
     warnings: BTreeSet<String>,
 }
 
@@ -70,7 +72,7 @@ impl Writing {
         for batch in recording.scan(&processes::TABLE, |column| column == "pid")? {
             pid = pid.or(processes::Columns(&batch?).pid().iter().flatten().next());
         }
-        Ok(Self { recording, started, devices, pid, warnings: BTreeSet::new() })
+        Ok(Self { recording, started, devices, pid, tag: String::new(), warnings: BTreeSet::new() })
     }
 
     /// Puts a job's selection in the recording's own times and ids.
@@ -88,29 +90,42 @@ impl Writing {
         selection
     }
 
-    pub fn write(&mut self, Output { folder, mut options }: Output) -> Result<()> {
-        options.selection = self.resolve(options.selection);
-        options.existing = Existing::ReplaceOlderThan(self.started);
-        let Some(folder) = folder else { return self.print(&options) };
-        let exported = match self.export(&folder, options.clone()) {
-            Err(Error::Exists(taken)) => {
-                let tag = wavetap_wire::launcher_rank()
-                    .map_or(for_this_process("%pid%"), |rank| format!("rank{rank}"));
-                self.warn(format!("another process has just written {}, so this one's files have {tag} in their names", taken.display()));
-                options.prefix = format!("{}-{tag}", options.prefix);
-                self.export(&folder, options)?
-            }
-            exported => exported?,
-        };
-        exported.warnings.into_iter().for_each(|warning| self.warn(warning));
-        describe(&exported.files).iter().for_each(|line| print::message(line));
-        if exported.events == 0 {
+    pub fn write_all(&mut self, outputs: Vec<Output>) -> Result<()> {
+        let mut events = None;
+        for Output { folder, mut options } in outputs {
+            options.selection = self.resolve(options.selection);
+            options.existing = Existing::ReplaceOlderThan(self.started);
+            options.first_dispatch_id = Some(1);
+            let exported = match folder {
+                Some(folder) => self.write(&folder, options)?,
+                None => self.print(options)?,
+            };
+            exported.warnings.into_iter().for_each(|warning| self.warn(warning));
+            *events.get_or_insert(0) += exported.events;
+        }
+        if events == Some(0) {
             self.warn("nothing that was asked for happened, or the filters and periods left all of it out".into());
         }
         Ok(())
     }
 
+    fn write(&mut self, folder: &Path, options: Options) -> Result<Exported> {
+        let exported = match self.export(folder, options.clone()) {
+            Err(Error::Exists(taken)) if self.tag.is_empty() => {
+                let rank = wavetap_wire::launcher_rank();
+                self.tag = rank.map_or(for_this_process("-%pid%"), |rank| format!("-rank{rank}"));
+                let (taken, tag) = (taken.display(), &self.tag);
+                self.warn(format!("another process has just written {taken}, so this one's files have {tag} in their names"));
+                self.export(folder, options)?
+            }
+            exported => exported?,
+        };
+        describe(&exported.files).iter().for_each(|line| print::message(line));
+        Ok(exported)
+    }
+
     fn export(&self, folder: &Path, mut options: Options) -> wavetap_export::Result<Exported> {
+        options.prefix += &self.tag;
         let name = self
             .pid
             .map_or_else(|| for_this_process(&options.prefix), |pid| expand(&options.prefix, pid));
@@ -126,14 +141,17 @@ impl Writing {
     }
 
     /// As roctracer does when it is given no folder.
-    fn print(&self, options: &Options) -> Result<()> {
+    fn print(&self, options: Options) -> Result<Exported> {
         let folder = tempfile::tempdir_in(self.recording.root())?;
-        for file in self.export(folder.path(), options.clone())?.files {
-            if file.to_string_lossy().ends_with("_trace.txt") {
-                io::copy(&mut File::open(file)?, &mut io::stdout())?;
-            }
+        let exported = self.export(folder.path(), options)?;
+        let mut traces =
+            exported.files.iter().filter(|file| file.to_string_lossy().ends_with("_trace.txt"));
+        match traces
+            .try_for_each(|file| io::copy(&mut File::open(file)?, &mut io::stdout()).map(drop))
+        {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+            _ => Ok(exported),
         }
-        Ok(())
     }
 
     fn warn(&mut self, warning: String) {

@@ -123,6 +123,7 @@ fn what_is_not_a_usable_plugin_is_named_before_anything_is_written() {
         through(&place, &plugin, &[]).fails(&[&plugin, phrase]);
         assert!(!place.path("out").exists());
     }
+    export(&place, "chrome", "-", &["--output-plugin", &probe()]).fails(&["--plugin-output"]);
 }
 
 #[test]

@@ -1,8 +1,11 @@
-//! Counters, which on PoCL are the processor's.
+//! Counters: the processor's on PoCL, and AMD's through a stand-in for rocprofv3.
+
+use std::os::unix::fs::symlink;
+use std::{env, fs};
 
 use super::{distinct, mixed, only, rocprof, write};
 use crate::export::{column, files, lines};
-use crate::support::{Place, kernels, ran};
+use crate::support::{Place, WAVETAP, kernels, ran, repository};
 
 fn alternating(place: &Place, flags: &str) {
     ran(&mut rocprof(place, flags, &[&kernels(), "renamed", "6"])).succeeds();
@@ -101,4 +104,30 @@ fn each_job_has_its_own_filters_and_files() {
         assert_eq!(column(&place, file, "Dispatch_Id"), ids);
         assert_eq!(distinct(&place, file, "Counter_Name"), [name]);
     }
+}
+
+#[test]
+fn amds_counters_are_read_through_the_rocprofv3_that_a_link_to_wavetap_hides() {
+    let place = Place::new();
+    let real = repository("tests/programs/stand_in_rocprofv3.py");
+    for (folder, tool) in [("first", WAVETAP.as_ref()), ("second", real.as_path())] {
+        fs::create_dir(place.path(folder)).unwrap();
+        symlink(tool, place.path(folder).join("rocprofv3")).unwrap();
+    }
+    let path =
+        format!("{0}first:{0}second:{1}", place.path("").display(), env::var("PATH").unwrap());
+    write(&place, "in.txt", "pmc: SQ_WAVES GRBM_COUNT\npmc: GRBM_COUNT TCC_HIT_sum\nrange: 1:");
+    for flags in ["", "--tool-version 3 -o run"] {
+        let command = ["sh", "-c", "echo launch a 5; echo launch b 6; echo launch a 7"];
+        let mut counted =
+            rocprof(&place, &format!("--architecture gfx942 -i in.txt {flags}"), &command);
+        assert!(!ran(counted.env("PATH", &path)).succeeds().stderr.contains("had no effect"));
+    }
+    assert_eq!(column(&place, "in.csv", "Index"), ["1", "2"]);
+    for name in ["SQ_WAVES", "GRBM_COUNT", "TCC_HIT_sum"] {
+        assert_eq!(column(&place, "in.csv", name), ["6", "7"]);
+    }
+    let second = "pmc_2/run_counter_collection.csv";
+    assert_eq!(distinct(&place, second, "Counter_Name"), ["GRBM_COUNT", "TCC_HIT_sum"]);
+    assert_eq!(values(&place, second, "Counter_Value"), [6.0, 6.0, 7.0, 7.0]);
 }

@@ -8,9 +8,9 @@ use crate::export::{column, files};
 use crate::support::{Place, Running, kernels, ran};
 
 /// Launches `count` kernels, says so, and waits for a line.
-fn waiting(place: &Place, count: &str, rank: &str) -> Running {
+fn waiting(place: &Place, flags: &str, count: &str, rank: &str) -> Running {
     let command = ["sh", "-c", r#""$0" ticks $1; echo done; read line"#, &kernels(), count];
-    let mut running = Running::start(rocprof(place, "", &command).env("RANK", rank));
+    let mut running = Running::start(rocprof(place, flags, &command).env("RANK", rank));
     assert_eq!(running.line(), "done");
     running
 }
@@ -26,7 +26,7 @@ fn the_files_are_written_however_the_command_ends() {
         ran(&mut rocprof(&place, "", &["sh", "-c", r#""$0" ticks 2; exit 3"#, &kernels()]));
     assert_eq!((failed.status.code(), rows(&place, "results.csv")), (Some(3), 2));
     for (signal, count) in [(libc::SIGINT, 3), (libc::SIGTERM, 4)] {
-        let running = waiting(&place, &count.to_string(), "0");
+        let running = waiting(&place, "", &count.to_string(), "0");
         running.signal_group(signal);
         assert_eq!(
             (running.finish().status.signal(), rows(&place, "results.csv")),
@@ -52,11 +52,13 @@ fn the_recording_is_kept_if_a_file_cannot_be_written() {
 fn ranks_do_not_overwrite_one_another() {
     let place = Place::new();
     let [mut first, mut second] =
-        [("2", "0"), ("5", "1")].map(|(count, rank)| waiting(&place, count, rank));
+        [("2", "0"), ("5", "1")].map(|(count, rank)| waiting(&place, "--stats", count, rank));
     first.go_on();
     first.finish().succeeds();
     second.go_on();
     second.finish().succeeds().says(&["another process has just written"]);
-    assert_eq!(files(&place, ""), ["results-rank1.csv", "results.csv"]);
+    let names = ["results-rank1", "results"]
+        .map(|name| ["csv", "json", "stats.csv"].map(|ending| format!("{name}.{ending}")));
+    assert_eq!(files(&place, ""), names.concat());
     assert_eq!([rows(&place, "results.csv"), rows(&place, "results-rank1.csv")], [2, 5]);
 }

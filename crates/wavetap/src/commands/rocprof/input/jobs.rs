@@ -8,7 +8,9 @@ fn add_flags(flag: &str, value: &Value, flags: &mut Vec<String>) -> Result<()> {
     match value {
         Value::Null | Value::Bool(false) => {}
         Value::Bool(true) => flags.push(flag.into()),
-        Value::Number(number) => flags.push(format!("{flag}={number}")),
+        Value::Number(number) => {
+            flags.extend(number.as_f64().map(|number| format!("{flag}={number}")))
+        }
         Value::String(text) => flags.extend((!text.is_empty()).then(|| format!("{flag}={text}"))),
         Value::Array(values) => {
             values.iter().try_for_each(|value| add_flags(flag, value, flags))?

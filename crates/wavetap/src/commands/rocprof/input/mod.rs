@@ -73,7 +73,9 @@ impl Input {
     }
 
     fn add_text(&mut self, text: &str) -> Result<()> {
-        let first = lines(text).find(|line| !line.is_empty()).unwrap_or_default();
+        let first = lines(text).find(|line| !line.is_empty());
+        let first =
+            first.ok_or("it is empty. Give lines such as `pmc: COUNTER`, or leave it out")?;
         let names_jobs = |line: &str| {
             line.split(':').next().is_some_and(|key| key.trim().trim_matches(['"', '\'']) == "jobs")
         };

@@ -42,7 +42,7 @@ fn xml_narrows_one_api_and_leaves_another_whole() {
 
 #[test]
 fn yaml_and_json_give_the_same_flags() {
-    let json = "{\n\t\"jobs\": [{\"pmc\": [\"A\", \"C[1]\"], \"kernel_iteration_range\": [1, \"5-8\"]}, {\"stats\": true}]}";
+    let json = "{\n\t\"jobs\": [{\"pmc\": [\"A\", \"C[1]\"], \"kernel_iteration_range\": [1.0, \"5-8\"]}, {\"stats\": true}]}";
     let mut first = parsed(YAML).unwrap().jobs.remove(0);
     first.sort_by_key(|flag| flag.starts_with("--pmc"));
     assert_eq!(
@@ -60,6 +60,7 @@ fn what_cannot_be_followed_is_named() {
     for (text, phrase) in [
         ("pmc: A\nSQ_WAVES", "line 2: `SQ_WAVES`"),
         ("att: TARGET_CU=1", "`att: TARGET_CU=1` is not supported"),
+        ("# pmc: A\n", "it is empty"),
         ("range: 4:4", "`4:4`"),
         ("gpu: -1", "`-1`"),
         ("<trace name=\"KFD\">", "`KFD`"),
