@@ -11,8 +11,8 @@ mod field;
 mod formats;
 pub mod plugin;
 pub mod prefix;
+mod short_writes;
 mod signals;
-mod varint;
 
 use std::io;
 use std::path::{Path, PathBuf};

@@ -21,7 +21,7 @@ use crate::entries::Batch;
 use crate::{Kind, Result, Writer, signals};
 
 /// Small enough that a batch's entries stay in the processor's cache.
-const BATCH_BYTES: usize = 32 << 10;
+const BATCH_BYTES: usize = 16 << 10;
 
 /// Is told the work done so far, and the whole.
 pub type Progress<'a> = &'a (dyn Fn(u64, u64) + Sync);
@@ -62,7 +62,7 @@ pub fn counter_names(recording: &Recording) -> Result<Vec<String>> {
 }
 
 fn pack_batch(kind: Kind, batch: &RecordBatch, dictionary: &mut Dictionary) -> Vec<u8> {
-    let (mut packer, mut bytes) = (Packer::new(kind, batch, Names::Full, dictionary), Vec::new());
+    let (packer, mut bytes) = (Packer::new(kind, batch, Names::Full, dictionary), Vec::new());
     (0..batch.num_rows()).for_each(|row| packer.pack(row, &mut bytes));
     bytes
 }
@@ -75,7 +75,7 @@ fn pack_table(recording: &Recording, kind: Kind, dictionary: &mut Dictionary) ->
 
 /// Writes the rows in `pending` as a batch, and clears it.
 fn deliver(pending: &mut Vec<u8>, dictionary: &Dictionary, writer: &mut dyn Writer) -> Result<()> {
-    writer.write(&Batch::unpack(Unpacker { bytes: pending, dictionary }))?;
+    writer.write(&Batch::unpack(Unpacker::new(pending, dictionary)))?;
     pending.clear();
     Ok(())
 }
@@ -94,7 +94,7 @@ pub fn in_order<'w>(
     let tables = Kind::DESCRIPTIONS.iter();
     let tables = tables.map(|&kind| pack_table(recording, kind, &mut dictionary));
     let description = tables.collect::<Result<Vec<_>>>()?.concat();
-    let description = Batch::unpack(Unpacker { bytes: &description, dictionary: &dictionary });
+    let description = Batch::unpack(Unpacker::new(&description, &dictionary));
 
     let mut parts = 0;
     let mut next_part = || {

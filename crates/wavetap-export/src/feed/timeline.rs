@@ -104,10 +104,13 @@ impl<'a> Timeline<'a> {
     ) -> Result<()> {
         let times = if kind == Kind::Sample { ["time_ns"; 2] } else { ["start_ns", "end_ns"] };
         let [starts, ends] = times.map(|column| integers(batch, column));
-        let mut packer = Packer::new(kind, batch, self.selection.names, &mut self.dictionary);
+        let mut packer = None;
         for row in rows {
             let (start, end) = (starts.value(row), ends.get(row).unwrap_or(i64::MAX));
             if self.sieve.overlaps(start, end) {
+                let packer = packer.get_or_insert_with(|| {
+                    Packer::new(kind, batch, self.selection.names, &mut self.dictionary)
+                });
                 self.sorter.push(key(kind, start, end), |out| packer.pack(row, out))?;
                 self.rows += 1;
             }
@@ -122,7 +125,7 @@ impl<'a> Timeline<'a> {
             let others = (0..batch.num_rows()).filter(|row| chosen.binary_search(row).is_err());
             self.add(kind, batch, others)?;
         }
-        let mut packer = Packer::new(kind, batch, self.selection.names, &mut self.dictionary);
+        let packer = Packer::new(kind, batch, self.selection.names, &mut self.dictionary);
         chosen.into_iter().try_for_each(|row| {
             to.push((processes.value(row), ids.value(row)), |out| packer.pack(row, out))
         })
@@ -133,7 +136,7 @@ impl<'a> Timeline<'a> {
         let unjoined = self.selection.has_every_kernel().then_some(TIMELESS);
         let mut last_kernel = None;
         by_dispatch.finish(|dispatch, bytes| {
-            let mut row = Unpacker { bytes, dictionary: &self.dictionary };
+            let mut row = Unpacker::new(bytes, &self.dictionary);
             if row.kind() == Some(Kind::Kernel) {
                 let Kernel { start_ns, end_ns, .. } = Kernel::unpack(&mut row);
                 let is_inside = self.sieve.overlaps(start_ns, end_ns);

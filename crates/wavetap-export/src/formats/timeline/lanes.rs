@@ -36,6 +36,14 @@ impl Lanes {
     /// The lowest that is free, counted from 0.
     #[inline]
     pub fn take(&mut self, start: i64, end: i64) -> u32 {
+        // Work on a queue seldom overlaps.
+        if let (1, true, Some(mut only)) =
+            (self.busy.len(), self.free.is_empty(), self.busy.peek_mut())
+            && only.0.0 <= start
+        {
+            only.0.0 = end;
+            return only.0.1;
+        }
         while let Some(&Reverse((_, lane))) = self.busy.peek().filter(|busy| busy.0.0 <= start) {
             self.busy.pop();
             self.free.push(Reverse(lane));

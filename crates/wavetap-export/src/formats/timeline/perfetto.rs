@@ -58,18 +58,18 @@ pub struct Perfetto<'a> {
     shift: Option<i64>,
 }
 
-#[inline(always)]
 fn put_packet(out: &mut Vec<u8>, fill: impl FnOnce(&mut Message)) {
     Message(out).nested(TRACE_PACKET, |message| fill(message.integer(packet::SEQUENCE_ID, 1)));
 }
 
 #[inline(always)]
 fn put_event(out: &mut Vec<u8>, track: u32, time: u64, fill: impl FnOnce(&mut Message)) {
-    put_packet(out, |message| {
-        message.integer(packet::TIMESTAMP, time).nested(packet::TRACK_EVENT, |message| {
-            fill(message.integer(event::TRACK_UUID, u64::from(track) + 1));
-        });
-    });
+    let mut message = Message(out);
+    let packet = message.open(TRACE_PACKET);
+    message.integer(packet::SEQUENCE_ID, 1).integer(packet::TIMESTAMP, time);
+    let event = message.open(packet::TRACK_EVENT);
+    fill(message.integer(event::TRACK_UUID, u64::from(track) + 1));
+    message.close(event).close(packet);
 }
 
 fn put_track(out: &mut Vec<u8>, uuid: u64, parent: Option<u64>, fill: impl FnOnce(&mut Message)) {
@@ -97,11 +97,29 @@ fn put_interned(out: &mut Vec<u8>, table: u32, iid: u64, text: &str) {
 #[inline(always)]
 fn put_arrow_end(out: &mut Vec<u8>, track: u32, time: u64, phase: u8, id: u64) {
     put_event(out, track, time, |message| {
-        message.nested(event::LEGACY_EVENT, |flow| {
-            flow.integer(legacy_event::PHASE, phase.into()).integer(legacy_event::UNSCOPED_ID, id);
-            flow.integer(legacy_event::BIND_TO_ENCLOSING, 1);
-        });
+        use legacy_event::*;
+        message.integers(
+            event::LEGACY_EVENT,
+            [(PHASE, phase.into()), (UNSCOPED_ID, id), (BIND_TO_ENCLOSING, 1)],
+        );
     });
+}
+
+#[inline(always)]
+fn put_argument(message: &mut Message, iid: u64, value: Value) {
+    use annotation::*;
+    match value {
+        _ if iid == 0 => {}
+        Value::Integer(number) => {
+            _ = message.integers(event::ANNOTATIONS, [(NAME_IID, iid), (INT_VALUE, number as u64)])
+        }
+        Value::Text(text) => {
+            message.nested(event::ANNOTATIONS, |argument| {
+                _ = argument.integer(NAME_IID, iid).text(STRING_VALUE, text)
+            });
+        }
+        _ => {}
+    }
 }
 
 impl<'a> Perfetto<'a> {
@@ -258,24 +276,7 @@ impl Canvas for Perfetto<'_> {
             let arguments = &self.arguments[kind as usize];
             slice.entry.each_value(
                 #[inline(always)]
-                |field, value| {
-                    let iid = arguments[field];
-                    if iid == 0 || matches!(value, Value::Null) {
-                        return;
-                    }
-                    message.nested(event::ANNOTATIONS, |argument| {
-                        argument.integer(annotation::NAME_IID, iid);
-                        match value {
-                            Value::Integer(number) => {
-                                argument.integer(annotation::INT_VALUE, number as u64)
-                            }
-                            text => argument.text(
-                                annotation::STRING_VALUE,
-                                text.as_bytes().unwrap_or_default(),
-                            ),
-                        };
-                    });
-                },
+                |field, value| put_argument(message, arguments[field], value),
             );
         });
         if let Some(arrow) = slice.arrow {

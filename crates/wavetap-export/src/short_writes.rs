@@ -1,0 +1,8 @@
+//! Appends a few bytes with one store. A byte at a time would take most of an export's time.
+
+#[inline(always)]
+pub fn put_first<const N: usize>(out: &mut Vec<u8>, bytes: [u8; N], length: usize) {
+    let end = out.len() + length;
+    out.extend_from_slice(&bytes);
+    out.truncate(end);
+}
