@@ -9,6 +9,9 @@ use wavetap_store::schema::{self, Table};
 use crate::feed::Unpacker;
 use crate::field::{Field, Maybe, Text};
 
+/// Of one kind, in a batch.
+const USUAL_ENTRIES: usize = 256;
+
 macro_rules! entries {
     ($($entry:ident, $word:literal, $table:ident { $($field:ident: $type:ty,)* })*) => {
         $(#[repr(C)]
@@ -80,6 +83,10 @@ macro_rules! entries {
                 while let Some(kind) = from.kind() {
                     match kind {
                         $(Kind::$entry => {
+                            // Growing from nothing would copy each entry again.
+                            if batch.$table.is_empty() {
+                                batch.$table.reserve(USUAL_ENTRIES);
+                            }
                             batch.order.push((kind, batch.$table.len() as u32));
                             batch.$table.push($entry::unpack(&mut from));
                         })*

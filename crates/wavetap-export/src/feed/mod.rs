@@ -21,7 +21,7 @@ use crate::entries::Batch;
 use crate::{Kind, Result, Writer, signals};
 
 /// Small enough that a batch's entries stay in the processor's cache.
-const BATCH_BYTES: usize = 16 << 10;
+const BATCH_BYTES: usize = 8 << 10;
 
 /// Is told the work done so far, and the whole.
 pub type Progress<'a> = &'a (dyn Fn(u64, u64) + Sync);

@@ -50,7 +50,7 @@ pub struct Perfetto<'a> {
     /// Each process's track, and that of each device's graphs.
     parents: HashMap<(Option<i64>, Option<i64>), u64>,
     /// For each kind, each field's interned name, or 0 if it is not an argument.
-    arguments: Vec<Vec<u64>>,
+    arguments: Vec<Vec<u8>>,
     /// By a text's id, whether it has been interned as a name and as a category.
     interned: [Vec<bool>; 2],
     arrows: u64,
@@ -106,16 +106,20 @@ fn put_arrow_end(out: &mut Vec<u8>, track: u32, time: u64, phase: u8, id: u64) {
 }
 
 #[inline(always)]
-fn put_argument(message: &mut Message, iid: u64, value: Value) {
+fn put_argument(message: &mut Message, iid: u8, value: Value) {
     use annotation::*;
     match value {
         _ if iid == 0 => {}
         Value::Integer(number) => {
-            _ = message.integers(event::ANNOTATIONS, [(NAME_IID, iid), (INT_VALUE, number as u64)])
+            _ = message.keyed_integer(
+                event::ANNOTATIONS,
+                (NAME_IID, iid),
+                (INT_VALUE, number as u64),
+            )
         }
         Value::Text(text) => {
             message.nested(event::ANNOTATIONS, |argument| {
-                _ = argument.integer(NAME_IID, iid).text(STRING_VALUE, text)
+                _ = argument.integer(NAME_IID, iid.into()).text(STRING_VALUE, text)
             });
         }
         _ => {}
@@ -138,7 +142,7 @@ impl<'a> Perfetto<'a> {
         let arguments = Kind::ALL.iter().map(|kind| {
             let iid =
                 |field| ARGUMENTS.iter().position(|name| name == field).map_or(0, |at| at + 1);
-            kind.fields().iter().map(|field| iid(field) as u64).collect()
+            kind.fields().iter().map(|field| iid(field) as u8).collect()
         });
         let (numbers, tracks, parents, interned, arrows, shift) = Default::default();
         let arguments = arguments.collect();

@@ -58,6 +58,19 @@ impl Message<'_> {
         self
     }
 
+    /// A nested message of two integers, in one write. The three fields must be under 16, and the key under 128.
+    #[inline(always)]
+    pub fn keyed_integer(&mut self, field: u32, key: (u32, u8), value: (u32, u64)) -> &mut Self {
+        debug_assert!(field < 16 && key.0 < 16 && value.0 < 16 && key.1 < 0x80);
+        let (bytes, length) = varint(value.1);
+        let head = [3 + length as u8, (key.0 << 3) as u8, key.1, (value.0 << 3) as u8];
+        self.field(
+            field,
+            DELIMITED,
+            (u128::from(u32::from_le_bytes(head)) | bytes << 32, head.len() + length),
+        )
+    }
+
     /// A nested message that has just these integers.
     #[inline(always)]
     pub fn integers<const N: usize>(&mut self, field: u32, integers: [(u32, u64); N]) -> &mut Self {
@@ -118,6 +131,11 @@ mod tests {
             expected.push(rest as u8);
             Message(&mut written).integer(60, value);
             assert_eq!(written, expected);
+
+            let (mut at_once, mut in_turn) = (Vec::new(), Vec::new());
+            Message(&mut at_once).keyed_integer(4, (1, 19), (4, value));
+            Message(&mut in_turn).integers(4, [(1, 19), (4, value)]);
+            assert_eq!(at_once, in_turn);
         }
     }
 
