@@ -1,6 +1,7 @@
 //! Feeds a recording to writers, as batches of entries.
 
 mod live;
+mod ordinals;
 mod packed;
 mod selection;
 mod sorter;

@@ -3,13 +3,14 @@
 use std::ops::{Range, RangeInclusive};
 
 use arrow_array::Array;
-use foldhash::HashMap;
+use foldhash::HashSet;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
-use wavetap_store::RecordBatch;
 use wavetap_store::column::Texts;
 use wavetap_store::schema::{counters, kernels};
+use wavetap_store::{RecordBatch, Recording};
 
+use super::ordinals;
 use crate::{Kind, Result};
 
 /// The default is everything, in one part.
@@ -60,7 +61,8 @@ pub struct KernelFilter {
     pub exclude: Option<String>,
     /// Which of each kernel's launches in a process, counted from 1.
     pub iterations: Option<Vec<RangeInclusive<u64>>>,
-    pub dispatch_ids: Option<Range<i64>>,
+    /// Which of all of a process's kernels, counted from 0. These two go by when kernels started.
+    pub positions: Option<Range<u64>>,
     pub devices: Option<Vec<i64>>,
     /// A kernel that is not chosen is still written, but without its counters.
     pub only_counters: bool,
@@ -91,20 +93,26 @@ impl Selection {
     }
 }
 
-/// A selection, ready to be applied to rows in the order in which they were recorded.
+/// A selection, ready to be applied to rows.
 pub struct Sieve<'a> {
     selection: &'a Selection,
     include: Option<Regex>,
     exclude: Option<Regex>,
-    launches: HashMap<(i64, String), u64>,
+    by_place: Option<HashSet<(i64, i64)>>,
 }
 
 impl<'a> Sieve<'a> {
-    pub fn new(selection: &'a Selection) -> Result<Self> {
+    pub fn new(selection: &'a Selection, recording: &Recording) -> Result<Self> {
         let compile = |pattern: &Option<String>| pattern.as_deref().map(Regex::new).transpose();
-        let KernelFilter { include, exclude, .. } = &selection.kernels;
+        let KernelFilter { include, exclude, iterations, positions, .. } = &selection.kernels;
         let (include, exclude) = (compile(include)?, compile(exclude)?);
-        Ok(Self { selection, include, exclude, launches: HashMap::default() })
+        let choose = || {
+            let batches =
+                recording.scan(&kernels::TABLE, |column| ordinals::COLUMNS.contains(&column))?;
+            ordinals::choose(batches, &selection.kernels)
+        };
+        let by_place = (iterations.is_some() || positions.is_some()).then(choose).transpose()?;
+        Ok(Self { selection, include, exclude, by_place })
     }
 
     #[inline]
@@ -114,7 +122,7 @@ impl<'a> Sieve<'a> {
     }
 
     /// The rows of a batch that pass every test but that of time.
-    pub fn rows(&mut self, kind: Kind, batch: &RecordBatch) -> Vec<usize> {
+    pub fn rows(&self, kind: Kind, batch: &RecordBatch) -> Vec<usize> {
         let mut rows: Vec<_> = (0..batch.num_rows()).collect();
         if let (Kind::Counter, Some(names)) = (kind, &self.selection.counters) {
             let is_wanted = |name: &str| names.iter().any(|wanted| wanted == name);
@@ -134,20 +142,17 @@ impl<'a> Sieve<'a> {
                     .map(|texts| judge(texts, |name| pattern.is_match(name)));
                 rows.retain(|&row| (full(row) || mangled(row)) == keeps_matches);
             }
-            let KernelFilter { iterations, dispatch_ids, devices, .. } = &self.selection.kernels;
             let (ids, on) = (columns.dispatch_id(), columns.device());
             rows.retain(|&row| {
-                dispatch_ids.as_ref().is_none_or(|wanted| wanted.contains(&ids.value(row)))
-                    && devices.as_ref().is_none_or(|wanted| wanted.contains(&on.value(row)))
+                let dispatch = (processes.value(row), ids.value(row));
+                self.by_place.as_ref().is_none_or(|chosen| chosen.contains(&dispatch))
+                    && self
+                        .selection
+                        .kernels
+                        .devices
+                        .as_ref()
+                        .is_none_or(|wanted| wanted.contains(&on.value(row)))
             });
-            if let Some(iterations) = iterations {
-                rows.retain(|&row| {
-                    let kernel = (processes.value(row), names.value(row).into());
-                    let launches = self.launches.entry(kernel).or_default();
-                    *launches += 1;
-                    iterations.iter().any(|range| range.contains(launches))
-                });
-            }
         }
         rows
     }
@@ -164,7 +169,6 @@ fn judge(texts: Texts, test: impl Fn(&str) -> bool) -> impl FnMut(usize) -> bool
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use wavetap_store::schema::BatchBuilder;
 
     use super::*;
 
@@ -177,18 +181,5 @@ mod tests {
             let window = Window { first: opens..opens + width, period, count };
             prop_assert_eq!(window.overlaps(start, start + length), (start..start + length.max(1)).any(is_inside));
         }
-    }
-
-    #[test]
-    fn iterations_count_each_chosen_kernel_of_each_process() {
-        let mut rows = kernels::Builder::default();
-        for (process, name) in [(1, "aa"), (1, "ab"), (2, "aa"), (1, "aa"), (1, "ab"), (2, "aa")] {
-            rows.push(kernels::Row { process, name, ..Default::default() });
-        }
-        let (include, exclude) = (Some("^a".into()), Some("b".into()));
-        let kernels =
-            KernelFilter { include, exclude, iterations: Some(vec![2..=9]), ..Default::default() };
-        let selection = Selection { kernels, ..Selection::default() };
-        assert_eq!(Sieve::new(&selection).unwrap().rows(Kind::Kernel, &rows.finish()), [3, 5]);
     }
 }

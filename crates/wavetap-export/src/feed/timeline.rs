@@ -71,7 +71,7 @@ impl<'a> Timeline<'a> {
         let read: Vec<_> = read.filter(|&kind| kinds.contains(&kind) || is_joined(kind)).collect();
         let total = read.iter().map(|kind| stated_rows(recording, kind.table())).sum();
 
-        let (sorter, sieve) = (Sorter::new(scratch), Sieve::new(selection)?);
+        let (sorter, sieve) = (Sorter::new(scratch), Sieve::new(selection, recording)?);
         let mut timeline =
             Self { sorter, dictionary: Dictionary::default(), rows: 0, selection, sieve };
         let (mut by_dispatch, mut done) = (Sorter::new(scratch), 0);

@@ -25,7 +25,7 @@ pub fn arguments(flags: &Flags, jobs: &mut [Job]) -> Result<counters::Arguments>
         arguments.kernels = compile(first.include)?;
         arguments.exclude_kernels = compile(first.exclude)?;
         arguments.launches = first.iterations.unwrap_or_default();
-        // Launches are counted as they are made, and the recording has them as they finished.
+        // They were counted as they were launched, and may have started in another order.
         filters.iter_mut().for_each(|filter| filter.iterations = None);
     } else {
         let patterns =

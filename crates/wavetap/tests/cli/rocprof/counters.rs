@@ -3,13 +3,9 @@
 use std::os::unix::fs::symlink;
 use std::{env, fs};
 
-use super::{distinct, mixed, only, rocprof, write};
+use super::{alternating, distinct, launches, mixed, only, rocprof, write};
 use crate::export::{column, files, lines};
-use crate::support::{Place, WAVETAP, kernels, ran, repository};
-
-fn alternating(place: &Place, flags: &str) {
-    ran(&mut rocprof(place, flags, &[&kernels(), "renamed", "6"])).succeeds();
-}
+use crate::support::{Place, WAVETAP, ran, repository};
 
 fn values(place: &Place, file: &str, heading: &str) -> Vec<f64> {
     column(place, file, heading).iter().map(|cell| cell.parse().unwrap()).collect()
@@ -17,7 +13,7 @@ fn values(place: &Place, file: &str, heading: &str) -> Vec<f64> {
 
 fn recorded(place: &Place, condition: &str) -> Vec<f64> {
     let rows =
-        place.rows(&format!("SELECT value FROM counters WHERE {condition} ORDER BY dispatch_id"));
+        place.rows(&format!("SELECT value FROM counters c JOIN kernels USING (dispatch_id) WHERE {condition} ORDER BY start_ns"));
     rows.iter().map(|cell| cell.parse().unwrap()).collect()
 }
 
@@ -26,10 +22,10 @@ fn pmc_counts_the_chosen_launches_and_the_trace_keeps_every_kernel() {
     let place = Place::new();
     alternating(
         &place,
-        "--pmc task-clock --kernel-trace --kernel-include-regex tick --kernel-iteration-range [2-3] -o run --recording rec --",
+        "--pmc task-clock --kernel-trace --kernel-include-regex tick --kernel-iteration-range [2-3] -o run --",
     );
     assert_eq!(column(&place, "run_kernel_trace.csv", "Dispatch_Id").len(), 6);
-    assert_eq!(column(&place, "run_counter_collection.csv", "Dispatch_Id"), ["3", "5"]);
+    assert_eq!(launches(&place, "run_counter_collection.csv", "Dispatch_Id"), [2, 4]);
     let counted = values(&place, "run_counter_collection.csv", "Counter_Value");
     assert!(counted == recorded(&place, "true") && counted.iter().all(|&ns| ns > 0.0));
     ran(&mut rocprof(&place, "-L", &[])).succeeds().prints(&["task-clock", "page-faults"]);
@@ -62,13 +58,13 @@ fn each_pmc_line_has_its_own_run_and_folder_or_its_own_columns() {
 
     let place = Place::new();
     write(&place, "in.txt", "pmc: task-clock\npmc: page-faults\nkernel: tock\nrange: 2:");
-    alternating(&place, "-i in.txt --recording rec");
+    alternating(&place, "-i in.txt");
     assert!(lines(&place, "in.csv", "")[0].ends_with(r#""obj","task-clock","page-faults""#));
-    assert_eq!(column(&place, "in.csv", "Index"), ["3", "5"]);
+    assert_eq!(launches(&place, "in.csv", "Index"), [3, 5]);
     for name in ["task-clock", "page-faults"] {
         assert_eq!(
             values(&place, "in.csv", name),
-            recorded(&place, &format!("name = '{name}' AND dispatch_id > 2"))
+            recorded(&place, &format!("c.name = '{name}'"))[1..]
         );
     }
 }
@@ -96,12 +92,12 @@ fn each_job_has_its_own_filters_and_files() {
         first.starts_with("pass_1/")
             && only(&place, "_hip_api_trace.csv").starts_with("calls/pass_3/")
     );
-    assert_eq!(column(&place, &first, "Dispatch_Id"), ["1", "2", "3", "4", "5", "6"]);
+    assert_eq!(launches(&place, &first, "Dispatch_Id"), [0, 1, 2, 3, 4, 5]);
     for (file, ids, name) in [
-        (&*first.replace("kernel_trace", "counter_collection"), &["1", "5"][..], "task-clock"),
-        ("pass_2/second_counter_collection.csv", &["2", "4", "6"], "page-faults"),
+        (&*first.replace("kernel_trace", "counter_collection"), &[0, 4][..], "task-clock"),
+        ("pass_2/second_counter_collection.csv", &[1, 3, 5], "page-faults"),
     ] {
-        assert_eq!(column(&place, file, "Dispatch_Id"), ids);
+        assert_eq!(launches(&place, file, "Dispatch_Id"), ids);
         assert_eq!(distinct(&place, file, "Counter_Name"), [name]);
     }
 }

@@ -25,6 +25,25 @@ fn mixed(place: &Place, flags: &str) -> Ran {
     ran(&mut rocprof(place, flags, &[&kernels(), "mixed"])).succeeds()
 }
 
+/// Six launches, of `tick` and `tock` in turn. The recording is kept, as `rec`.
+#[track_caller]
+fn alternating(place: &Place, flags: &str) {
+    let _ = std::fs::remove_dir_all(place.path("rec"));
+    ran(&mut rocprof(place, &format!("--recording rec {flags}"), &[&kernels(), "renamed", "6"]))
+        .succeeds();
+}
+
+/// Which of the kernels in `rec` a file's rows are, counted from 0 as they ran.
+#[track_caller]
+fn launches(place: &Place, file: &str, heading: &str) -> Vec<usize> {
+    let ids = place.rows(&format!(
+        "SELECT dispatch_id - {} FROM kernels ORDER BY start_ns",
+        heading == "Index"
+    ));
+    let position = |id: &String| ids.iter().position(|other| other == id).unwrap();
+    column(place, file, heading).iter().map(position).collect()
+}
+
 /// The path of the one file whose name ends so.
 #[track_caller]
 fn only(place: &Place, ending: &str) -> String {

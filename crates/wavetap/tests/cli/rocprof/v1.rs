@@ -1,6 +1,6 @@
 //! rocprof's flags and files.
 
-use super::{mixed, only, rocprof, write};
+use super::{alternating, launches, mixed, only, rocprof, write};
 use crate::export::viewers::ask;
 use crate::export::{column, files, lines};
 use crate::support::{Place, kernels, markers, ran, sample};
@@ -39,7 +39,7 @@ fn the_files_have_rocprofs_own_columns_and_the_recordings_numbers() {
     let calls = place
         .rows(&format!("SELECT count(*) FROM api_calls GROUP BY name ORDER BY {total} DESC, name"));
     assert_eq!(column(&place, "out/run.hip_stats.csv", "Calls"), calls);
-    assert_eq!(column(&place, "out/run.csv", "Index")[..2], ["0", "1"]);
+    assert_eq!(launches(&place, "out/run.csv", "Index")[..2], [0, 1]);
 
     let mut events = 0;
     for (file, table) in [("hip_api", "api_calls"), ("hcc_ops", "kernels")] {
@@ -66,15 +66,15 @@ fn the_files_have_rocprofs_own_columns_and_the_recordings_numbers() {
 fn an_input_file_chooses_kernels_however_it_was_saved() {
     let place = Place::new();
     for (text, indexes) in [
-        ("range: 1 : 4\n", &["1", "2", "3"][..]),
-        ("\u{feff}# Saved on Windows\r\n\r\nKernel : ock\r\nrange:2:\r\ngpu: 0", &["3", "5"]),
-        ("<metric range=\"4\" kernel=tick></metric>", &["4"]),
+        ("range: 1 : 4\n", &[1, 2, 3][..]),
+        ("\u{feff}# Saved on Windows\r\n\r\nKernel : ock\r\nrange:2:\r\ngpu: 0", &[3, 5]),
+        ("<metric range=\"4\" kernel=tick></metric>", &[4]),
         ("kernel: t.ck", &[]),
         ("gpu: 1", &[]),
     ] {
         write(&place, "in.txt", text);
-        ran(&mut rocprof(&place, "-i in.txt", &[&kernels(), "renamed", "6"])).succeeds();
-        assert_eq!(column(&place, "in.csv", "Index"), indexes, "{text}");
+        alternating(&place, "-i in.txt");
+        assert_eq!(launches(&place, "in.csv", "Index"), indexes, "{text}");
     }
     ran(&mut rocprof(&place, "-i in.csv", &["true"])).fails(&["in.csv: line 1"]);
     write(&place, "in.csv", "gpu: 0");

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::symlink;
 
-use super::{distinct, mixed, only, rocprof, write};
+use super::{alternating, distinct, launches, mixed, only, rocprof, write};
 use crate::export::viewers::ask;
 use crate::export::{column, files, lines, probe};
 use crate::rocm::rocm_or_skip;
@@ -58,13 +58,12 @@ fn files_are_named_by_host_and_pid_or_as_the_placeholders_say() {
 fn with_no_counters_the_filters_and_periods_choose_the_trace() {
     let place = Place::new();
     for (flags, ids) in [
-        ("--kernel-include-regex ^t --kernel-exclude-regex ock", &["1", "3", "5"][..]),
-        ("--kernel-iteration-range [1,[3-4]]", &["1", "2", "5", "6"]),
-        ("--kernel-include-regex tock -P 0:1:1 --collection-period-unit hour", &["2", "4", "6"]),
+        ("--kernel-include-regex ^t --kernel-exclude-regex ock", &[0, 2, 4][..]),
+        ("--kernel-iteration-range [1,[3-4]]", &[0, 1, 4, 5]),
+        ("--kernel-include-regex tock -P 0:1:1 --collection-period-unit hour", &[1, 3, 5]),
     ] {
-        ran(&mut rocprof(&place, &format!("{flags} -o run --"), &[&kernels(), "renamed", "6"]))
-            .succeeds();
-        assert_eq!(column(&place, "run_kernel_trace.csv", "Dispatch_Id"), ids, "{flags}");
+        alternating(&place, &format!("{flags} -o run --"));
+        assert_eq!(launches(&place, "run_kernel_trace.csv", "Dispatch_Id"), ids, "{flags}");
     }
     mixed(&place, "-P 3600:1:0 -o late --").says(&["left all of it out"]);
     assert!(!place.path("late_kernel_trace.csv").exists());

@@ -57,14 +57,14 @@ fn lines(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// rocprof counts dispatches from 0, and leaves a range's end out.
-fn dispatch_ids(range: &str) -> Option<Range<i64>> {
-    let id = |index: &str| Some(i64::from(index.trim().parse::<u32>().ok()?) + 1);
-    let ids = match range.split_once(':') {
-        None => id(range)?..id(range)? + 1,
-        Some((first, "")) => id(first)?..i64::MAX,
-        Some((first, end)) => id(first)?..id(end)?,
+fn positions(range: &str) -> Option<Range<u64>> {
+    let place = |index: &str| index.trim().parse::<u32>().ok().map(u64::from);
+    let positions = match range.split_once(':') {
+        None => place(range)?..place(range)? + 1,
+        Some((first, "")) => place(first)?..u64::MAX,
+        Some((first, end)) => place(first)?..place(end)?,
     };
-    Some(ids).filter(|ids| !ids.is_empty())
+    Some(positions).filter(|positions| !positions.is_empty())
 }
 
 impl Input {
@@ -125,7 +125,7 @@ impl Input {
             let problem = format!(
                 "`{range}` is not a range of dispatches. Give 3, 3: or 3:9, which ends before 9"
             );
-            self.kernels.dispatch_ids = Some(dispatch_ids(range).ok_or(problem)?);
+            self.kernels.positions = Some(positions(range).ok_or(problem)?);
         }
         Ok(())
     }

@@ -21,22 +21,19 @@ fn parsed(text: &str) -> Result<Input> {
 fn each_pmc_line_is_a_job_and_filters_hold_for_all() {
     let input = parsed(LINES).unwrap();
     assert_eq!(input.jobs, [&["--pmc=A", "--pmc=B", "--pmc=C[1]"][..], &["--pmc=D"]]);
-    let (include, dispatch_ids, devices) = (Some(r"a\.b|c".into()), Some(2..5), Some(vec![0, 2]));
-    assert_eq!(
-        input.kernels,
-        KernelFilter { include, dispatch_ids, devices, ..Default::default() }
-    );
+    let (include, positions, devices) = (Some(r"a\.b|c".into()), Some(1..4), Some(vec![0, 2]));
+    assert_eq!(input.kernels, KernelFilter { include, positions, devices, ..Default::default() });
     assert_eq!(input.traced.api(), ["hsa_init"]);
     assert_eq!(parsed("gpu:\nrange:\nkernel:").unwrap().kernels, KernelFilter::default());
-    assert_eq!(parsed("range: 0").unwrap().kernels.dispatch_ids, Some(1..2));
+    assert_eq!(parsed("range: 0").unwrap().kernels.positions, Some(0..1));
 }
 
 #[test]
 fn xml_narrows_one_api_and_leaves_another_whole() {
     let input = parsed(XML).unwrap();
     assert_eq!(input.jobs, [["--pmc=A", "--pmc=B"]]);
-    let (include, dispatch_ids) = (Some("f<1>".into()), Some(4..i64::MAX));
-    assert_eq!(input.kernels, KernelFilter { include, dispatch_ids, ..Default::default() });
+    let (include, positions) = (Some("f<1>".into()), Some(3..u64::MAX));
+    assert_eq!(input.kernels, KernelFilter { include, positions, ..Default::default() });
     assert_eq!(input.traced.api(), ["hipFree", "hipMalloc", "hsa_*"]);
 }
 
