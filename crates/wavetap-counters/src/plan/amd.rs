@@ -62,6 +62,10 @@ impl Hardware for Blocks {
         by_slots.chain([counters.iter().filter(|counter| is_level(counter)).count()]).max()
     }
 
+    fn is_bulky(&self, counter: &str) -> bool {
+        is_level(counter)
+    }
+
     fn candidates(&mut self, _: &str) -> Vec<String> {
         self.known.clone()
     }

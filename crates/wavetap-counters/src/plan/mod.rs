@@ -16,6 +16,10 @@ pub trait Hardware {
     fn passes(&mut self, counters: &[&str]) -> Option<usize>;
     /// Counters to suggest from, for a name that is none of them.
     fn candidates(&mut self, name: &str) -> Vec<String>;
+    /// Whether it is known to take more of a pass than most.
+    fn is_bulky(&self, _counter: &str) -> bool {
+        false
+    }
     /// Why a counter that has a proper name cannot be counted here, if that is the case.
     fn obstacle(&mut self, _counter: &str) -> Option<String> {
         None
@@ -114,7 +118,11 @@ pub fn plan(
         vec![all]
     } else {
         let most = limits.most_per_pass.unwrap_or(usize::MAX);
-        packing::pack(&groups, &mut |pass| pass.len() <= most && hardware.passes(pass) == Some(1))
+        let mut bulky = packing::distinct(&groups);
+        bulky.retain(|counter| hardware.hardware.is_bulky(counter));
+        packing::pack(&groups, &bulky, &mut |pass| {
+            pass.len() <= most && hardware.passes(pass) == Some(1)
+        })
     };
     plan.split = wanted
         .iter()

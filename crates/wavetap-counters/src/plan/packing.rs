@@ -16,12 +16,17 @@ pub fn is_split(group: &[&str], passes: &[Counters]) -> bool {
     !passes.iter().any(|pass| group.iter().all(|counter| pass.contains(counter)))
 }
 
-/// Each counter must fit a pass on its own.
-pub fn pack<'a>(groups: &[Counters<'a>], fits: Fits<'a, '_>) -> Vec<Counters<'a>> {
+/// Each counter must fit a pass on its own. The `bulky` are placed first, while there is room for them.
+pub fn pack<'a>(
+    groups: &[Counters<'a>],
+    bulky: &[&'a str],
+    fits: Fits<'a, '_>,
+) -> Vec<Counters<'a>> {
     let all = distinct(groups);
     if fits(&all) {
         return vec![all];
     }
+    let all = union(bulky, &all);
     let mut tightest = Vec::new();
     place_singly(&all, &mut tightest, fits);
 

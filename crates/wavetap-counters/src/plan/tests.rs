@@ -74,7 +74,7 @@ proptest! {
         let fullest = |pass: &[&str]| {
             ['a', 'b', 'c'].map(|block| pass.iter().filter(|name| name.starts_with(block)).count()).into_iter().max().unwrap()
         };
-        let passes = packing::pack(&groups, &mut |pass| fullest(pass) <= slots);
+        let passes = packing::pack(&groups, &[], &mut |pass| fullest(pass) <= slots);
         let all = packing::distinct(&groups);
         prop_assert!(passes.iter().all(|pass| fullest(pass) <= slots));
         prop_assert_eq!(packing::distinct(&passes).len(), all.len());
