@@ -5,6 +5,7 @@ import glob
 import json
 import os
 import re
+import resource
 import shutil
 import statistics
 import subprocess
@@ -52,6 +53,13 @@ def number_after(label: str, output: str) -> float:
     if not found:
         raise RuntimeError(f"no {label!r} in:\n{output[-1500:]}")
     return float(found[1])
+
+
+def resident_megabytes(pid: int | str) -> float:
+    try:
+        return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
+    except OSError:
+        return 0
 
 
 def take_turns(rounds: int, unit: str, contenders: Mapping[str, Callable[[], float]]) -> dict[str, float]:

@@ -6,7 +6,6 @@ With an NVIDIA GPU, nvcc, nsys, ncu and PyTorch: train launch finish memory coun
 """
 
 import os
-import resource
 import shutil
 import statistics
 import subprocess
@@ -16,19 +15,12 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from harness import ROOT, Command, Harness, number_after, parser, run, take_turns, words
+from harness import ROOT, Command, Harness, number_after, parser, resident_megabytes, run, take_turns, words
 from turns import Contender, play, ratio_of_added
 
 ONE_PASS = ["gpu__time_duration.sum", "dram__bytes_read.sum", "dram__bytes_write.sum", "sm__inst_executed.sum"]
 STALLS = ["long_scoreboard", "short_scoreboard", "barrier", "wait", "membar", "not_selected"]
 THREE_PASSES = ONE_PASS + [f"smsp__warps_issue_stalled_{reason}.sum" for reason in STALLS]
-
-
-def resident_megabytes(pid: int | str) -> float:
-    try:
-        return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
-    except OSError:
-        return 0
 
 
 def watch_memory(command: Command) -> tuple[list[float], list[float]]:

@@ -105,11 +105,14 @@ class CounterChecks(Harness):
     def check_counters_with_cuda_12_cupti(self):
         assert self.cupti12, "give --cupti12"
         for library in self.cupti12:
-            output = self.counting(BLOCKS, "env", f"LD_PRELOAD={library}", self.build(HERE / "counted.cu"), "varied", 20)
+            output = self.counting(
+                BLOCKS, "env", f"LD_PRELOAD={library}", self.build(HERE / "counted.cu"), "varied", 20
+            )
             if number_after("CUPTI", self.query("SELECT text FROM notes WHERE severity = 'info'")[0][0]) < 12.6:
                 assert "counters need CUPTI 12.6" in output, output
                 same((self.count("kernels WHERE timing IS NULL"), self.count("counters")), (42, 0))
             else:
+                assert "not counted:" not in output, output
                 self.each_has_its_own(40)
 
     def check_counters_in_frameworks(self):

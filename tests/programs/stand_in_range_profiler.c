@@ -138,3 +138,8 @@ FUNCTION(cuptiRangeProfilerGetCounterDataInfo, RangeProfiler_GetCounterDataInfo)
 FUNCTION(cuptiRangeProfilerStart, RangeProfiler_Start) { CHECK_SIZE(RangeProfiler_Start); return started = 1, 0; }
 FUNCTION(cuptiRangeProfilerStop, RangeProfiler_Stop) { CHECK_SIZE(RangeProfiler_Stop); return started = 0; }
 FUNCTION(cuptiRangeProfilerDisable, RangeProfiler_Disable) { CHECK_SIZE(RangeProfiler_Disable); return 0; }
+
+// stand_in_sampling.c has these. Here they need only exist.
+#define UNUSED(name) CUptiResult cuptiPmSampling##name(void*) { abort(); }
+UNUSED(Enable) UNUSED(Disable) UNUSED(SetConfig) UNUSED(Start) UNUSED(Stop) UNUSED(GetCounterDataSize)
+UNUSED(CounterDataImageInitialize) UNUSED(DecodeData) UNUSED(GetCounterDataInfo) UNUSED(CounterDataGetSampleInfo)

@@ -4,6 +4,7 @@ mod busy;
 mod durations;
 mod groups;
 pub mod names;
+pub mod sampled;
 pub mod spreadsheet;
 pub mod summary;
 mod totals;

@@ -7,6 +7,7 @@ use wavetap_store::{Recording, Result, Run};
 
 use crate::durations::{Durations, Statistics};
 use crate::groups::Groups;
+use crate::sampled::Sampled;
 use crate::totals::{Totals, WorkName};
 
 const GAPS: usize = 10;
@@ -35,6 +36,7 @@ pub struct Summary {
     pub ranges: Vec<Range>,
     pub marks: u64,
     pub gaps: Vec<IdleGap>,
+    pub sampled: Sampled,
     pub losses: Vec<Loss>,
     pub waited_ns: u64,
     pub notes: Vec<Note>,
@@ -140,12 +142,18 @@ fn timed(groups: &Groups<Durations>) -> Vec<Timed> {
 
 impl Summary {
     pub fn of(recording: &Recording) -> Result<Self> {
-        Ok(Self::new(Totals::of(recording)?, &recording.runs.values().collect::<Vec<_>>()))
+        let summary =
+            Self::new(Totals::of(recording)?, &recording.runs.values().collect::<Vec<_>>());
+        Ok(Self { sampled: Sampled::of(recording)?, ..summary })
     }
 
     /// Whether something was recorded, to its end, with no loss. Imported files cannot show that.
     pub fn is_whole(&self) -> bool {
-        !self.imported && self.processes > 0 && self.runs_cut_short == 0 && self.losses.is_empty()
+        !self.imported
+            && self.processes > 0
+            && self.runs_cut_short == 0
+            && self.losses.is_empty()
+            && self.sampled.gaps.is_empty()
     }
 
     pub fn new(mut totals: Totals, runs: &[&Run]) -> Self {
@@ -226,6 +234,7 @@ impl Summary {
             ranges: ranked(ranges.collect(), |row| ((row.device_ns, row.time.total_ns), &row.name)),
             marks: totals.marks,
             gaps,
+            sampled: Sampled::default(),
             losses: totals
                 .losses
                 .into_iter()

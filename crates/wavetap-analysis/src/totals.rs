@@ -92,7 +92,19 @@ fn durations<'a>(start: &'a Int64Array, end: &'a Int64Array) -> impl Iterator<It
         .map(|(start, end)| end.saturating_sub(*start).max(0) as u64)
 }
 
-fn range_group(groups: &mut Groups<RangeTotals>, domain: Option<&str>, name: &str) -> u32 {
+pub(crate) fn device_names(recording: &Recording) -> Result<HashMap<i64, String>> {
+    let mut totals = Totals::default();
+    for batch in recording.scan(&devices::TABLE, |_| true)? {
+        totals.add(&devices::TABLE, &batch?);
+    }
+    Ok(totals.device_names)
+}
+
+pub(crate) fn range_group<T: Default>(
+    groups: &mut Groups<T>,
+    domain: Option<&str>,
+    name: &str,
+) -> u32 {
     match domain {
         Some(domain) => groups.index(&format!("{domain}:{}", names::operator(name))),
         None => groups.index(names::operator(name)),

@@ -5,6 +5,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::time::{Duration, Instant};
 
 use wavetap_analysis::Summary;
+use wavetap_analysis::sampled::Sampled;
 use wavetap_store::schema::{BatchBuilder, Table, devices, losses, notes, processes, threads};
 use wavetap_store::{RecordBatch, RecordingWriter, Run};
 use wavetap_wire::record::Severity;
@@ -15,6 +16,7 @@ use crate::decode::{Decoder, DeviceList, Pass, ProcessFacts, Shared};
 use crate::drain::Sweep;
 use crate::host_clock::HostClock;
 use crate::output::Output;
+use crate::sampling::{SampleRows, SamplerProcess};
 use crate::supervise::Ended;
 
 /// With the agents' own delay, this keeps what a kill of wavetap loses under two seconds.
@@ -33,6 +35,7 @@ pub struct Encoder {
     processes: Vec<ProcessFacts>,
     pub warnings: Vec<String>,
     full_buffer_reason: String,
+    last_commit: Instant,
     /// The small tables as they were last written.
     written: BTreeMap<&'static str, RecordBatch>,
 }
@@ -54,7 +57,7 @@ impl Encoder {
         writer: RecordingWriter,
         mut run: Run,
         clock: HostClock,
-        settings: &Settings,
+        settings: Option<&Settings>,
         pass: Pass,
         warnings: Vec<String>,
     ) -> Self {
@@ -75,7 +78,8 @@ impl Encoder {
             shared,
             processes,
             warnings,
-            full_buffer_reason: full_buffer_reason(settings),
+            full_buffer_reason: settings.map(full_buffer_reason).unwrap_or_default(),
+            last_commit: Instant::now(),
             written,
         }
     }
@@ -84,11 +88,30 @@ impl Encoder {
         self.shared.any_chosen
     }
 
-    /// Returns when the drain has finished.
-    pub fn run(mut self, sweeps: Receiver) -> Self {
+    pub fn shared(&mut self) -> &mut Shared {
+        &mut self.shared
+    }
+
+    pub fn begin(&mut self) {
         self.shared.output.succeeded(self.writer.prepare());
         self.commit();
-        let (mut decoders, mut last_commit) = (BTreeMap::new(), Instant::now());
+    }
+
+    pub fn commit_if_due(&mut self) {
+        if self.last_commit.elapsed() >= COMMIT_PERIOD || self.shared.output.wants_commit() {
+            self.last_commit = Instant::now();
+            self.run.end_ns = self.shared.now_ns;
+            self.commit();
+            self.shared.output.compact();
+        }
+    }
+
+    /// Returns when the drain has finished, and stops the sampler.
+    pub fn run(mut self, sweeps: Receiver, mut sampler: Option<SamplerProcess>) -> Self {
+        let streams = sampler.as_ref().map_or(&[][..], |sampler| &sampler.streams);
+        let sample_rows = SampleRows::new(streams, self.run.start_ns, &mut self.shared);
+        self.begin();
+        let mut decoders = BTreeMap::new();
         for (sweep, words) in sweeps {
             let words = words.unwrap_or_else(|error| {
                 self.warnings
@@ -96,12 +119,19 @@ impl Encoder {
                 Vec::new()
             });
             self.decode(sweep, &words, &mut decoders);
-            if last_commit.elapsed() >= COMMIT_PERIOD || self.shared.output.wants_commit() {
-                last_commit = Instant::now();
-                self.run.end_ns = self.shared.now_ns;
-                self.commit();
-                self.shared.output.compact();
+            if let Some(sampler) = &mut sampler {
+                while let Some((stream, samples)) = sampler.next(Duration::ZERO) {
+                    sample_rows.add(stream, &samples, &mut self.shared);
+                }
+                self.warnings.append(&mut sampler.warnings);
             }
+            self.commit_if_due();
+        }
+        if let Some(mut sampler) = sampler {
+            for (stream, samples) in sampler.stop() {
+                sample_rows.add(stream, &samples, &mut self.shared);
+            }
+            self.warnings.extend(sampler.warnings);
         }
         self
     }
@@ -226,6 +256,20 @@ impl Encoder {
         self.warnings.extend(self.processes.is_empty().then(|| NEVER_ATTACHED.into()));
         (self.run.end_ns, self.run.exit_code, self.run.signal) =
             (at_ns, status.code(), status.signal());
+    }
+
+    /// For a run with no command.
+    pub fn end_at_last_sample(&mut self) {
+        self.run.end_ns = self.shared.now_ns;
+    }
+
+    /// Samples can only be set against the work once both have all come, so this reads them back.
+    pub fn sampled(&mut self) -> Sampled {
+        self.commit();
+        self.writer.reopen().and_then(|recording| Sampled::of(&recording)).unwrap_or_else(|error| {
+            self.warnings.push(format!("The samples could not be summed up: {error}."));
+            Sampled::default()
+        })
     }
 
     pub fn close(mut self) -> Summary {

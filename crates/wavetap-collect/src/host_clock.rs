@@ -117,6 +117,10 @@ impl HostClock {
         self.last = reading;
     }
 
+    pub fn ns_from_monotonic(&self, ns: i64) -> i64 {
+        ns.saturating_add(self.shift_ns)
+    }
+
     pub fn ns_from_boot_time(&self, ns: u64) -> i64 {
         (ns as i64).saturating_add(self.shift_ns - self.suspended_ns)
     }

@@ -16,6 +16,7 @@ mod passes;
 mod record;
 mod relay;
 mod run;
+mod sampling;
 mod signals;
 mod supervise;
 mod untraced;
@@ -26,6 +27,7 @@ use std::io;
 pub use chooser::{COLLECTIVES, Choice};
 pub use launch::injection_variables;
 pub use record::{Counters, Options, Outcome, WaitFor, record};
+pub use sampling::{SAMPLER_SUBCOMMAND, Watcher, monitor, serve_sampler};
 pub use signals::end_as;
 pub use untraced::UntracedRuns;
 pub use witness::serve_if_witness;
@@ -46,6 +48,10 @@ pub enum Error {
         "a bug stopped the recording early, and the command ran on; please report the message above"
     )]
     EncoderPanicked,
+    #[error("{0}")]
+    Sampling(String),
+    #[error("cannot show the samples: {0}")]
+    Watching(#[source] io::Error),
 }
 
 fn launch_remedy(cause: &io::Error) -> String {

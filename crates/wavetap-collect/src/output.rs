@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use wavetap_analysis::Totals;
 use wavetap_store::schema::{
-    BatchBuilder, api_calls, copies, counters, kernels, range_stacks, ranges, unmatched,
+    BatchBuilder, api_calls, copies, counters, kernels, range_stacks, ranges, samples, unmatched,
 };
 use wavetap_store::{RecordingWriter, Result, TableWriter};
 
@@ -23,6 +23,7 @@ pub struct Rows {
     pub ranges: ranges::Builder,
     pub counters: counters::Builder,
     pub unmatched: unmatched::Builder,
+    pub samples: samples::Builder,
 }
 
 impl Rows {
@@ -54,7 +55,7 @@ impl Rows {
     }
 
     /// Stacks come first, so that they are known by the time work names them.
-    fn all(&mut self) -> [&mut dyn BatchBuilder; 7] {
+    fn all(&mut self) -> [&mut dyn BatchBuilder; 8] {
         [
             &mut self.range_stacks,
             &mut self.kernels,
@@ -63,6 +64,7 @@ impl Rows {
             &mut self.ranges,
             &mut self.counters,
             &mut self.unmatched,
+            &mut self.samples,
         ]
     }
 }
@@ -124,8 +126,15 @@ impl Output {
             let (table, batch, destination) =
                 (rows.table(), rows.finish(), &mut self.destinations[index]);
             self.totals.add(table, &batch);
-            // Every one of these tables has this column. Where it is null, its value is 0.
-            for run in kernels::Columns(&batch).process().values().chunk_by(|a, b| a == b) {
+            // Rows of no process count as those of process 0, which is what a null holds.
+            let of_none =
+                vec![0; if table.name == samples::TABLE.name { batch.num_rows() } else { 0 }];
+            let processes = if of_none.is_empty() {
+                kernels::Columns(&batch).process().values()
+            } else {
+                &of_none[..]
+            };
+            for run in processes.chunk_by(|a, b| a == b) {
                 *destination.uncommitted.entry(run[0]).or_default() += run.len() as u64;
             }
             let appended = destination.writer.append(&batch);

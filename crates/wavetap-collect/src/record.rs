@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 
 use wavetap_analysis::Summary;
+use wavetap_devices::sampler::Request;
 use wavetap_wire::Settings;
 use wavetap_wire::counting::{CounterSource, Counting};
 
@@ -29,6 +30,8 @@ pub struct Options {
     pub agent: PathBuf,
     pub settings: Settings,
     pub counters: Option<Counters>,
+    /// Device counters, for the first run.
+    pub sampling: Option<Request>,
     /// Trace HSA as well as HIP.
     pub hsa: bool,
     pub wait_for: WaitFor,
@@ -65,11 +68,13 @@ pub fn record(options: Options) -> Result<Outcome, Error> {
     let (signals, input) = (Signals::take_over()?, Input::note());
     let lists = options.counters.iter().flat_map(|counters| counters.passes.clone());
     let mut passes = (Pass::FIRST..).zip(lists).map(|(number, counters)| Pass { number, counters });
-    let first = passes.next().unwrap_or(Pass { number: Pass::FIRST, counters: Vec::new() });
+    let first = passes.next().unwrap_or(Pass::without_counters());
     let (mut encoder, status) = run::run(&options, first, &options.output, &signals)?;
     let later: Vec<_> = passes.collect();
     if !later.is_empty() {
         passes::add(&later, &mut encoder, status, &options, &signals, input);
     }
-    Ok(Outcome { status, summary: encoder.close() })
+    let sampled = options.sampling.is_some().then(|| encoder.sampled());
+    let summary = encoder.close();
+    Ok(Outcome { status, summary: Summary { sampled: sampled.unwrap_or_default(), ..summary } })
 }

@@ -17,6 +17,7 @@ use crate::decode::Pass;
 use crate::drain::Drain;
 use crate::encoder::Encoder;
 use crate::host_clock::{HostClock, Reading};
+use crate::sampling::SamplerProcess;
 use crate::signals::Signals;
 use crate::supervise::Ended;
 use crate::{Error, Options, backlog, launch, supervise};
@@ -37,21 +38,10 @@ pub fn run(
 
     let is_rerun = pass.is_rerun();
     let job = Job::from_environment().filter(|_| !is_rerun);
-    let own = Manifest::new(job.as_ref(), boot_id(), unix_offset_ns());
-    let mut run = Run {
-        wavetap_version: env!("CARGO_PKG_VERSION").into(),
-        host: rustix::system::uname().nodename().to_string_lossy().into(),
-        rank: wavetap_wire::launcher_rank(),
-        command: names::command_line(options.command.iter().map(|argument| argument.as_bytes())),
-        ..Run::default()
-    };
-    let writer = RecordingWriter::create(output, own.clone(), job.as_ref(), &run)?;
-    // Another host's clock is reached through the wall clocks of the two.
-    let shift_ns = if writer.manifest().boot_id == own.boot_id {
-        0
-    } else {
-        own.unix_offset_ns - writer.manifest().unix_offset_ns
-    };
+    let sampling = options.sampling.as_ref().filter(|_| !is_rerun);
+    let sampler = sampling.map(|request| SamplerProcess::start(request, signals)).transpose()?;
+    let command = names::command_line(options.command.iter().map(|argument| argument.as_bytes()));
+    let (writer, mut run, shift_ns) = create_recording(output, job.as_ref(), command)?;
 
     let clock = settings.clock;
     let first_reading = Reading::take(clock);
@@ -69,7 +59,7 @@ pub fn run(
         [options.warnings.clone(), launch::injection_variables(&options.agent).1].concat();
     let encode = move || {
         let clock = HostClock::calibrate(clock, first_reading, shift_ns);
-        Encoder::new(writer, run, clock, &settings, pass, warnings).run(receiver)
+        Encoder::new(writer, run, clock, Some(&settings), pass, warnings).run(receiver, sampler)
     };
     // Demangling recurses deeply.
     let encoder = thread::Builder::new().name("encoder".into()).stack_size(32 << 20).spawn(encode);
@@ -95,6 +85,30 @@ pub fn run(
     let choice_warnings = chooser.map(|chooser| chooser.finish(encoder.any_chosen()));
     encoder.warnings.extend(choice_warnings.into_iter().flatten());
     Ok((encoder, status))
+}
+
+/// Also gives what to add to this host's times to make them the recording's.
+pub fn create_recording(
+    output: &Path,
+    job: Option<&Job>,
+    command: String,
+) -> Result<(RecordingWriter, Run, i64), Error> {
+    let own = Manifest::new(job, boot_id(), unix_offset_ns());
+    let run = Run {
+        wavetap_version: env!("CARGO_PKG_VERSION").into(),
+        host: rustix::system::uname().nodename().to_string_lossy().into(),
+        rank: wavetap_wire::launcher_rank(),
+        command,
+        ..Run::default()
+    };
+    let writer = RecordingWriter::create(output, own.clone(), job, &run)?;
+    // Another host's clock is reached through the wall clocks of the two.
+    let shift_ns = if writer.manifest().boot_id == own.boot_id {
+        0
+    } else {
+        own.unix_offset_ns - writer.manifest().unix_offset_ns
+    };
+    Ok((writer, run, shift_ns))
 }
 
 /// Makes the folder, open to this user alone, through which agents find the collector.

@@ -114,6 +114,8 @@ typedef struct wavetap_sample {
   wavetap_text name;
   int64_t time_ns;
   double value;
+  int64_t start_ns;
+  wavetap_text kind, reason;
 } wavetap_sample;
 
 typedef struct wavetap_setup {

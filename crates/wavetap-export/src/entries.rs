@@ -149,7 +149,8 @@ entries! {
         process: i64, dispatch_id: i64, name: Text<'a>, value: f64, pass: i64,
     }
     Sample, "sample", samples {
-        device: i64, name: Text<'a>, time_ns: i64, value: f64,
+        device: i64, name: Text<'a>, time_ns: i64, value: f64, start_ns: Maybe, kind: Text<'a>,
+        reason: Text<'a>,
     }
 }
 

@@ -201,6 +201,9 @@ tables! {
         name: Text,
         time_ns: Series,
         value: Option<Real>,
+        start_ns: Option<Series>,
+        kind: Option<Text>,
+        reason: Option<Text>,
     }
 
     memory_sites {

@@ -7,7 +7,7 @@ use arrow_array::RecordBatch;
 
 use crate::manifest::to_json;
 use crate::schema::{TABLES, Table, devices};
-use crate::{Error, Job, Manifest, Result, Run, TableWriter, files, segment};
+use crate::{Error, Job, Manifest, Recording, Result, Run, TableWriter, files, segment};
 
 /// Process ids are the run's number times this, plus a count, so runs need not agree on them.
 const PROCESSES_PER_RUN: i64 = 1_000_000_000;
@@ -93,6 +93,11 @@ impl RecordingWriter {
 
     pub fn root(&self) -> &Path {
         &self.root
+    }
+
+    /// This run's part, as far as it has been committed.
+    pub fn reopen(&self) -> Result<Recording> {
+        Recording::open_run(&self.root, self.run)
     }
 
     pub fn manifest(&self) -> &Manifest {

@@ -37,6 +37,29 @@ impl Driver {
 }
 
 function_table! {
+    Enumeration {
+        fn cuInit(c_uint) -> c_int;
+        fn cuDeviceGetUuid(*mut [u8; 16], c_int) -> c_int;
+    }
+}
+
+/// The UUIDs of the GPUs that CUDA lets this process use, in CUDA's order. This starts CUDA.
+pub fn visible_uuids() -> Option<Vec<String>> {
+    const NO_DEVICE: c_int = 100;
+    let driver = Enumeration::load(Path::new("libcuda.so.1")).ok()?;
+    // SAFETY: the arguments are plain values and a place for the answer.
+    unsafe {
+        matches!((driver.cuInit)(0), 0 | NO_DEVICE).then_some(())?;
+        let uuid = |device| {
+            let mut bytes = [0; 16];
+            ((driver.cuDeviceGetUuid)(&mut bytes, device) == 0)
+                .then(|| format!("GPU-{}", crate::format_uuid(bytes)))
+        };
+        Some((0..).map_while(uuid).collect())
+    }
+}
+
+function_table! {
     /// The one call that the agent makes, which is valid before `cuInit` and after shutdown.
     VersionQuery {
         fn cuDriverGetVersion(*mut c_int) -> c_int;

@@ -4,6 +4,7 @@ mod agent;
 mod commands;
 mod counters;
 mod print;
+mod sampling;
 mod source;
 mod units;
 mod workload;
@@ -39,6 +40,8 @@ enum Command {
     Query(commands::query::Arguments),
     /// Show what limits each kernel, from its hardware counters
     Analyze(commands::analyze::Arguments),
+    /// Watch, record or serve the counters of whole devices
+    Monitor(commands::monitor::Arguments),
     /// Show the counters, metrics and sets that `record --counters` takes
     List(commands::list::Arguments),
     /// Write a recording in another format, or through a plugin
@@ -54,6 +57,9 @@ enum Command {
     /// The process that plans `record`'s counters
     #[command(hide = true)]
     Plan { request: String },
+    /// The process that samples devices
+    #[command(hide = true, name = wavetap_collect::SAMPLER_SUBCOMMAND)]
+    Sampler { request: String },
     /// What `demo` and `doctor` record
     #[command(hide = true)]
     Workload(workload::Arguments),
@@ -74,6 +80,10 @@ fn main() -> ExitCode {
         Command::Query(arguments) => commands::query::run(arguments),
         Command::Analyze(arguments) => commands::analyze::run(arguments),
         Command::List(arguments) => commands::list::run(arguments),
+        Command::Monitor(arguments) => commands::monitor::run(arguments),
+        Command::Sampler { request } => {
+            wavetap_collect::serve_sampler(&request).map_err(Into::into)
+        }
         Command::Plan { request } => counters::serve(&request),
         Command::Export(arguments) => commands::export::run(arguments),
         Command::Import(arguments) => commands::import::run(arguments),

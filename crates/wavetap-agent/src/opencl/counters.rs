@@ -13,15 +13,14 @@ use wavetap_wire::counting::Counting;
 
 use super::Layer;
 use super::commands::Command;
+use super::devices::is_processor;
 use super::meter::Meter;
 use super::pending::EXECUTION_STATUS;
 use super::queues::DEVICE;
-use super::runtime::{Handle, Question, SUCCESS, entry};
+use super::runtime::{Handle, SUCCESS, entry};
 use crate::housekeeper::Backend;
 use crate::{choice, guard};
 
-const DEVICE_TYPE: Question = Question(entry("clGetDeviceInfo"), 0x1000);
-const CPU: u64 = 1 << 1;
 const RUNNING: i32 = 1;
 const POLL_PERIOD: Duration = Duration::from_micros(50);
 /// Work that stands still for this long may be waiting for the very thread that is waiting for it.
@@ -118,8 +117,9 @@ impl Counters {
         // SAFETY: the caller's promise. The runtime checks the handles, as it would for the command.
         let name = unsafe {
             let device = layer.runtime.ask::<Handle>(arguments[0], DEVICE);
-            let kind = device.and_then(|device| layer.runtime.ask::<u64>(device, DEVICE_TYPE));
-            kind.filter(|kind| kind & CPU != 0).and_then(|_| command.kernel_name(layer, arguments))
+            device
+                .filter(|&device| is_processor(layer, device))
+                .and_then(|_| command.kernel_name(layer, arguments))
         };
         let chosen = name.is_some_and(|name| choice::wants_launch(self.counting, &name));
         let gate = Held::take(&self.gate);

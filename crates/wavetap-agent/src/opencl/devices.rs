@@ -13,6 +13,7 @@ const fn about(name: u32) -> Question {
     Question(entry("clGetDeviceInfo"), name)
 }
 
+const TYPE: Question = about(0x1000);
 const NAME: Question = about(DEVICE_NAME);
 const COMPUTE_UNITS: Question = about(0x1002);
 const MAX_WORK_GROUP_SIZE: Question = about(0x1004);
@@ -24,6 +25,14 @@ const EXTENSIONS: Question = about(0x1030);
 const PLATFORM: Question = about(0x1031);
 const PARENT: Question = about(0x1042);
 const UUID: Question = about(0x106a);
+
+/// # Safety
+/// `device` must be one of the runtime's.
+pub unsafe fn is_processor(layer: &Layer, device: Handle) -> bool {
+    const CPU: u64 = 1 << 1;
+    // SAFETY: the caller's promise.
+    unsafe { layer.runtime.ask::<u64>(device, TYPE) }.is_some_and(|kind| kind & CPU != 0)
+}
 
 #[derive(Default)]
 pub struct Devices(Mutex<Vec<Handle>>);
@@ -79,6 +88,7 @@ unsafe fn define(layer: &Layer, device: Handle, id: u32) {
             wave_size: UNKNOWN,
             max_block_threads: wide(MAX_WORK_GROUP_SIZE),
             shared_bytes_per_block: wide(LOCAL_MEMORY),
+            is_host: is_processor(layer, device).into(),
         };
         let has_uuid = runtime
             .ask_text(device, EXTENSIONS)

@@ -25,6 +25,10 @@ pub struct Pass {
 impl Pass {
     pub const FIRST: i64 = 0;
 
+    pub fn without_counters() -> Self {
+        Self { number: Self::FIRST, counters: Vec::new() }
+    }
+
     /// Which run of the command it is, as people count.
     pub fn ordinal(&self) -> i64 {
         self.number + 1

@@ -1,15 +1,20 @@
 //! The run's devices. Processes number them differently, so they are matched by UUID.
 
 use wavetap_analysis::names;
+use wavetap_devices::Identity;
 use wavetap_store::RecordBatch;
 use wavetap_store::schema::{BatchBuilder, devices};
 use wavetap_wire::record::{self, UNKNOWN};
+
+const PROCESSOR: &str = "processor";
 
 pub struct Device {
     pub id: i64,
     pub row: RecordBatch,
     pub written: bool,
     identity: String,
+    /// Only the sampler has told of it, which knows little more than its name.
+    is_outline: bool,
 }
 
 pub struct DeviceList {
@@ -17,6 +22,9 @@ pub struct DeviceList {
     /// Other runs write to this recording, and must give the same device the same id.
     shared: bool,
     all: Vec<Device>,
+    /// The first OpenCL device that is the host's processor stands for it.
+    processor: Option<String>,
+    samples_processor: bool,
 }
 
 /// FNV-1a, cut to the 52 bits that JSON readers keep exact. Ranks must agree on it across versions.
@@ -33,7 +41,7 @@ pub fn known(value: u64) -> Option<i64> {
 
 impl DeviceList {
     pub fn new(host: String, shared: bool) -> Self {
-        Self { host, shared, all: Vec::new() }
+        Self { host, shared, all: Vec::new(), processor: None, samples_processor: false }
     }
 
     pub fn all(&self) -> &[Device] {
@@ -52,6 +60,10 @@ impl DeviceList {
         } else {
             format!("{api} {uuid}")
         };
+        let is_host = device.is_host != 0 && self.samples_processor;
+        let stands_for_host =
+            is_host && *self.processor.get_or_insert(identity.clone()) == identity;
+        let identity = if stands_for_host { PROCESSOR } else { &identity };
         let row = devices::Row {
             name: Some(name),
             uuid: Some(&**uuid).filter(|uuid| !uuid.is_empty()),
@@ -66,23 +78,51 @@ impl DeviceList {
             shared_bytes_per_block: known(device.shared_bytes_per_block),
             ..Default::default()
         };
-        Some(self.insert(&identity, row))
+        Some(self.insert(identity, row, false))
+    }
+
+    /// `index` is its place among those that the sampler found.
+    pub fn add_sampled(&mut self, index: usize, device: &Identity) -> i64 {
+        let identity = match (&device.api, &device.uuid) {
+            (None, _) => PROCESSOR.into(),
+            (Some(api), Some(uuid)) => format!("{api} {uuid}"),
+            (Some(api), None) => format!("{api} sampled {index}"),
+        };
+        self.samples_processor |= device.api.is_none();
+        let [uuid, api, architecture] =
+            [&device.uuid, &device.api, &device.architecture].map(Option::as_deref);
+        self.insert(
+            &identity,
+            devices::Row {
+                name: Some(&device.name),
+                uuid,
+                api,
+                architecture,
+                ..Default::default()
+            },
+            true,
+        )
     }
 
     /// For work on a device that the driver never described.
     pub fn add_undescribed(&mut self, process: i64, id: u32) -> i64 {
-        self.insert(&format!("undescribed {process} {id}"), devices::Row::default())
+        self.insert(&format!("undescribed {process} {id}"), devices::Row::default(), false)
     }
 
-    fn insert(&mut self, identity: &str, row: devices::Row) -> i64 {
+    fn insert(&mut self, identity: &str, row: devices::Row, is_outline: bool) -> i64 {
         let identity = format!("{} {identity}", self.host);
-        if let Some(device) = self.all.iter().find(|device| device.identity == identity) {
-            return device.id;
+        let index = self
+            .all
+            .iter()
+            .position(|device| device.identity == identity)
+            .unwrap_or(self.all.len());
+        let id = if self.shared { stable_id(&identity) } else { index as i64 };
+        if self.all.get(index).is_none_or(|known| known.is_outline && !is_outline) {
+            let mut rows = devices::Builder::default();
+            rows.push(devices::Row { device: id, host: Some(&self.host), ..row });
+            let device = Device { id, row: rows.finish(), written: false, identity, is_outline };
+            self.all.splice(index..self.all.len().min(index + 1), [device]);
         }
-        let id = if self.shared { stable_id(&identity) } else { self.all.len() as i64 };
-        let mut rows = devices::Builder::default();
-        rows.push(devices::Row { device: id, host: Some(&self.host), ..row });
-        self.all.push(Device { id, row: rows.finish(), written: false, identity });
         id
     }
 }

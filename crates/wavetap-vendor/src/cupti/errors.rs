@@ -26,6 +26,10 @@ pub struct CuptiError {
 }
 
 impl CuptiError {
+    pub(super) fn is_out_of_memory(&self) -> bool {
+        self.status == 8
+    }
+
     pub(super) fn check(call: &'static str, status: u32) -> Result<(), Self> {
         if status == 0 { Ok(()) } else { Err(Self { call, status }) }
     }

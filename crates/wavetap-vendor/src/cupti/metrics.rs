@@ -65,9 +65,18 @@ pub struct Configuration<'a> {
 
 impl<'a> Chip<'a> {
     pub fn open(profiling: &'a Profiling, name: &str) -> Result<Self, CuptiError> {
+        Self::open_as(profiling, name, false)
+    }
+
+    /// What it can count for the whole device over time, which differs from what it can for a kernel.
+    pub fn open_for_sampling(profiling: &'a Profiling, name: &str) -> Result<Self, CuptiError> {
+        Self::open_as(profiling, name, true)
+    }
+
+    fn open_as(profiling: &'a Profiling, name: &str, is_sampled: bool) -> Result<Self, CuptiError> {
         let name = c_text(name);
         let answer = request!(profiling, cuptiProfilerHostInitialize {
-            range_profiler: u32,
+            is_sampled: u32 = is_sampled.into(),
             chip: *const c_char = name.as_ptr(),
             availability: usize,
             host: usize,
@@ -155,7 +164,7 @@ impl Drop for Chip<'_> {
 }
 
 impl Configuration<'_> {
-    /// Each counter's value for one range of `counts`.
+    /// Each counter's value for one range or sample of `counts`.
     pub(super) fn evaluate(&self, counts: &[u8], range: usize) -> Result<Vec<f64>, CuptiError> {
         let mut values = vec![f64::NAN; self.names.pointers.len()];
         request!(self.chip.profiling, cuptiProfilerHostEvaluateToGpuValues {

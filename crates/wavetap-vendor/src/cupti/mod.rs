@@ -7,6 +7,7 @@ pub mod metrics;
 mod profiling;
 pub mod ranges;
 pub mod records;
+pub mod sampling;
 mod search;
 
 use std::ffi::{CStr, c_char, c_void};

@@ -33,6 +33,16 @@ function_table! {
         fn cuptiRangeProfilerStop(*mut c_void) -> u32;
         fn cuptiRangeProfilerDecodeData(*mut c_void) -> u32;
         fn cuptiRangeProfilerGetCounterDataInfo(*mut c_void) -> u32;
+        fn cuptiPmSamplingEnable(*mut c_void) -> u32;
+        fn cuptiPmSamplingDisable(*mut c_void) -> u32;
+        fn cuptiPmSamplingSetConfig(*mut c_void) -> u32;
+        fn cuptiPmSamplingStart(*mut c_void) -> u32;
+        fn cuptiPmSamplingStop(*mut c_void) -> u32;
+        fn cuptiPmSamplingGetCounterDataSize(*mut c_void) -> u32;
+        fn cuptiPmSamplingCounterDataImageInitialize(*mut c_void) -> u32;
+        fn cuptiPmSamplingDecodeData(*mut c_void) -> u32;
+        fn cuptiPmSamplingGetCounterDataInfo(*mut c_void) -> u32;
+        fn cuptiPmSamplingCounterDataGetSampleInfo(*mut c_void) -> u32;
     }
 }
 
@@ -87,8 +97,13 @@ impl Profiling {
         // SAFETY: CUPTI checks the context, and `device` is a valid place for the answer.
         let status = unsafe { (self.functions.cuptiGetDeviceId)(context as _, &mut device) };
         CuptiError::check("cuptiGetDeviceId", status)?;
+        self.device_chip(device as usize)
+    }
+
+    /// Likewise, for CUDA's number for a GPU.
+    pub fn device_chip(&self, device: usize) -> Result<String, CuptiError> {
         let answer = request!(self, cuptiDeviceGetChipName {
-            device: usize = device as usize,
+            device: usize = device,
             name: *const c_char,
         })?;
         // SAFETY: CUPTI has just given the name.

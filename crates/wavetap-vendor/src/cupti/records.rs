@@ -226,6 +226,7 @@ fn device(raw: RawDevice) -> Option<Activity> {
         wave_size: raw.warp_size.into(),
         max_block_threads: raw.max_block_threads.into(),
         shared_bytes_per_block: raw.shared_bytes_per_block.into(),
+        is_host: 0,
     };
     let (prefix, uuid) =
         if raw.partitioned == 0 { ("GPU", raw.uuid) } else { ("MIG", raw.partition_uuid) };

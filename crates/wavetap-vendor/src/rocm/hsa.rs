@@ -130,6 +130,7 @@ pub unsafe fn gpus_through(iterate: usize, info: usize) -> Vec<Gpu> {
             wave_size: number(attribute::WAVE_SIZE, 1),
             max_block_threads: number(attribute::MAX_GROUP_SIZE, 1),
             shared_bytes_per_block: UNKNOWN,
+            is_host: 0,
         };
         let architecture = text(attribute::NAME)?;
         let name = text(attribute::PRODUCT)

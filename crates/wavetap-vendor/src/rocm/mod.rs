@@ -1,6 +1,7 @@
-//! AMD's HIP and HSA runtimes.
+//! AMD's HIP and HSA runtimes, and its profiling library.
 
 pub mod hip;
 pub mod hip_client;
 pub mod hsa;
 mod hsa_tables;
+pub mod profiler;

@@ -261,6 +261,8 @@ bodies! {
         wave_size: u64,
         max_block_threads: u64,
         shared_bytes_per_block: u64,
+        /// 1 if it is the host's own processor.
+        is_host: u64,
     }
 
     /// The tail is the process's arguments, each followed by a NUL.

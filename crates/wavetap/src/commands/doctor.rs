@@ -7,6 +7,7 @@ use std::{env, fs};
 use clap::Args;
 use tempfile::TempDir;
 use wavetap_analysis::Summary;
+use wavetap_devices::Meter;
 use wavetap_store::schema::counters;
 use wavetap_store::{Recording, RowSink, Value};
 use wavetap_vendor::{cupti, opencl};
@@ -83,6 +84,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
             Err(reason) => (format!("{api} counters"), ABSENT, reason.to_string()),
         });
     }
+    findings.extend(check_sampling());
     findings.push(("AMD support".into(), "note", AMD_STATUS.into()));
     if arguments.known_answers {
         let system = format!(
@@ -164,6 +166,23 @@ pub fn record_workload(api: Api, flags: &[&str]) -> Result<(TempDir, Result<()>)
         String::from_utf8_lossy(&output.stderr).trim()
     );
     Ok((folder, if output.status.success() { Ok(()) } else { Err(failure.into()) }))
+}
+
+/// Each source of device counters is tried, and one that cannot be used is no fault either.
+fn check_sampling() -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for source in wavetap_devices::devices().into_iter().flat_map(|device| device.sources) {
+        let meter = source.counters().and_then(|counters| Meter::start(source.clone(), counters));
+        let check = format!("Device counters from {}", source.name());
+        let finding = match meter {
+            Ok(meter) => (check, OK, format!("{} counters", meter.counters().len())),
+            Err(reason) => (check, ABSENT, reason),
+        };
+        if !findings.contains(&finding) {
+            findings.push(finding);
+        }
+    }
+    findings
 }
 
 fn check_counters(api: Api) -> Result<String> {

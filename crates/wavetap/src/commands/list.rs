@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use clap::{Args, ValueEnum};
-use regex::RegexBuilder;
+use regex::{Regex, RegexBuilder};
 use wavetap_store::{RowSink, Value};
 
 use crate::Result;
@@ -28,6 +28,10 @@ pub struct Arguments {
     #[arg(long, requires = "passes")]
     replay: bool,
 
+    /// Show instead what `record --device-counters` and `monitor` can sample on this machine
+    #[arg(long, conflicts_with_all = ["kind", "passes", "device"])]
+    device_counters: bool,
+
     #[command(flatten)]
     device: device::Arguments,
 
@@ -48,7 +52,15 @@ fn text(text: &str) -> Value<'_> {
 
 pub fn counters_of(device: device::Arguments) -> Result<()> {
     let (pattern, passes, replay, format) = Default::default();
-    run(Arguments { pattern, kind: Some(Kind::Counter), passes, replay, device, format })
+    run(Arguments {
+        pattern,
+        kind: Some(Kind::Counter),
+        passes,
+        replay,
+        device_counters: false,
+        device,
+        format,
+    })
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
@@ -58,6 +70,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let pattern = RegexBuilder::new(arguments.pattern.as_deref().unwrap_or_default())
         .case_insensitive(true)
         .build()?;
+    if arguments.device_counters {
+        return device_counters(&pattern, arguments.pattern.is_some(), arguments.format);
+    }
     let device = Device::find(&arguments.device)?;
     let wants = |kind| arguments.kind.is_none_or(|wanted| wanted == kind);
     let counters = match wants(Kind::Counter) {
@@ -137,6 +152,43 @@ fn counters(device: &Device, all: bool) -> Vec<Counter> {
         ));
     }
     counters
+}
+
+/// With `all`, the vendors' own counters are searched too.
+fn device_counters(pattern: &Regex, all: bool, format: Format) -> Result<()> {
+    let mut printer = Printer::new(format);
+    printer.header(&["device", "name", "kind", "unit", "source", "description"])?;
+    for (index, device) in (0..).zip(wavetap_devices::devices()) {
+        print::message(&format!("device {index} is {}", device.identity.name));
+        for source in &device.sources {
+            let mut counters = source.counters().unwrap_or_else(|problem| {
+                print::message(&format!("{} cannot be used: {problem}", source.name()));
+                Vec::new()
+            });
+            counters.retain(|counter| {
+                pattern.is_match(&counter.name) || pattern.is_match(&counter.description)
+            });
+            let vendors = if all { source.vendors_names() } else { Vec::new() };
+            counters.extend(
+                vendors
+                    .iter()
+                    .filter(|name| pattern.is_match(name))
+                    .filter_map(|name| source.vendors_counter(name)),
+            );
+            for counter in &counters {
+                let [name, kind, unit, source, description] = [
+                    &counter.name,
+                    counter.kind.word(),
+                    &counter.unit,
+                    source.name(),
+                    &counter.description,
+                ]
+                .map(text);
+                printer.row(&[Value::Integer(index), name, kind, unit, source, description])?;
+            }
+        }
+    }
+    Ok(printer.finish()?)
 }
 
 fn passes(Arguments { passes: names, replay, device, format, .. }: Arguments) -> Result<()> {

@@ -5,6 +5,7 @@ pub mod export;
 pub mod import;
 mod known_answers;
 pub mod list;
+pub mod monitor;
 pub mod query;
 pub mod record;
 pub mod rocprof;

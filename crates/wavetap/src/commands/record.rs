@@ -14,7 +14,7 @@ use crate::counters::Planned;
 use crate::counters::device::Vendor;
 use crate::counters::rocprofv3::Collection;
 use crate::print::{self, summary::Style};
-use crate::{Result, agent, counters, units};
+use crate::{Result, agent, counters, sampling, units};
 
 const DEFAULT_BUFFER_BYTES: u64 = 32 << 20;
 
@@ -65,6 +65,9 @@ pub struct Arguments {
 
     #[command(flatten)]
     pub counters: counters::Arguments,
+
+    #[command(flatten)]
+    pub sampling: sampling::Arguments,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -142,7 +145,12 @@ pub fn record_planned(
         Leftovers::None => WaitFor::Nothing,
     };
     let hsa = arguments.hsa || settings.api.names().any(|name| name.starts_with("hsa_"));
+    let sampling = arguments.sampling.request(planned.is_some());
     let planned = match planned {
+        Some(planned) if planned.vendor == Vendor::Amd && sampling.is_some() => {
+            return Err("on AMD, rocprofv3 makes the recording for --counters, and it cannot hold device counters. \
+                        Use the two in separate runs, or `wavetap monitor` beside this one".into());
+        }
         Some(planned) if planned.vendor == Vendor::Amd => {
             let is_tuned = !arguments.api.is_empty()
                 || arguments.buffer_size.is_some()
@@ -164,6 +172,7 @@ pub fn record_planned(
         agent: agent::unpack()?,
         settings,
         counters: planned.map(|planned| arguments.counters.for_agent(planned)),
+        sampling,
         wait_for,
         warnings,
     };

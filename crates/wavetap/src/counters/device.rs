@@ -72,7 +72,8 @@ fn detect() -> Result<String> {
     let amd = nodes.filter_map(|node| {
         amd_architecture(&fs::read_to_string(node.path().join("properties")).ok()?)
     });
-    let found: BTreeSet<_> = nvml::architectures().into_iter().chain(amd).collect();
+    let found: BTreeSet<_> =
+        nvml::gpus().iter().filter_map(nvml::Gpu::architecture).chain(amd).collect();
     match &Vec::from_iter(found)[..] {
         [] => Ok("cpu".into()),
         [only] => Ok(only.clone()),

@@ -2,6 +2,7 @@
 
 pub mod progress;
 pub mod rows;
+mod sampled;
 pub mod summary;
 
 use std::borrow::Cow;

@@ -59,6 +59,10 @@ impl Printer {
         self.out.write_all(lines.as_bytes())
     }
 
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+
     pub fn finish(mut self) -> io::Result<()> {
         match self.format {
             Format::Table if self.rows == 0 || !self.page.is_empty() => self.write_page()?,

@@ -46,7 +46,7 @@ fn times(time: &Statistics) -> Vec<String> {
 }
 
 /// Number columns, then the name. Empty if there are no rows.
-fn section(
+pub(super) fn section(
     header: &[&str],
     noun: &str,
     shown: usize,
@@ -177,6 +177,9 @@ pub fn text(summary: &Summary, style: Style) -> String {
         section(&timed_header, "API call", few, calls),
         section(&["Count", "Total", "Mean", "Kernels", "GPU time"], "Range", style.top, ranges),
         section(&["Idle for", "From", "Device"], "Before", usize::MAX, gaps),
+        super::sampled::text(&summary.sampled, style.top, &kernel_name, &|name| {
+            style.fit(name, NAME_CHARS)
+        }),
         "\n".into(),
         if summary.is_whole() { "Nothing was lost.\n".into() } else { String::new() },
         caveats(summary).iter().map(|line| format!("{}\n", visible(line))).collect(),
@@ -214,6 +217,9 @@ pub fn caveats(summary: &Summary) -> Vec<String> {
             amounts.collect::<Vec<_>>().join(", "),
             same_reason[0].reason
         ));
+    }
+    for (reason, &count) in &summary.sampled.gaps {
+        lines.push(format!("Gaps in the device counters ({}): {reason}.", units::count(count)));
     }
     if summary.waited_ns > 0 {
         lines.push(format!(

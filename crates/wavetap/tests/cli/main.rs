@@ -19,6 +19,7 @@ mod recordings;
 mod reports;
 mod rocm;
 mod rocprof;
+mod sampling;
 mod support;
 mod transparency;
 mod usage;

@@ -60,6 +60,19 @@ pub fn build(source: &str, output: &str, flags: &[&str]) -> String {
     built.get_or_insert_default().entry(output.into()).or_insert_with(compile).clone()
 }
 
+/// Builds a library that includes CUPTI's headers for counters.
+pub fn build_on_cupti(source: &str, output: &str, flags: &[&str]) -> String {
+    // One of those C headers includes C++'s <string>, and uses none of it.
+    let headers = format!("{BUILDS}/empty-headers");
+    fs::create_dir_all(&headers).unwrap();
+    fs::write(format!("{headers}/string"), "").unwrap();
+    build(source, output, &[&["-shared", "-fPIC", "-I", &headers], flags].concat())
+}
+
+pub fn real_cupti() -> PathBuf {
+    repository("target/test-tools/cuda-include").with_file_name("lib/libcupti.so.13")
+}
+
 pub fn markers() -> String {
     build("markers", "markers", &[])
 }
@@ -262,6 +275,13 @@ impl Running {
         let mut line = String::new();
         self.stdout.read_line(&mut line).unwrap();
         line.trim_end().into()
+    }
+
+    /// Skips to the next line that has `phrase`.
+    #[track_caller]
+    pub fn line_with(&mut self, phrase: &str) -> String {
+        let mut lines = (&mut self.stdout).lines().map(Result::unwrap).take(100_000);
+        lines.find(|line| line.contains(phrase)).unwrap_or_else(|| panic!("no line has {phrase:?}"))
     }
 
     pub fn go_on(&mut self) {

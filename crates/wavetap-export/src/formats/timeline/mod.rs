@@ -232,7 +232,15 @@ impl<C: Canvas> Writer for Drawing<'_, C> {
                 }
                 Entry::Counter(counter) => self.counter(counter),
                 Entry::Sample(row) => {
-                    self.point((None, row.device), row.name, 0, row.time_ns, row.value)
+                    // A viewer draws a value from its time onwards, so one for an interval goes at the start.
+                    let start_ns = row.start_ns.get().filter(|_| row.kind.get() != Some("level"));
+                    self.point(
+                        (None, row.device),
+                        row.name,
+                        0,
+                        start_ns.unwrap_or(row.time_ns),
+                        row.value,
+                    )
                 }
                 Entry::Process(_) | Entry::Thread(_) | Entry::Device(_) | Entry::Loss(_) => {}
             }

@@ -2,8 +2,7 @@
 
 use std::process::Command;
 
-use super::real_cupti;
-use crate::support::{BUILDS, Place, build, ran, repository};
+use crate::support::{Place, build, build_on_cupti, ran, real_cupti, repository};
 
 const BLOCKS: &str = "sm__ctas_launched.sum";
 
@@ -11,15 +10,7 @@ fn count(place: &Place, flags: &[&str], mode: &[&str]) -> Command {
     let flags = [&["--architecture", "sm_90", "--counters", BLOCKS], flags].concat();
     let program = build("counted_cuda", "counted_cuda", &[]);
     let mut command = place.record(&flags, &[&[program.as_str()], mode].concat());
-    // One of NVIDIA's C headers includes C++'s <string>, and uses none of it.
-    let headers = format!("{BUILDS}/empty-headers");
-    std::fs::create_dir_all(&headers).unwrap();
-    std::fs::write(format!("{headers}/string"), "").unwrap();
-    let stand_in = build(
-        "stand_in_range_profiler",
-        "counting/libcupti.so.13",
-        &["-shared", "-fPIC", "-I", &headers],
-    );
+    let stand_in = build_on_cupti("stand_in_range_profiler", "counting/libcupti.so.13", &[]);
     command.env("OWN_CUPTI", stand_in).env("WAVETAP_CUPTI", real_cupti());
     command.env("CAPTURE", repository("tests/captures/cupti-13.0.txt"));
     command.env("WAVETAP_CLOCK", "monotonic");

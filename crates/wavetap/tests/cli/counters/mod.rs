@@ -6,9 +6,7 @@ mod opencl;
 mod planning;
 mod reruns;
 
-use std::path::PathBuf;
-
-use crate::support::{Place, build, repository};
+use crate::support::{Place, build};
 
 /// Each dispatch's faults in thousands, which for `touch` is the number of its step.
 const STEPS_BY_FAULTS: &str = "SELECT coalesce(cast(value / 1000 AS INTEGER), -1) FROM counters c \
@@ -16,10 +14,6 @@ const STEPS_BY_FAULTS: &str = "SELECT coalesce(cast(value / 1000 AS INTEGER), -1
 
 pub fn counted() -> String {
     build("counted", "counted", &["-lOpenCL"])
-}
-
-fn real_cupti() -> PathBuf {
-    repository("target/test-tools/cuda-include").with_file_name("lib/libcupti.so.13")
 }
 
 /// Flags for a processor, whatever GPU this machine has.

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::real_cupti;
-use crate::support::{Place, Ran, WAVETAP, ran};
+use crate::support::{Place, Ran, WAVETAP, ran, real_cupti};
 
 const NVIDIA: [&str; 8] =
     ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_103", "sm_120"];

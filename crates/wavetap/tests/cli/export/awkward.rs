@@ -95,7 +95,13 @@ pub fn place_from(began: i64) -> Place {
     rows.process(2, "two", began);
     rows.losses.push(losses::Row { process: 2, kind: "kernels", count: Some(5), reason: "full" });
     for (time_ns, value) in [(began + STEP, Some(2.5)), (began, Some(-1.0))] {
-        rows.samples.push(samples::Row { device: 1, name: NAMES[4], time_ns, value });
+        rows.samples.push(samples::Row {
+            device: 1,
+            name: NAMES[4],
+            time_ns,
+            value,
+            ..Default::default()
+        });
     }
 
     let mut run = Run { start_ns: began, end_ns: began + 30 * STEP, ..Run::default() };

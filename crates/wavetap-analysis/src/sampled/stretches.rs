@@ -1,0 +1,218 @@
+//! The times when a device was working on one kernel, or through one range's work, for long enough to be sampled.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use wavetap_store::schema::{Table, copies, kernels, range_stacks};
+use wavetap_store::{Recording, Result};
+
+use super::{Amount, LEAST_SAMPLES};
+use crate::groups::Groups;
+use crate::totals::range_group;
+
+type Span = (i64, i64);
+
+/// A name's place among the kernels' or the ranges'.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Owner {
+    Kernel(u32),
+    Range(u32),
+}
+
+pub struct Stretch {
+    pub owner: Owner,
+    span: Span,
+    /// For how long work that is not the owner's ran too.
+    pub shared_ns: i64,
+    pub(super) amounts: [Amount; 3],
+}
+
+impl Stretch {
+    pub fn length_ns(&self) -> i64 {
+        self.span.1.saturating_sub(self.span.0)
+    }
+
+    pub fn holds(&self, (start, end): Span) -> bool {
+        self.span.0 <= start && end <= self.span.1
+    }
+}
+
+#[derive(Default)]
+struct Names {
+    kernels: Groups<()>,
+    ranges: Groups<()>,
+    /// The ranges in each stack, by process and stack id.
+    stacks: HashMap<(i64, i64), Vec<u32>>,
+}
+
+struct Work<'a> {
+    device: i64,
+    span: Span,
+    /// `None` for a copy.
+    kernel: Option<u32>,
+    ranges: &'a [u32],
+}
+
+impl Names {
+    fn of(recording: &Recording) -> Result<Self> {
+        let mut names = Self::default();
+        for batch in recording.scan(&range_stacks::TABLE, |_| true)? {
+            let batch = batch?;
+            let table = range_stacks::Columns(&batch);
+            for (row, (&process, &stack)) in
+                table.process().values().iter().zip(table.stack_id().values()).enumerate()
+            {
+                let range = range_group(
+                    &mut names.ranges,
+                    table.domain().get(row),
+                    table.name().value(row),
+                );
+                names.stacks.entry((process, stack)).or_default().push(range);
+            }
+        }
+        Ok(names)
+    }
+
+    fn each_work(
+        &mut self,
+        recording: &Recording,
+        table: &'static Table,
+        mut visit: impl FnMut(Work),
+    ) -> Result<()> {
+        let wanted = ["process", "device", "name", "start_ns", "end_ns", "stack_id"];
+        for batch in recording.scan(table, |column| wanted.contains(&column))? {
+            let batch = batch?;
+            // Copies have these columns too, but for the name.
+            let work = kernels::Columns(&batch);
+            let kernels =
+                (table.name == kernels::TABLE.name).then(|| self.kernels.indexes(work.name()));
+            let (processes, devices, starts, ends) =
+                (work.process(), work.device(), work.start_ns(), work.end_ns());
+            for (row, stack) in work.stack_id().iter().enumerate() {
+                let ranges =
+                    stack.and_then(|stack| self.stacks.get(&(processes.value(row), stack)));
+                visit(Work {
+                    device: devices.value(row),
+                    span: (starts.value(row), ends.value(row)),
+                    kernel: kernels.as_ref().map(|kernels| kernels[row]),
+                    ranges: ranges.map_or(&[], |ranges| ranges),
+                });
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A device's stretches. Those of one lane are in order and never overlap, so each can be searched.
+#[derive(Default)]
+struct Lanes(Vec<Vec<Stretch>>);
+
+impl Lanes {
+    /// They must be given in the order of their starts.
+    fn push(&mut self, stretch: Stretch) {
+        match self
+            .0
+            .iter_mut()
+            .find(|lane| lane.last().is_some_and(|last| last.span.1 <= stretch.span.0))
+        {
+            Some(lane) => lane.push(stretch),
+            None => self.0.push(vec![stretch]),
+        }
+    }
+
+    fn touching(&mut self, (start, end): Span) -> impl Iterator<Item = &mut Stretch> {
+        self.0.iter_mut().flat_map(move |lane| {
+            let first = lane.partition_point(|stretch| stretch.span.1 <= start);
+            lane[first..].iter_mut().take_while(move |stretch| stretch.span.0 < end)
+        })
+    }
+}
+
+pub struct Stretches {
+    names: Names,
+    by_device: BTreeMap<i64, Lanes>,
+}
+
+impl Stretches {
+    /// `periods` has the length of a sample for each device that was sampled.
+    pub fn of(recording: &Recording, periods: &BTreeMap<i64, i64>) -> Result<Self> {
+        let (mut names, mut found) = (Names::of(recording)?, Vec::new());
+        let mut keep = |device: i64, owner: Owner, span: Span| {
+            if span.1.saturating_sub(span.0)
+                >= periods[&device].saturating_mul(LEAST_SAMPLES as i64)
+            {
+                found.push((span, device, owner));
+            }
+        };
+        // A range's kernels are one stretch until they pause for longer than a sample.
+        let mut open = HashMap::<(i64, u32), Span>::default();
+        names.each_work(recording, &kernels::TABLE, |Work { device, span, kernel, ranges }| {
+            let Some(&period) = periods.get(&device) else { return };
+            kernel.into_iter().for_each(|kernel| keep(device, Owner::Kernel(kernel), span));
+            for &range in ranges {
+                let stretch = open.entry((device, range)).or_insert(span);
+                if span.0.saturating_sub(period) <= stretch.1
+                    && stretch.0.saturating_sub(period) <= span.1
+                {
+                    *stretch = (stretch.0.min(span.0), stretch.1.max(span.1));
+                } else {
+                    keep(device, Owner::Range(range), std::mem::replace(stretch, span));
+                }
+            }
+        })?;
+        open.into_iter()
+            .for_each(|((device, range), span)| keep(device, Owner::Range(range), span));
+
+        let mut by_device = BTreeMap::<i64, Lanes>::new();
+        found.sort_unstable();
+        for (span, device, owner) in found {
+            by_device.entry(device).or_default().push(Stretch {
+                owner,
+                span,
+                shared_ns: 0,
+                amounts: Default::default(),
+            });
+        }
+        for table in [&kernels::TABLE, &copies::TABLE].into_iter().filter(|_| !periods.is_empty()) {
+            names.each_work(recording, table, |work| {
+                for stretch in by_device
+                    .get_mut(&work.device)
+                    .into_iter()
+                    .flat_map(|lanes| lanes.touching(work.span))
+                {
+                    let is_own = match stretch.owner {
+                        Owner::Kernel(kernel) => {
+                            work.kernel == Some(kernel) && work.span == stretch.span
+                        }
+                        Owner::Range(range) => work.ranges.contains(&range),
+                    };
+                    let overlap_ns = work
+                        .span
+                        .1
+                        .min(stretch.span.1)
+                        .saturating_sub(work.span.0.max(stretch.span.0));
+                    stretch.shared_ns =
+                        stretch.shared_ns.saturating_add(if is_own { 0 } else { overlap_ns });
+                }
+            })?;
+        }
+        Ok(Self { names, by_device })
+    }
+
+    pub fn touching(&mut self, device: i64, span: Span) -> impl Iterator<Item = &mut Stretch> {
+        self.by_device.get_mut(&device).into_iter().flat_map(move |lanes| lanes.touching(span))
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (i64, &Stretch)> {
+        self.by_device.iter().flat_map(|(&device, lanes)| {
+            lanes.0.iter().flatten().map(move |stretch| (device, stretch))
+        })
+    }
+
+    pub fn name(&self, owner: Owner) -> &str {
+        match owner {
+            Owner::Kernel(kernel) => self.names.kernels.name(kernel),
+            Owner::Range(range) => self.names.ranges.name(range),
+        }
+    }
+}

@@ -1,0 +1,104 @@
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::process::Command;
+
+use super::monitor::with_own_proc;
+use super::{covers_time_without_a_break, monitor, steady_values};
+use crate::rocm::Rocm;
+use crate::support::{Place, build, ran};
+
+const FROM_SYSFS: &str =
+    "compute_clock,2100000000.0 gpu_busy,97.0 memory_used,4096.0 power,550.25 temperature,71.5";
+
+/// The files of an MI300, as the kernel's documentation gives them.
+fn with_card(place: &Place, flags: &str) -> Command {
+    let card = place.path("sys/bus/pci/drivers/amdgpu/0001:c3:02.1");
+    fs::create_dir_all(card.join("hwmon/hwmon3")).unwrap();
+    for (file, text) in [
+        ("vendor", "0x1002"),
+        ("product_name", "AMD Instinct MI300X"),
+        ("unique_id", "ab12cd34ef56"),
+        ("gpu_busy_percent", "97"),
+        ("mem_busy_percent", "N/A"),
+        ("mem_info_vram_used", "4096"),
+        ("hwmon/hwmon3/power1_average", ""),
+        ("hwmon/hwmon3/power1_input", "550250000"),
+        ("hwmon/hwmon3/temp2_input", "71500"),
+        ("hwmon/hwmon3/freq1_input", "2100000000"),
+        ("../bind", ""),
+    ] {
+        fs::write(card.join(file), format!("{text}\n")).unwrap();
+    }
+    let mut command =
+        with_own_proc(place, monitor(place, &format!("-o rec --duration 0.3s {flags}")));
+    command.env("ROCM_PATH", place.path("rocm"));
+    command
+}
+
+fn install_stand_in(place: &Place) -> Option<()> {
+    let headers = format!("-isystem{}/include-7", Rocm::installed()?.root);
+    let library = build(
+        "stand_in_rocprofiler",
+        "libstand_in_rocprofiler.so",
+        &["-shared", "-fPIC", "-Wno-deprecated-declarations", &headers],
+    );
+    fs::create_dir_all(place.path("rocm/lib")).unwrap();
+    for name in ["librocprofiler-sdk.so.1", "libhsa-runtime64.so.1"] {
+        symlink(&library, place.path("rocm/lib").join(name)).unwrap();
+    }
+    Some(())
+}
+
+#[test]
+fn sysfs_alone_gives_levels_in_base_units() {
+    let place = Place::new();
+    ran(&mut with_card(&place, "--interval 1ms"))
+        .succeeds()
+        .says(&["rocprofiler-sdk 1.x (ROCm 7) was not found"]);
+    assert_eq!(
+        place.rows("SELECT name, uuid, api FROM devices WHERE device = 0"),
+        ["AMD Instinct MI300X,GPU-0000ab12cd34ef56,hip"]
+    );
+    assert_eq!(steady_values(&place, 0).join(" "), FROM_SYSFS);
+    assert_eq!(
+        place.rows(
+            "SELECT DISTINCT reason LIKE '%holds no number' FROM samples WHERE name = 'memory_busy'"
+        ),
+        ["1"]
+    );
+}
+
+#[test]
+fn the_sdks_totals_become_deltas_over_all_instances() {
+    let place = Place::new();
+    let Some(()) = install_stand_in(&place) else { return };
+    ran(&mut with_card(
+        &place,
+        "--interval 1ms --device-counters gpu_activity,waves,dram_*,SQ_INSTS",
+    ))
+    .succeeds();
+    let read = 600 * (64 * 5 - 32 * 3 + 64 * 6);
+    assert_eq!(
+        steady_values(&place, 0).join(" "),
+        format!("SQ_INSTS,5400.0 dram_read_bytes,{read}.0 gpu_activity,25.0 waves,1200.0")
+    );
+    covers_time_without_a_break(&place);
+}
+
+#[test]
+fn what_the_sdk_refuses_is_named_and_sysfs_goes_on() {
+    for (list, variable, phrase) in
+        [("*", "REFUSE", "CAP_PERFMON"), ("*,TCC_HIT,TCC_MISS", "UNUSED", "more than one pass")]
+    {
+        let place = Place::new();
+        let Some(()) = install_stand_in(&place) else { return };
+        ran(with_card(&place, &format!("--device-counters {list}")).env(variable, "1"))
+            .succeeds()
+            .says(&[phrase]);
+        assert_eq!(steady_values(&place, 0).join(" "), FROM_SYSFS);
+    }
+    let place = Place::new();
+    let Some(()) = install_stand_in(&place) else { return };
+    ran(&mut with_card(&place, "--device-counters GPU_UTIL"))
+        .fails(&["GPU_UTIL is no device counter"]);
+}
