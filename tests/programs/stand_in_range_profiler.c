@@ -2,7 +2,8 @@
 // It reads its arguments through NVIDIA's structs. Every counter of a kernel is its number of blocks,
 // and its duration is 1,000 times that in ns.
 //
-// PASSES is how many passes the counters take. DENY makes enabling fail for want of permission.
+// PASSES is how many passes the counters take. DENY makes enabling fail for want of permission. MUTE
+// has it count nothing, without a word.
 #define cuptiGetCallbackName captured_name
 #include "stand_in_cupti.c"
 #undef cuptiGetCallbackName
@@ -132,7 +133,7 @@ FUNCTION(cuptiRangeProfilerDecodeData, RangeProfiler_DecodeData) {
 
 FUNCTION(cuptiRangeProfilerGetCounterDataInfo, RangeProfiler_GetCounterDataInfo) {
   CHECK_SIZE(RangeProfiler_GetCounterDataInfo);
-  return p->numTotalRanges = ((const struct image*)p->pCounterDataImage)->count, 0;
+  return p->numTotalRanges = getenv("MUTE") ? 0 : ((const struct image*)p->pCounterDataImage)->count, 0;
 }
 
 FUNCTION(cuptiRangeProfilerStart, RangeProfiler_Start) { CHECK_SIZE(RangeProfiler_Start); return started = 1, 0; }

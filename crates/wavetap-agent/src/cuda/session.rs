@@ -14,6 +14,9 @@ use crate::choice;
 const BATCH: usize = 64;
 const IDLE_AFTER: Duration = Duration::from_millis(100);
 
+const COUNTED_NONE: &str = "CUPTI gave no values, as 12.8 does under a driver for CUDA 13. Use a CUPTI, \
+                            or a build of the framework, for the CUDA release that `nvidia-smi` names";
+
 type Failure = Box<dyn Error>;
 
 pub fn warn_not_counted(cause: &Failure) {
@@ -113,6 +116,9 @@ impl Session {
                 return Ok(());
             };
             let ranges = profiler.take()?;
+            if ranges.is_empty() {
+                return Err(COUNTED_NONE.into());
+            }
             if ranges.len() == launches.len() {
                 launches.drain(..).zip(ranges).for_each(|(launch, values)| choice::report(launch, &values));
             } else {

@@ -26,9 +26,8 @@ const SPELLINGS: &[(&str, &[&str])] = &[
     ("nvlink_transmit_bytes", &["nvltx__bytes"]),
 ];
 
-/// The GPU's buffer takes about this much for a sample, and is to hold half a second of them.
-const BUFFER_BYTES_PER_SAMPLE: f64 = 8192.0;
-const BUFFER_BYTES: (usize, usize) = (16 << 20, 40 << 20);
+/// For the GPU to write samples in. Each takes several kilobytes, so this is some reads' worth at 10 kHz.
+const BUFFER_BYTES: usize = 24 << 20;
 /// Room is left for the samples of this long, in case the thread is held up as it reads.
 const SLACK_NS: i64 = 15_000_000;
 const PATIENCE_NS: i64 = 5_000_000_000;
@@ -167,10 +166,8 @@ impl Source for Cupti {
                 "these need {passes} passes, and sampling has only one. Ask for fewer"
             ));
         }
-        let bytes = (BUFFER_BYTES_PER_SAMPLE / 2.0 / interval.as_secs_f64()) as usize;
-        let bytes = bytes.next_multiple_of(1 << 20).clamp(BUFFER_BYTES.0, BUFFER_BYTES.1);
         let (interval_ns, started_ns) = (interval.as_nanos() as i64, now_ns());
-        let sampler = Sampler::start(*ordinal, configuration, interval_ns as u64, bytes)
+        let sampler = Sampler::start(*ordinal, configuration, interval_ns as u64, BUFFER_BYTES)
             .map_err(|error| error.to_string())?;
         let unix_ns =
             SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_nanos() as i64);

@@ -6,8 +6,8 @@ use super::{Cupti, CuptiError};
 use crate::loading::{self, function_table};
 use crate::{LoadError, loaded_paths};
 
-/// CUPTI opens these by name alone, which fails in a Python wheel or any folder off the search path.
-const COMPANIONS: [&str; 2] = ["libnvperf_host.so", "libnvperf_target.so"];
+/// CUPTI opens this by name alone, which fails in a Python wheel or any folder off the search path.
+const COMPANION: &str = "libnvperf_host.so";
 
 function_table! {
     Functions {
@@ -80,9 +80,7 @@ impl Profiling {
         })?;
         let loaded = loaded_paths();
         let path = loaded.iter().find(|path| path.ends_with(&cupti.path)).unwrap_or(&cupti.path);
-        for name in COMPANIONS {
-            let _ = loading::open(&path.with_file_name(name));
-        }
+        let _ = loading::open(&path.with_file_name(COMPANION));
         Ok(Self { functions })
     }
 

@@ -76,9 +76,11 @@ fn a_range_that_no_launch_explains_nulls_its_batch() {
 
 #[test]
 fn what_stops_counting_is_named_and_tracing_goes_on() {
-    for (variable, phrase) in
-        [("DENY", "NVreg_RestrictProfilingToAdminUsers"), ("PASSES", "needs 2 passes")]
-    {
+    for (variable, phrase) in [
+        ("DENY", "NVreg_RestrictProfilingToAdminUsers"),
+        ("PASSES", "needs 2 passes"),
+        ("MUTE", "gave no values"),
+    ] {
         let place = Place::new();
         ran(count(&place, &[], &["varied", "10"]).env(variable, "2"))
             .succeeds()
