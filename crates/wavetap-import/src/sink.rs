@@ -137,7 +137,7 @@ impl Sink {
 
     /// For rows that were built elsewhere.
     pub fn push_batch(&mut self, table: &'static Table, batch: RecordBatch) -> Result<()> {
-        if table.columns.iter().any(|column| column.name == "start_ns") {
+        if table.columns.iter().any(|column| column.name == "end_ns") {
             let times = kernels::Columns(&batch);
             let timing = (table.name == kernels::TABLE.name).then(|| times.timing());
             let has_start = |row: &usize| {

@@ -10,7 +10,7 @@ fn work_is_timed_although_the_program_asks_for_no_events() {
     assert_eq!(
         place.rows(&format!(
             "SELECT k.name, a.name, global_x, global_y, grid_x, grid_y, grid_z, block_x, block_y, shared_bytes, registers
-             FROM {WITH_CALLS} ORDER BY dispatch_id"
+             FROM {WITH_CALLS} ORDER BY k.start_ns"
         )),
         [
             "stage,clEnqueueNDRangeKernel,64,6,4,3,1,16,2,256,",
@@ -60,7 +60,7 @@ fn kernels_lie_between_their_launch_and_their_wait() {
     let waits =
         "api_calls w ON w.correlation_id = k.correlation_id + 1 AND w.name = 'clWaitForEvents'";
     assert_eq!(place.count(&format!("{WITH_CALLS} JOIN {waits} WHERE a.start_ns <= k.start_ns AND k.end_ns <= w.end_ns + 20000")), 400);
-    let recorded = place.numbers("SELECT end_ns - start_ns FROM kernels ORDER BY dispatch_id");
+    let recorded = place.numbers("SELECT end_ns - start_ns FROM kernels ORDER BY start_ns");
     assert!(
         own.iter().zip(&recorded).all(|(own, recorded)| (own - recorded).abs() <= 1 + own / 1000),
         "{own:?}\n{recorded:?}"

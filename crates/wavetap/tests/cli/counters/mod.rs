@@ -24,5 +24,5 @@ fn on_cpu<'a>(counters: &'a str, more: &[&'a str]) -> Vec<&'a str> {
 /// -1 stands for null.
 #[track_caller]
 fn steps_by(place: &Place, counter: &str) -> Vec<i64> {
-    place.numbers(&format!("{STEPS_BY_FAULTS} AND c.name = '{counter}' ORDER BY dispatch_id"))
+    place.numbers(&format!("{STEPS_BY_FAULTS} AND c.name = '{counter}' ORDER BY k.start_ns"))
 }
