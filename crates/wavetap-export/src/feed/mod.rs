@@ -1,6 +1,5 @@
 //! Feeds a recording to writers, as batches of entries.
 
-mod chunks;
 mod live;
 mod ordinals;
 mod packed;
@@ -15,7 +14,7 @@ pub use live::Follower;
 pub use packed::Unpacker;
 use packed::{Dictionary, Packer};
 pub use selection::{KernelFilter, Names, Selection, Window};
-use timeline::Timeline;
+use timeline::{TIMELESS, Timeline};
 use wavetap_store::schema::{Table, counters};
 use wavetap_store::{RecordBatch, Recording};
 
@@ -105,22 +104,32 @@ pub fn in_order<'w>(
         let mut writer = open(name)?;
         writer.write(&description).map(|()| writer)
     };
-    let (mut current, mut done) = (None::<Box<dyn Writer + 'w>>, 0);
-    let (part_events, has_kernels) =
-        (selection.part_events.unwrap_or(u64::MAX).max(1), kinds.contains(&Kind::Kernel));
-    let events = chunks::each(sorter, part_events, has_kernels, |mut chunk| {
-        if chunk.starts_part {
+    let (mut current, mut pending) = (None::<Box<dyn Writer + 'w>>, Vec::new());
+    let (mut done, mut events, mut room) = (0, 0, 0);
+    let has_kernels = kinds.contains(&Kind::Kernel);
+    sorter.finish(|key, row| {
+        let stays_with_kernel = row[0] == Kind::Counter as u8 && key != TIMELESS;
+        let starts_part = room == 0 && !stays_with_kernel;
+        if starts_part || pending.len() >= BATCH_BYTES {
+            if let Some(writer) = current.as_deref_mut() {
+                deliver(&mut pending, &dictionary, writer)?;
+            }
+            progress(rows + done, 2 * rows);
+            signals::check_for_stop()?;
+        }
+        if starts_part {
             current.take().map_or(Ok(()), Writer::finish)?;
             current = Some(next_part()?);
+            room = selection.part_events.unwrap_or(u64::MAX).max(1);
         }
-        if let Some(writer) = current.as_deref_mut() {
-            deliver(&mut chunk.bytes, &dictionary, writer)?;
-        }
-        done += chunk.rows;
-        progress(rows + done, 2 * rows);
-        signals::check_for_stop()
+        room -= u64::from(!stays_with_kernel);
+        events += u64::from(row[0] != Kind::Kernel as u8 || has_kernels);
+        done += 1;
+        pending.extend_from_slice(row);
+        Ok(())
     })?;
-    let last = current.map_or_else(next_part, Ok)?;
+    let mut last = current.map_or_else(next_part, Ok)?;
+    deliver(&mut pending, &dictionary, &mut *last)?;
     last.finish()?;
     Ok(Fed { events, parts })
 }
