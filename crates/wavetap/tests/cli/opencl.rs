@@ -70,7 +70,8 @@ fn kernels_lie_between_their_launch_and_their_wait() {
 #[test]
 fn a_reused_kernel_handle_gets_its_new_name() {
     let place = Place::with(&[&kernels(), "renamed", "200"]);
-    assert_eq!(place.count("kernels WHERE name = iif(dispatch_id % 2, 'tick', 'tock')"), 200);
+    let numbered = "(SELECT name, row_number() OVER (ORDER BY start_ns) AS turn FROM kernels)";
+    assert_eq!(place.count(&format!("{numbered} WHERE name = iif(turn % 2, 'tick', 'tock')")), 200);
 }
 
 #[test]
