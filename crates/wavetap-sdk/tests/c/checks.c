@@ -118,9 +118,17 @@ static void too_small(long length) {
   REQUIRE(array[1].value >= 19000 && !memcmp(array + 2, untouched, 2 * sizeof *array));
 }
 
+static long faults_so_far(void) {
+  char line[128];
+  long faults = -1;
+  FILE* file = fopen("/proc/vmstat", "r");
+  while (fgets(line, sizeof line, file)) sscanf(line, "pgfault %ld", &faults);
+  return fclose(file), faults;
+}
+
 static void deltas(long) {
   wavetap_reading second[2];
-  const long long before = now_ns();
+  const long long before = now_ns(), faults_before = faults_so_far();
   start(0, 0, 0);
   touch_pages(20000);
   OK(SAMPLE(context, 0, array, &(size_t){4}));
@@ -129,7 +137,7 @@ static void deltas(long) {
   const wavetap_reading* faults = &array[1];
   REQUIRE(!strcmp(faults->name, "page_faults") && faults->kind == WAVETAP_KIND_DELTA && !faults->reason);
   REQUIRE(faults->size == sizeof *faults && faults->tag == 7 && faults->device == processor);
-  REQUIRE(faults->value >= 19000 && second[1].value < faults->value);
+  REQUIRE(faults->value >= 19000 && faults->value + second[1].value <= faults_so_far() - faults_before);
   REQUIRE(before < faults->start_ns && faults->end_ns == second[1].start_ns && second[1].end_ns < now_ns());
 }
 

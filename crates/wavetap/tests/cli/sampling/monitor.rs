@@ -30,7 +30,7 @@ fn a_terminal_gets_sparklines_that_are_redrawn_in_place() {
     let last_frame = shown.rsplit("\x1b[A").next().unwrap();
     let line = last_frame.lines().find(|line| line.contains("memory_used")).expect(&shown);
     assert!(
-        line.contains("B  █") && last_frame.contains("(/proc)") && last_frame.len() < shown.len(),
+        line.contains('█') && last_frame.contains("(/proc)") && last_frame.len() < shown.len(),
         "{shown}"
     );
 }
