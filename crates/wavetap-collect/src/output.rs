@@ -127,15 +127,14 @@ impl Output {
                 (rows.table(), rows.finish(), &mut self.destinations[index]);
             self.totals.add(table, &batch);
             // Rows of no process count as those of process 0, which is what a null holds.
-            let of_none =
-                vec![0; if table.name == samples::TABLE.name { batch.num_rows() } else { 0 }];
-            let processes = if of_none.is_empty() {
-                kernels::Columns(&batch).process().values()
-            } else {
-                &of_none[..]
+            let mut count = |process, rows: usize| {
+                *destination.uncommitted.entry(process).or_default() += rows as u64;
             };
-            for run in processes.chunk_by(|a, b| a == b) {
-                *destination.uncommitted.entry(run[0]).or_default() += run.len() as u64;
+            if batch.column_by_name("process").is_some() {
+                let processes = kernels::Columns(&batch).process().values();
+                processes.chunk_by(|a, b| a == b).for_each(|run| count(run[0], run.len()));
+            } else {
+                count(0, batch.num_rows());
             }
             let appended = destination.writer.append(&batch);
             self.count_if_failed(index, appended);

@@ -1,16 +1,9 @@
 //! Finds names: by pattern, and by what a mistyped one may have meant.
 
+pub use wavetap_wire::matches_pattern as matches;
+
 const SUGGESTIONS: usize = 3;
 const LEAST_LIKENESS: f64 = 0.6;
-
-/// Whether `name` is `pattern`, in which `*` stands for any text.
-pub fn matches(pattern: &str, name: &str) -> bool {
-    let mut pieces = pattern.split('*');
-    let Some(rest) = name.strip_prefix(pieces.next().unwrap_or_default()) else { return false };
-    let Some(last) = pieces.next_back() else { return rest.is_empty() };
-    let rest = pieces.try_fold(rest, |rest, piece| Some(rest.split_once(piece)?.1));
-    rest.is_some_and(|rest| rest.ends_with(last))
-}
 
 /// The few of `known` that are most like `name`, best first.
 pub fn near_names<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {

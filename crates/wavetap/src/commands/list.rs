@@ -7,7 +7,7 @@ use wavetap_store::{RowSink, Value};
 use crate::Result;
 use crate::counters::device::{self, Counter, Device};
 use crate::counters::{self, Request};
-use crate::print::rows::Printer;
+use crate::print::rows::{Printer, text};
 use crate::print::{self, Format};
 
 #[derive(Args)]
@@ -44,10 +44,6 @@ enum Kind {
     Set,
     Metric,
     Counter,
-}
-
-fn text(text: &str) -> Value<'_> {
-    Value::Text(text.as_bytes())
 }
 
 pub fn counters_of(device: device::Arguments) -> Result<()> {

@@ -21,6 +21,10 @@ pub struct Printer {
     numeric: Vec<bool>,
 }
 
+pub fn text(text: &str) -> Value<'_> {
+    Value::Text(text.as_bytes())
+}
+
 fn plain<'a>(value: &Value<'a>) -> Cow<'a, str> {
     match *value {
         Value::Null => "".into(),

@@ -7,9 +7,10 @@ use wavetap_diagnose::profile::Group;
 use wavetap_diagnose::{Blank, Gauge};
 
 use super::labels::{amount, heading};
-use super::rows::{GroupRows, integer, optional_text, real, text};
+use super::rows::{GroupRows, integer, optional_text, real};
 use super::{Analysis, write};
 use crate::Result;
+use crate::print::rows::text;
 use crate::print::{Format, aligned, visible};
 
 pub fn print(analysis: &Analysis, name: &str) -> Result<()> {

@@ -6,15 +6,11 @@ use wavetap_store::{RowSink, Value};
 
 use super::Analysis;
 use crate::Result;
-use crate::print::rows::Printer;
+use crate::print::rows::{Printer, text};
 
 /// What tells one group from another, and its size.
 const GROUP_COLUMNS: [&str; 7] =
     ["launches", "total_ns", "device", "process", "dispatch_id", "blocks", "block_threads"];
-
-pub fn text(text: &str) -> Value<'_> {
-    Value::Text(text.as_bytes())
-}
 
 pub fn optional_text(value: Option<&str>) -> Value<'_> {
     value.map_or(Value::Null, text)

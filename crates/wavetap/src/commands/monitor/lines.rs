@@ -7,7 +7,7 @@ use wavetap_devices::sampler::StreamInfo;
 use wavetap_devices::{Sample, now_ns};
 use wavetap_store::{RowSink, Value};
 
-use crate::print::rows::Printer;
+use crate::print::rows::{Printer, text};
 use crate::print::{Format, visible};
 use crate::sampling;
 
@@ -19,10 +19,6 @@ pub struct Lines {
     printer: Option<Printer>,
     streams: Vec<StreamInfo>,
     start_ns: i64,
-}
-
-fn text(text: &str) -> Value<'_> {
-    Value::Text(text.as_bytes())
 }
 
 impl Lines {
