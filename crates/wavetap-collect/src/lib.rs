@@ -10,6 +10,7 @@ mod device_clock;
 mod drain;
 mod encoder;
 mod host_clock;
+mod hosts;
 mod launch;
 mod output;
 mod passes;

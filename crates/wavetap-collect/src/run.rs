@@ -4,19 +4,20 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixListener;
 use std::path::Path;
 use std::process::ExitStatus;
-use std::time::{Duration, Instant, SystemTime};
-use std::{env, fs, io, thread};
+use std::time::{Duration, Instant};
+use std::{env, io, thread};
 
 use tempfile::TempDir;
 use wavetap_analysis::names;
-use wavetap_store::{Job, Manifest, RecordingWriter, Run};
-use wavetap_wire::{Settings, monotonic_ns};
+use wavetap_store::Job;
+use wavetap_wire::Settings;
 
 use crate::chooser::Chooser;
 use crate::decode::Pass;
 use crate::drain::Drain;
 use crate::encoder::Encoder;
 use crate::host_clock::{HostClock, Reading};
+use crate::hosts::create_recording;
 use crate::sampling::SamplerProcess;
 use crate::signals::Signals;
 use crate::supervise::Ended;
@@ -87,30 +88,6 @@ pub fn run(
     Ok((encoder, status))
 }
 
-/// Also gives what to add to this host's times to make them the recording's.
-pub fn create_recording(
-    output: &Path,
-    job: Option<&Job>,
-    command: String,
-) -> Result<(RecordingWriter, Run, i64), Error> {
-    let own = Manifest::new(job, boot_id(), unix_offset_ns());
-    let run = Run {
-        wavetap_version: env!("CARGO_PKG_VERSION").into(),
-        host: rustix::system::uname().nodename().to_string_lossy().into(),
-        rank: wavetap_wire::launcher_rank(),
-        command,
-        ..Run::default()
-    };
-    let writer = RecordingWriter::create(output, own.clone(), job, &run)?;
-    // Another host's clock is reached through the wall clocks of the two.
-    let shift_ns = if writer.manifest().boot_id == own.boot_id {
-        0
-    } else {
-        own.unix_offset_ns - writer.manifest().unix_offset_ns
-    };
-    Ok((writer, run, shift_ns))
-}
-
 /// Makes the folder, open to this user alone, through which agents find the collector.
 fn listen(settings: &Settings) -> io::Result<(TempDir, UnixListener)> {
     let attempt = |parent: &Path| {
@@ -128,15 +105,4 @@ fn listen(settings: &Settings) -> io::Result<(TempDir, UnixListener)> {
     attempt(&env::temp_dir())
         .or_else(|_: io::Error| attempt(Path::new("/tmp")))
         .or_else(|_| attempt(Path::new("/dev/shm")))
-}
-
-fn boot_id() -> String {
-    let host = || rustix::system::uname().nodename().to_string_lossy().into();
-    fs::read_to_string("/proc/sys/kernel/random/boot_id")
-        .map_or_else(|_| host(), |id| id.trim().into())
-}
-
-fn unix_offset_ns() -> i64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_nanos() as i64)
-        - monotonic_ns() as i64
 }

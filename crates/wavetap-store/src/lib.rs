@@ -3,6 +3,7 @@
 pub mod column;
 mod error;
 mod files;
+mod job;
 mod manifest;
 mod reader;
 pub mod schema;
@@ -14,7 +15,8 @@ mod writer;
 pub use arrow_array::RecordBatch;
 pub use error::{Error, Result};
 pub use files::own_run;
-pub use manifest::{FORMAT_VERSION, Job, Manifest, Run};
+pub use job::Job;
+pub use manifest::{FORMAT_VERSION, Manifest, Run};
 pub use reader::{Recording, Scan};
 pub use sql::{QueryError, RowSink, Value, query};
 pub use table_writer::TableWriter;

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::{env, fs, io};
+use std::{fs, io};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result, files};
+use crate::{Error, Job, Result, files};
 
 pub const FORMAT_VERSION: u64 = 1;
 const FORMAT_NAME: &str = "wavetap";
@@ -43,6 +43,12 @@ pub struct Run {
     /// Made from other tools' files, which `command` names. Its times are its first and last record's.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub imported: bool,
+    /// How far this host's wall clock may have been from true time, where its kernel knew.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clock_error_ns: Option<i64>,
+    /// How many ranks the launcher said that there are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub world_size: Option<u32>,
 }
 
 impl Manifest {
@@ -90,29 +96,4 @@ pub(crate) fn to_json(value: &impl Serialize) -> Vec<u8> {
     let mut json = serde_json::to_vec_pretty(value).expect("manifests have only text keys");
     json.push(b'\n');
     json
-}
-
-/// The parallel job that lets several runs share a folder.
-#[derive(Clone, Debug)]
-pub struct Job {
-    pub id: String,
-    /// Named by the user, who may add to it as they like. A launcher's id can repeat from one job to
-    /// the next, so under one, each rank may record only once.
-    pub chosen: bool,
-}
-
-impl Job {
-    pub fn from_environment() -> Option<Self> {
-        let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
-        if let Some(id) = variable("WAVETAP_JOB") {
-            return Some(Self { id, chosen: true });
-        }
-        let slurm =
-            || Some(format!("slurm {}.{}", variable("SLURM_JOB_ID")?, variable("SLURM_STEP_ID")?));
-        let id = variable("TORCHELASTIC_RUN_ID").map(|id| format!("torchrun {id}"));
-        let id = id
-            .or_else(|| variable("PMIX_NAMESPACE").map(|id| format!("pmix {id}")))
-            .or_else(slurm)?;
-        Some(Self { id, chosen: false })
-    }
 }

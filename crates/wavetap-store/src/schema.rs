@@ -217,6 +217,78 @@ tables! {
         requests: Choice,
         needed: Choice,
         used: Choice,
+        model: Option<Text>,
+        function_name: Option<Text>,
+        instruction_offset: Option<Choice>,
+        source_column: Option<Choice>,
+        instruction: Option<Text>,
+        access_bytes: Option<Choice>,
+        lanes: Option<Choice>,
+        example: Option<Text>,
+    }
+
+    memory_alternates {
+        process: Series,
+        dispatch_id: Series,
+        kernel: Text,
+        file: Option<Text>,
+        line: Option<Choice>,
+        space: Text,
+        kind: Text,
+        requests: Choice,
+        needed: Choice,
+        used: Choice,
+        model: Option<Text>,
+        function_name: Option<Text>,
+        instruction_offset: Option<Choice>,
+        source_column: Option<Choice>,
+        instruction: Option<Text>,
+        access_bytes: Option<Choice>,
+        lanes: Option<Choice>,
+        example: Option<Text>,
+    }
+
+    memory_dispatches {
+        process: Series,
+        dispatch_id: Series,
+        kernel: Text,
+        model: Text,
+        simulator: Option<Text>,
+        coverage: Text,
+        reason: Option<Text>,
+        first_block: Option<Choice>,
+        last_block: Option<Choice>,
+    }
+
+    memory_pages {
+        process: Series,
+        dispatch_id: Series,
+        allocation: Option<Choice>,
+        allocation_bytes: Option<Choice>,
+        start: Series,
+        bytes: Choice,
+        loads: Choice,
+        stores: Choice,
+    }
+
+    memory_accesses {
+        process: Series,
+        dispatch_id: Series,
+        function_name: Option<Text>,
+        instruction_offset: Option<Choice>,
+        block: Series,
+        thread: Series,
+        space: Text,
+        kind: Text,
+        access_bytes: Choice,
+        address: Series,
+    }
+
+    memory_sources {
+        process: Series,
+        file: Text,
+        line: Series,
+        text: Text,
     }
 
     processes {

@@ -40,6 +40,16 @@ enum Command {
     Query(commands::query::Arguments),
     /// Show what limits each kernel, from its hardware counters
     Analyze(commands::analyze::Arguments),
+    /// Name the source lines that waste memory bandwidth, from `record --memory`
+    Memory(commands::memory::Arguments),
+    /// Compare two recordings, largest change first
+    Diff(commands::diff::Arguments),
+    /// Explore a recording in a browser
+    View(commands::view::Arguments),
+    /// Write a recording as one HTML file to share
+    Report(commands::report::Arguments),
+    /// Start, stop or snapshot the capture of a run that is going on
+    Ctl(commands::ctl::Arguments),
     /// Watch, record or serve the counters of whole devices
     Monitor(commands::monitor::Arguments),
     /// Show the counters, metrics and sets that `record --counters` takes
@@ -54,6 +64,8 @@ enum Command {
     Doctor(commands::doctor::Arguments),
     /// Record a small built-in workload, on CUDA or HIP if there is a GPU and otherwise on OpenCL
     Demo(commands::demo::Arguments),
+    /// Print shell completions, or write the man pages
+    Generate(commands::generate::Arguments),
     /// The process that plans `record`'s counters
     #[command(hide = true)]
     Plan { request: String },
@@ -79,6 +91,12 @@ fn main() -> ExitCode {
         Command::Summary(arguments) => commands::summary::run(arguments),
         Command::Query(arguments) => commands::query::run(arguments),
         Command::Analyze(arguments) => commands::analyze::run(arguments),
+        Command::Memory(arguments) => commands::memory::run(arguments),
+        Command::Diff(arguments) => commands::diff::run(arguments),
+        Command::View(arguments) => commands::view::run(arguments),
+        Command::Report(arguments) => commands::report::run(arguments),
+        Command::Ctl(arguments) => commands::ctl::run(arguments),
+        Command::Generate(arguments) => commands::generate::run(arguments),
         Command::List(arguments) => commands::list::run(arguments),
         Command::Monitor(arguments) => commands::monitor::run(arguments),
         Command::Sampler { request } => {

@@ -13,7 +13,7 @@ use crate::decode::Pass;
 use crate::encoder::Encoder;
 use crate::host_clock::{HostClock, Reading};
 use crate::signals::Signals;
-use crate::{Error, run};
+use crate::{Error, hosts};
 
 const CHECK_PERIOD: Duration = Duration::from_millis(50);
 
@@ -31,7 +31,7 @@ struct Recorder {
 
 impl Recorder {
     fn create(output: &Path, command: String, sampler: &SamplerProcess) -> Result<Self, Error> {
-        let (writer, mut run, shift_ns) = run::create_recording(output, None, command)?;
+        let (writer, mut run, shift_ns) = hosts::create_recording(output, None, command)?;
         let reading = Reading::take(Clock::Monotonic);
         run.start_ns = reading.ns + shift_ns;
         let (start_ns, clock) =

@@ -1,12 +1,18 @@
 pub mod analyze;
+pub mod ctl;
 pub mod demo;
+pub mod diff;
 pub mod doctor;
 pub mod export;
+pub mod generate;
 pub mod import;
 mod known_answers;
 pub mod list;
+pub mod memory;
 pub mod monitor;
 pub mod query;
 pub mod record;
+pub mod report;
 pub mod rocprof;
 pub mod summary;
+pub mod view;

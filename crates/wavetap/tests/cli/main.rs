@@ -4,15 +4,19 @@
 
 mod analyze;
 mod buffers;
+mod capture;
 mod counters;
 mod cuda;
+mod diff;
 mod export;
 mod faults;
 mod hip;
 mod hsa;
 mod import;
+mod memory;
 mod nvtx;
 mod opencl;
+mod packages;
 mod processes;
 mod ranks;
 mod recordings;
@@ -20,6 +24,8 @@ mod reports;
 mod rocm;
 mod rocprof;
 mod sampling;
+mod sanitizer;
 mod support;
 mod transparency;
 mod usage;
+mod view;

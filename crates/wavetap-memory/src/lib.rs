@@ -1,0 +1,1 @@
+//! Hardware memory models, and findings by source line.

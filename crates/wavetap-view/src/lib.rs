@@ -1,0 +1,1 @@
+//! The viewer: its index, server and page.
