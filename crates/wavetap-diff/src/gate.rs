@@ -1,0 +1,198 @@
+//! Decides whether B is too much slower than A, or that this cannot be told.
+
+use serde::Serialize;
+
+use crate::matching::{MOST, matched_percent};
+use crate::{Basis, Caveat, CaveatKind, Change, Diff, Presence, Time};
+
+/// A name with too few launches to have a spread is judged only from this share of its list's time.
+const LEAST_SHARE: f64 = 0.01;
+
+/// What a gate can judge.
+#[derive(Clone, Copy, Serialize, PartialEq, Eq, Debug)]
+#[serde(rename_all = "snake_case")]
+pub enum Subject {
+    /// All kernels together.
+    Total,
+    /// Each kernel, and each operator if those are the basis of the match.
+    Kernels,
+    /// Each kind of copy.
+    Copies,
+    /// Each range, on the host and on the device.
+    Ranges,
+}
+
+impl Subject {
+    fn table(self) -> &'static str {
+        match self {
+            Self::Total | Self::Kernels => "kernels",
+            Self::Copies => "copies",
+            Self::Ranges => "ranges",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Serialize, PartialEq, Eq, Debug)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Passed,
+    Failed,
+    Undecided,
+}
+
+/// A total that grew by more than the limit.
+#[derive(Serialize, Debug)]
+pub struct Regression {
+    /// `total`, `kernel`, `operator`, `copy`, `range` or `range_on_device`.
+    pub section: &'static str,
+    #[serde(flatten)]
+    pub change: Change,
+}
+
+#[derive(Serialize, Debug)]
+pub struct Gate {
+    pub outcome: Outcome,
+    pub fail_above_percent: f64,
+    pub subjects: Vec<Subject>,
+    pub regressions: Vec<Regression>,
+    /// Those that may be noise, and so do not fail the gate.
+    pub excused: Vec<Regression>,
+    /// Why it is undecided, in sentences.
+    pub obstacles: Vec<String>,
+}
+
+impl Gate {
+    /// With no `subjects`, it judges the total and the kernels or, if neither side has any, ranges.
+    pub fn of(diff: &Diff, fail_above_percent: f64, subjects: &[Subject]) -> Self {
+        let subjects = match subjects {
+            [] if diff.kernels.is_empty() && !diff.ranges.is_empty() => &[Subject::Ranges],
+            [] => &[Subject::Total, Subject::Kernels][..],
+            given => given,
+        };
+        let mut gate = Self {
+            outcome: Outcome::Undecided,
+            fail_above_percent,
+            subjects: Vec::new(),
+            regressions: Vec::new(),
+            excused: Vec::new(),
+            obstacles: Vec::new(),
+        };
+        for &subject in subjects {
+            if !gate.subjects.contains(&subject) {
+                gate.subjects.push(subject);
+                gate.judge(diff, subject);
+            }
+        }
+        // What was left unjudged cannot undo a failure, but times that mislead can.
+        let misleading = diff.caveats.iter().filter(|caveat| gate.is_misled_by(caveat, diff));
+        let misleading: Vec<_> = misleading.map(|caveat| caveat.text.clone()).collect();
+        if !misleading.is_empty() {
+            gate.obstacles = misleading;
+        } else if !gate.regressions.is_empty() {
+            (gate.outcome, gate.obstacles) = (Outcome::Failed, Vec::new());
+        } else if gate.obstacles.is_empty() {
+            gate.outcome = Outcome::Passed;
+        }
+        gate
+    }
+
+    fn is_misled_by(&self, caveat: &Caveat, diff: &Diff) -> bool {
+        let judges = |table| self.subjects.iter().any(|subject| subject.table() == table);
+        match (caveat.kind, caveat.table.as_deref()) {
+            (CaveatKind::Incomplete | CaveatKind::UnlikeTimes, _) => true,
+            (CaveatKind::Lost, Some(table)) => {
+                let times_work_in_ranges = judges("ranges") && !diff.ranges_on_device.is_empty();
+                judges(table) || (times_work_in_ranges && ["kernels", "copies"].contains(&table))
+            }
+            _ => false,
+        }
+    }
+
+    fn judge(&mut self, diff: &Diff, subject: Subject) {
+        match subject {
+            Subject::Total => self.judge_total(diff),
+            Subject::Kernels => {
+                if diff.matching.kernels_percent >= Some(MOST) {
+                    self.judge_each("kernel", &diff.kernels);
+                }
+                match diff.matching.basis {
+                    Basis::Operators => self.judge_each("operator", &diff.operators),
+                    Basis::Nothing if diff.matching.kernels_percent.is_some() => self.obstruct(
+                        "Most of the kernels' time is under names that only one recording has. To \
+                         judge the total alone, add --fail-on total.",
+                    ),
+                    Basis::Nothing => self.judge_total(diff),
+                    Basis::Kernels => self.doubt_shorter_run(diff),
+                }
+            }
+            Subject::Copies => self.judge_matched("copy", "copies", &diff.copies),
+            Subject::Ranges => {
+                self.judge_matched("range", "ranges", &diff.ranges);
+                self.judge_each("range_on_device", &diff.ranges_on_device);
+            }
+        }
+    }
+
+    fn obstruct(&mut self, obstacle: &str) {
+        if !self.obstacles.iter().any(|known| known == obstacle) {
+            self.obstacles.push(obstacle.into());
+        }
+    }
+
+    /// Growth from no time at all has no percentage, and is above any.
+    fn is_above_limit(&self, row: &Change) -> bool {
+        row.change_ns > Some(0) && row.change_percent.is_none_or(|by| by > self.fail_above_percent)
+    }
+
+    /// The total fails whatever its spread, so that no noise lets a slower run through.
+    fn judge_total(&mut self, diff: &Diff) {
+        let total = &diff.kernel_time;
+        let has_time = |time: Option<Time>| time.and_then(|time| time.total_ns) > Some(0);
+        match (has_time(total.a), has_time(total.b)) {
+            (true, true) if self.is_above_limit(total) => {
+                self.regressions.push(Regression { section: "total", change: total.clone() });
+            }
+            (true, true) => self.doubt_shorter_run(diff),
+            (false, true) => self.obstruct("A has no kernel time."),
+            (true, false) => self.obstruct("B has no kernel time."),
+            (false, false) => self.obstruct("Neither recording has any kernel time."),
+        }
+    }
+
+    /// A shorter run has lower totals however slow it is.
+    fn doubt_shorter_run(&mut self, diff: &Diff) {
+        let is_slower = |row: &Change| {
+            row.mean_change_percent > Some(self.fail_above_percent)
+                && row.mean_exceeds_spread() != Some(false)
+                && row.a.zip(row.b).is_some_and(|(a, b)| b.count < a.count)
+        };
+        let is_unlike = diff.caveats.iter().any(|caveat| caveat.kind == CaveatKind::UnlikeWork);
+        if is_unlike && diff.kernels.iter().any(is_slower) {
+            self.obstruct(
+                "B's launches are slower but fewer, which the totals hide. Record runs of one length.",
+            );
+        }
+    }
+
+    fn judge_matched(&mut self, section: &'static str, plural: &str, rows: &[Change]) {
+        if matched_percent(rows) < Some(MOST) {
+            self.obstruct(&format!("A and B have too few {plural} in common."));
+        }
+        if rows.iter().any(|row| row.presence == Presence::Both && row.change_ns.is_none()) {
+            self.obstruct(&format!("Some {plural} never ended. Choose the others with --ranges."));
+        }
+        self.judge_each(section, rows);
+    }
+
+    fn judge_each(&mut self, section: &'static str, rows: &[Change]) {
+        let total_in_b = |row: &Change| row.b.and_then(|time| time.total_ns).unwrap_or(0) as f64;
+        let least_ns = rows.iter().map(total_in_b).sum::<f64>() * LEAST_SHARE;
+        for row in rows {
+            if self.is_above_limit(row) {
+                let fails = row.exceeds_spread.unwrap_or(total_in_b(row) >= least_ns);
+                let list = if fails { &mut self.regressions } else { &mut self.excused };
+                list.push(Regression { section, change: row.clone() });
+            }
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! The total of a stream of durations and its spread, in constant memory.
+//!
+//! Launches are not independent draws: clocks drift, and one name runs at several sizes in turn. So
+//! the spread is that of the means of consecutive stretches, which keep the first and even out the
+//! second.
+
+use serde::Serialize;
+
+/// When there are this many, neighbours are joined.
+const MOST_STRETCHES: usize = 16;
+const FEWEST_STRETCHES: usize = 3;
+/// For 3 to 6 stretches: Student's t at 95% over the root of their number. With more it is below 1,
+/// and the standard deviation itself is used, which unlike an interval does not promise more than
+/// one run can show.
+const WIDENING: [f64; 4] = [2.484, 1.591, 1.242, 1.049];
+
+/// One name's time in one recording.
+#[derive(Clone, Copy, Serialize, PartialEq, Debug)]
+pub struct Time {
+    pub count: u64,
+    /// Those with no duration: kernels that were not timed, and ranges that never ended.
+    pub untimed: u64,
+    /// Those timed under counter collection or instrumentation.
+    pub disturbed: u64,
+    /// Null if any is untimed.
+    pub total_ns: Option<u64>,
+    /// Of those that were timed.
+    pub mean_ns: Option<f64>,
+    /// How far the total may be off by chance. Null if there are too few to tell.
+    pub spread_ns: Option<u64>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Sample {
+    Ordinary(u64),
+    Disturbed(u64),
+    Untimed,
+}
+
+#[derive(Clone, Default)]
+pub struct Tally {
+    timed: u64,
+    untimed: u64,
+    disturbed: u64,
+    total: u64,
+    /// A stretch has `1 << length_bits` durations.
+    length_bits: u32,
+    /// The total of each. The last may be incomplete.
+    stretches: [u64; MOST_STRETCHES],
+}
+
+impl Tally {
+    #[inline]
+    pub fn add(&mut self, sample: Sample) {
+        let (Sample::Ordinary(ns) | Sample::Disturbed(ns)) = sample else {
+            self.untimed += 1;
+            return;
+        };
+        self.disturbed += u64::from(matches!(sample, Sample::Disturbed(_)));
+        if self.timed >> self.length_bits == MOST_STRETCHES as u64 {
+            self.join_neighbours();
+        }
+        let stretch = &mut self.stretches[(self.timed >> self.length_bits) as usize];
+        *stretch = stretch.saturating_add(ns);
+        self.total = self.total.saturating_add(ns);
+        self.timed += 1;
+    }
+
+    #[cold]
+    fn join_neighbours(&mut self) {
+        let short = std::mem::take(&mut self.stretches);
+        for (long, pair) in self.stretches.iter_mut().zip(short.chunks(2)) {
+            *long = pair[0].saturating_add(pair[1]);
+        }
+        self.length_bits += 1;
+    }
+
+    /// Of the mean. An incomplete stretch counts for its length, so that a stall in it is not missed.
+    fn spread(&self) -> Option<f64> {
+        let (length, mean) = (1 << self.length_bits, self.total as f64 / self.timed as f64);
+        let count = self.timed.div_ceil(length) as usize;
+        let widening = WIDENING.get(count.checked_sub(FEWEST_STRETCHES)?).unwrap_or(&1.0);
+        let squares = (0..).zip(&self.stretches[..count]).map(|(position, &total)| {
+            let filled = length.min(self.timed - position * length) as f64;
+            (total as f64 / filled - mean).powi(2) * filled / length as f64
+        });
+        Some((squares.sum::<f64>() / (count - 1) as f64).sqrt() * widening)
+    }
+
+    /// `None` if nothing was added.
+    pub fn time(&self) -> Option<Time> {
+        let (count, is_whole) = (self.timed + self.untimed, self.untimed == 0);
+        let spread = self.spread().filter(|_| is_whole);
+        (count > 0).then(|| Time {
+            count,
+            untimed: self.untimed,
+            disturbed: self.disturbed,
+            total_ns: is_whole.then_some(self.total),
+            mean_ns: (self.timed > 0).then(|| self.total as f64 / self.timed as f64),
+            spread_ns: spread.map(|spread| (spread * count as f64).round() as u64),
+        })
+    }
+}
+
+/// The time of several kernels together. Their spreads add up in full, since what slows one is
+/// likely to slow the others.
+#[derive(Clone, Default)]
+pub struct Sum {
+    count: u64,
+    untimed: u64,
+    disturbed: u64,
+    total: u64,
+    spread: u64,
+    /// The part of the total whose spread is known.
+    total_with_spread: u64,
+}
+
+impl Sum {
+    pub fn add(&mut self, time: Time) {
+        let total = time.total_ns.unwrap_or(0);
+        self.count += time.count;
+        self.untimed += time.untimed;
+        self.disturbed += time.disturbed;
+        self.total = self.total.saturating_add(total);
+        if let Some(spread) = time.spread_ns {
+            self.spread = self.spread.saturating_add(spread);
+            self.total_with_spread = self.total_with_spread.saturating_add(total);
+        }
+    }
+
+    /// If most of the time has a spread, the rest is taken to vary in the same proportion.
+    pub fn time(&self) -> Option<Time> {
+        let total_ns = (self.untimed == 0).then_some(self.total);
+        let scale = self.total as f64 / self.total_with_spread as f64;
+        let spread_ns = (self.spread as f64 * scale).round() as u64;
+        (self.count > 0).then(|| Time {
+            count: self.count,
+            untimed: self.untimed,
+            disturbed: self.disturbed,
+            total_ns,
+            mean_ns: total_ns.map(|ns| ns as f64 / self.count as f64),
+            spread_ns: (total_ns.is_some() && scale <= 2.0).then_some(spread_ns),
+        })
+    }
+}
+
+impl FromIterator<Time> for Sum {
+    fn from_iter<I: IntoIterator<Item = Time>>(times: I) -> Self {
+        let mut sum = Self::default();
+        times.into_iter().for_each(|time| sum.add(time));
+        sum
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    pub fn time_of(durations: impl IntoIterator<Item = u64>) -> Option<Time> {
+        let mut tally = Tally::default();
+        durations.into_iter().for_each(|ns| tally.add(Sample::Ordinary(ns)));
+        tally.time()
+    }
+
+    #[test]
+    fn few_launches_have_a_confidence_interval_or_no_spread() {
+        assert_eq!(time_of([]), None);
+        assert_eq!(time_of([900, 1100]).unwrap().spread_ns, None);
+        // A deviation of 100, times 4.303 over the root of 3, for each of 3 launches.
+        assert_eq!(time_of([900, 1000, 1100]).unwrap().spread_ns, Some(745));
+    }
+
+    #[test]
+    fn sizes_that_alternate_even_out_but_drift_does_not() {
+        let alternating = time_of((0..1024).map(|launch| [100, 900][launch % 2])).unwrap();
+        let drifting = time_of((0..1024).map(|launch| [100, 900][launch / 512])).unwrap();
+        assert_eq!(alternating.total_ns, drifting.total_ns);
+        assert_eq!(alternating.spread_ns, Some(0));
+        assert!(drifting.spread_ns > Some(400 * 1024));
+    }
+
+    #[test]
+    fn a_stall_in_the_last_launch_widens_the_spread() {
+        let time = time_of((0..65).map(|launch| if launch == 64 { 10_100 } else { 100 })).unwrap();
+        assert!(time.spread_ns > Some(10_000));
+    }
+
+    #[test]
+    fn a_sum_has_a_spread_only_if_most_of_its_time_has() {
+        let with = |single| {
+            let parts = [time_of([900, 1000, 1100]), time_of([single])];
+            parts.into_iter().flatten().collect::<Sum>().time().unwrap().spread_ns
+        };
+        assert_eq!([with(3000), with(3001)], [Some(1490), None]);
+    }
+
+    proptest! {
+        #[test]
+        fn stretches_hold_the_consecutive_durations(all in prop::collection::vec(0..1u64 << 40, 1..600)) {
+            let mut tally = Tally::default();
+            all.iter().for_each(|&ns| tally.add(Sample::Ordinary(ns)));
+            let length = all.len().div_ceil(MOST_STRETCHES).next_power_of_two();
+            let mut expected: Vec<u64> = all.chunks(length).map(|part| part.iter().sum()).collect();
+            expected.resize(MOST_STRETCHES, 0);
+            prop_assert_eq!(&tally.stretches[..], expected);
+            prop_assert_eq!(tally.time().unwrap().total_ns, Some(all.iter().sum()));
+        }
+    }
+}

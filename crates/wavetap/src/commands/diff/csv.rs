@@ -1,0 +1,106 @@
+//! Every section in one table, with empty cells where a column does not apply.
+
+use std::io;
+
+use wavetap_diff::{Change, Diff, Presence, Time};
+use wavetap_store::{RowSink, Value};
+
+use crate::print::Format;
+use crate::print::rows::{Printer, text};
+
+const COLUMNS: [&str; 19] = [
+    "section",
+    "name",
+    "presence",
+    "a_count",
+    "b_count",
+    "a_total_ns",
+    "b_total_ns",
+    "change_ns",
+    "change_percent",
+    "a_mean_ns",
+    "b_mean_ns",
+    "margin_ns",
+    "exceeds_spread",
+    "metric",
+    "unit",
+    "a_value",
+    "b_value",
+    "a_detail",
+    "b_detail",
+];
+
+fn integer(number: Option<impl TryInto<i64>>) -> Value<'static> {
+    number.and_then(|number| number.try_into().ok()).map_or(Value::Null, Value::Integer)
+}
+
+fn real(number: Option<f64>) -> Value<'static> {
+    number.map_or(Value::Null, Value::Real)
+}
+
+fn row(printer: &mut Printer, cells: &[(&str, Value)]) -> io::Result<()> {
+    let cell = |column| cells.iter().find(|(name, _)| *name == column).map(|(_, value)| *value);
+    printer.row(&COLUMNS.map(|column| cell(column).unwrap_or(Value::Null)))
+}
+
+fn time_row(printer: &mut Printer, section: &str, change: &Change) -> io::Result<()> {
+    let both = |cell: fn(Time) -> Value<'static>| {
+        [change.a, change.b].map(|time| time.map_or(Value::Null, cell))
+    };
+    let [a_count, b_count] = both(|time| integer(Some(time.count)));
+    let [a_total, b_total] = both(|time| integer(time.total_ns));
+    let [a_mean, b_mean] = both(|time| real(time.mean_ns));
+    let exceeds = change.exceeds_spread.map(|exceeds| if exceeds { "true" } else { "false" });
+    let cells = [
+        ("section", text(section)),
+        ("name", text(&change.name)),
+        ("presence", text(change.presence.word())),
+        ("a_count", a_count),
+        ("b_count", b_count),
+        ("a_total_ns", a_total),
+        ("b_total_ns", b_total),
+        ("change_ns", integer(change.change_ns)),
+        ("change_percent", real(change.change_percent)),
+        ("a_mean_ns", a_mean),
+        ("b_mean_ns", b_mean),
+        ("margin_ns", integer(change.margin_ns)),
+        ("exceeds_spread", exceeds.map_or(Value::Null, text)),
+    ];
+    row(printer, &cells)
+}
+
+pub fn write(diff: &Diff) -> io::Result<()> {
+    let mut printer = Printer::new(Format::Csv);
+    printer.header(&COLUMNS)?;
+    let totals = [diff.kernel_time.clone(), diff.copy_time.clone()];
+    for (section, changes) in [
+        ("kernel", &diff.kernels[..]),
+        ("operator", &diff.operators),
+        ("copy", &diff.copies),
+        ("range", &diff.ranges),
+        ("range_on_device", &diff.ranges_on_device),
+        ("total", &totals),
+    ] {
+        for change in changes.iter().filter(|change| change.presence != Presence::Neither) {
+            time_row(&mut printer, section, change)?;
+        }
+    }
+    for kernel in &diff.metrics {
+        let name = ("name", text(&kernel.kernel));
+        let (a, b) = (("a_detail", text(kernel.a_limiter)), ("b_detail", text(kernel.b_limiter)));
+        row(&mut printer, &[("section", text("limiter")), name, a, b])?;
+        for metric in &kernel.metrics {
+            let cells = [
+                ("section", text("metric")),
+                name,
+                ("metric", text(&metric.id)),
+                ("unit", text(&metric.unit)),
+                ("a_value", real(metric.a)),
+                ("b_value", real(metric.b)),
+                ("change_percent", real(metric.change_percent)),
+            ];
+            row(&mut printer, &cells)?;
+        }
+    }
+    printer.finish()
+}

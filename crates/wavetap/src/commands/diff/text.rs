@@ -1,0 +1,228 @@
+//! The comparison as about one screen of text.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use wavetap_analysis::names;
+use wavetap_diagnose::figures;
+use wavetap_diff::{Basis, Caveat, CaveatKind, Change, Diff, KernelMetrics, Presence, Side, Time};
+
+use crate::print::{aligned, visible};
+use crate::units;
+
+const NAME_CHARS: usize = 56;
+/// A metric that moved by less than this percentage is left to CSV and JSON.
+const LEAST_METRIC_CHANGE: f64 = 5.0;
+
+pub struct Layout<'a> {
+    pub diff: &'a Diff,
+    pub top: usize,
+    full_names: bool,
+    short_names: HashMap<&'a str, String>,
+}
+
+pub fn signed_percent(percent: f64) -> String {
+    match percent.abs() {
+        0.0 => "0%".into(),
+        ..99.95 => format!("{percent:+.1}%"),
+        _ => format!("{percent:+.0}%"),
+    }
+}
+
+fn or_dash<T>(value: Option<T>, format: impl Fn(T) -> String) -> String {
+    value.map_or("-".into(), format)
+}
+
+pub fn total(time: Option<Time>) -> String {
+    or_dash(time, |time| time.total_ns.map_or("unknown".into(), units::time))
+}
+
+fn has_unlike_counts(change: &Change) -> bool {
+    change.a.zip(change.b).is_some_and(|(a, b)| a.count != b.count)
+}
+
+pub fn counts(change: &Change) -> String {
+    let shown = [change.a.filter(|_| has_unlike_counts(change)), change.b.or(change.a)];
+    Vec::from_iter(shown.into_iter().flatten().map(|time| units::count(time.count))).join(" → ")
+}
+
+/// Such as `2 new, 1 gone`. Empty if there are none.
+pub fn new_and_gone(changes: &[Change]) -> String {
+    let counts = [Presence::New, Presence::Gone].into_iter().filter_map(|presence| {
+        let count = changes.iter().filter(|change| change.presence == presence).count();
+        (count > 0).then(|| format!("{} {}", units::count(count as u64), presence.word()))
+    });
+    Vec::from_iter(counts).join(", ")
+}
+
+pub fn caveat(caveat: &Caveat) -> String {
+    let label = if caveat.kind == CaveatKind::Note { "Note" } else { "Warning" };
+    format!("{label}: {}", caveat.text)
+}
+
+fn figures_of(change: &Change) -> Vec<String> {
+    let amount = match (change.presence, change.change_ns) {
+        (Presence::New | Presence::Gone, _) => change.presence.word().into(),
+        (_, Some(0)) => "0".into(),
+        (_, Some(ns)) => {
+            format!("{}{}", if ns < 0 { '-' } else { '+' }, units::time(ns.unsigned_abs()))
+        }
+        (_, None) => "-".into(),
+    };
+    let exceeds = match change.exceeds_spread {
+        Some(true) => "yes",
+        Some(false) => "no",
+        None if change.change_ns.is_none() => "-",
+        None if change.is_timed_alike() => "too few",
+        None => "unlike",
+    };
+    vec![
+        total(change.a),
+        total(change.b),
+        amount,
+        or_dash(change.change_percent, signed_percent),
+        or_dash(change.margin_ns, |ns| format!("±{}", units::time(ns))),
+        exceeds.into(),
+        counts(change),
+    ]
+}
+
+/// The first row is the header. Columns from `first_text` on are aligned left.
+fn table(rows: &[Vec<String>], first_text: usize) -> String {
+    if rows.len() < 2 {
+        return String::new();
+    }
+    format!("\n{}", aligned(rows, |column| column < first_text))
+}
+
+fn times_table(title: String, changes: &[Change], name: impl Fn(&str) -> String) -> String {
+    let shows_means = changes.iter().any(has_unlike_counts);
+    let mut header =
+        ["A", "B", "Change", "", "Spread", "Exceeds", "Count"].map(String::from).to_vec();
+    header.extend(shows_means.then(|| "Mean".into()));
+    header.push(title);
+    let rows = changes.iter().map(|change| {
+        let mut cells = figures_of(change);
+        cells.extend(shows_means.then(|| or_dash(change.mean_change_percent, signed_percent)));
+        cells.push(name(&change.name));
+        cells
+    });
+    let name_column = header.len() - 1;
+    table(&Vec::from_iter([header].into_iter().chain(rows)), name_column)
+}
+
+impl<'a> Layout<'a> {
+    pub fn new(diff: &'a Diff, top: usize, full_names: bool) -> Self {
+        let full: Vec<_> = diff.kernels.iter().map(|kernel| &*kernel.name).collect();
+        let short_names = full.iter().copied().zip(names::shorten(&full)).filter(|_| !full_names);
+        Self { diff, top, full_names, short_names: short_names.collect() }
+    }
+
+    pub fn name(&self, name: &str) -> String {
+        let name = self.short_names.get(name).map_or(name, String::as_str);
+        // Libraries' kernels often differ only near the end.
+        match name.chars().count().checked_sub(NAME_CHARS).filter(|_| !self.full_names) {
+            None | Some(0) => name.into(),
+            Some(excess) => {
+                let start = name.chars().take(NAME_CHARS * 3 / 4);
+                let end = name.chars().skip(NAME_CHARS * 3 / 4 + excess);
+                start.chain(['…']).chain(end).collect()
+            }
+        }
+    }
+
+    pub fn text(&self, paths: [&Path; 2]) -> String {
+        let (diff, few) = (self.diff, self.top.div_ceil(2));
+        let by_operator = diff.matching.basis == Basis::Operators;
+        let mut totals = vec![diff.kernel_time.clone(), diff.copy_time.clone()];
+        totals.retain(|total| total.presence != Presence::Neither);
+        let operators = if by_operator { &diff.operators[..] } else { &[] };
+        let notes = self.reading_notes().into_iter().chain(diff.caveats.iter().map(caveat));
+        let notes: String = notes.map(|line| format!("{}\n", visible(&line))).collect();
+        [
+            headline("A", paths[0], &diff.a),
+            headline("B", paths[1], &diff.b),
+            times_table("Total".into(), &totals, str::to_owned),
+            self.times("Operator", operators, self.top),
+            self.times("Kernel", &diff.kernels, self.top),
+            self.times("Copy", &diff.copies, few),
+            self.times("Range's GPU time", &diff.ranges_on_device, few),
+            self.times("Range's host time", &diff.ranges, few),
+            self.metrics(few),
+            if notes.is_empty() { notes } else { format!("\n{notes}") },
+        ]
+        .concat()
+    }
+
+    fn times(&self, noun: &str, changes: &[Change], most: usize) -> String {
+        let shown = &changes[..most.min(changes.len())];
+        let all = units::count(changes.len() as u64);
+        let title = match new_and_gone(changes) {
+            _ if shown.len() == changes.len() => noun.into(),
+            unmatched if unmatched.is_empty() => format!("{noun} (top {most} of {all})"),
+            unmatched => format!("{noun} (top {most} of {all}; {unmatched})"),
+        };
+        times_table(title, shown, |name| self.name(name))
+    }
+
+    fn reading_notes(&self) -> Vec<String> {
+        let (diff, matching) = (self.diff, &self.diff.matching);
+        let mut lines = Vec::new();
+        if matching.basis == Basis::Operators {
+            lines.push(format!(
+                "Kernels that both have hold {} of the time, so work is matched by operator: the \
+                 innermost range that both have. Those hold {}.",
+                or_dash(matching.kernels_percent, figures::percent),
+                or_dash(matching.operators_percent, figures::percent)
+            ));
+        }
+        if diff.kernels.is_empty() && diff.copies.is_empty() && diff.ranges.is_empty() {
+            lines.push("Neither recording has kernels, copies or ranges to compare.".into());
+        }
+        lines
+    }
+
+    fn metrics(&self, most: usize) -> String {
+        let tables = self.diff.metrics.iter().filter_map(|kernel| self.metrics_of(kernel));
+        let mut tables = tables.peekable();
+        if tables.peek().is_none() && !self.diff.metrics.is_empty() {
+            return format!(
+                "\nNo metric that both have changed by {LEAST_METRIC_CHANGE}% or more.\n"
+            );
+        }
+        tables.take(most).collect()
+    }
+
+    /// `None` if nothing changed by much.
+    fn metrics_of(&self, kernel: &KernelMetrics) -> Option<String> {
+        let moved = kernel.metrics.iter().filter(|metric| {
+            let is_large = |percent: f64| percent.abs() >= LEAST_METRIC_CHANGE;
+            metric.a.and(metric.b).is_some() && metric.change_percent.is_none_or(is_large)
+        });
+        let rows = moved.map(|metric| {
+            let [a, b] = [metric.a, metric.b].map(|value| or_dash(value, figures::number));
+            let change = or_dash(metric.change_percent, signed_percent);
+            vec![a, b, change, metric.unit.clone(), metric.id.clone()]
+        });
+        let mut rows: Vec<_> = rows.collect();
+        let mut title = format!("Metric of {}", self.name(&kernel.kernel));
+        if rows.len() > self.top {
+            title += &format!(" (first {} of {} that changed)", self.top, rows.len());
+            rows.truncate(self.top);
+        }
+        if kernel.a_limiter != kernel.b_limiter {
+            let cells = [kernel.a_limiter, kernel.b_limiter, "", "", "limiter"];
+            rows.insert(0, cells.map(String::from).to_vec());
+        }
+        rows.insert(0, ["A", "B", "Change", "Unit", &title].map(String::from).to_vec());
+        (rows.len() > 1).then(|| table(&rows, 3))
+    }
+}
+
+fn headline(label: &str, path: &Path, side: &Side) -> String {
+    let span = if side.imported { "from first to last event" } else { "wall" };
+    let mut facts = Vec::from_iter(side.wall_ns.map(|ns| format!("{} {span}", units::time(ns))));
+    facts.extend(side.devices.iter().cloned());
+    let facts = if facts.is_empty() { String::new() } else { format!(" ({})", facts.join(", ")) };
+    format!("{}\n", visible(&format!("{label}: {}{facts}", path.display())))
+}

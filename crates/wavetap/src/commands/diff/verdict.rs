@@ -1,0 +1,61 @@
+//! What a gate decided, and why, a line each.
+
+use wavetap_diagnose::figures;
+use wavetap_diff::{Gate, Outcome, Regression, Subject};
+
+use super::text::{Layout, counts, new_and_gone, signed_percent, total};
+
+pub fn lines(gate: &Gate, layout: &Layout) -> Vec<String> {
+    let limit = format!("{}%", gate.fail_above_percent);
+    let subjects = figures::listed(gate.subjects.iter().map(|subject| match subject {
+        Subject::Total => "the total",
+        Subject::Kernels => "kernels",
+        Subject::Copies => "copies",
+        Subject::Ranges => "ranges",
+    }));
+    let listed = |rows: &[Regression]| {
+        let mut lines = Vec::from_iter(rows.iter().take(layout.top).map(|row| growth(row, layout)));
+        let more = rows.len() - lines.len();
+        lines.extend((more > 0).then(|| format!("and {more} more, which --format json lists")));
+        lines
+    };
+    let (verdict, mut reasons) = match gate.outcome {
+        Outcome::Failed => {
+            (format!("failed: B is more than {limit} slower"), listed(&gate.regressions))
+        }
+        Outcome::Undecided => (
+            format!("undecided: cannot tell whether B is within {limit} of A"),
+            gate.obstacles.clone(),
+        ),
+        Outcome::Passed if gate.excused.is_empty() => {
+            (format!("passed: no growth above {limit} in {subjects}"), Vec::new())
+        }
+        Outcome::Passed => (
+            format!("passed: in {subjects}, the only growth above {limit} may be noise"),
+            listed(&gate.excused),
+        ),
+    };
+    let unmatched = new_and_gone(&layout.diff.kernels);
+    if gate.outcome == Outcome::Passed && !unmatched.is_empty() {
+        reasons.push(format!("kernels that only one side has count in totals alone: {unmatched}"));
+    }
+    [verdict].into_iter().chain(reasons.iter().map(|reason| format!("  {reason}"))).collect()
+}
+
+fn growth(regression: &Regression, layout: &Layout) -> String {
+    let (change, name) = (&regression.change, layout.name(&regression.change.name));
+    let what = match regression.section {
+        "total" => name,
+        "range_on_device" => format!("GPU time of range {name}"),
+        section => format!("{section} {name}"),
+    };
+    let mut facts = vec![format!("{} → {}", total(change.a), total(change.b))];
+    facts.extend(change.change_percent.map(signed_percent));
+    facts.push(format!("count {}", counts(change)));
+    facts.extend(match change.exceeds_spread {
+        Some(true) => None,
+        Some(false) => Some("within the spread".into()),
+        None => Some("too few to have a spread".into()),
+    });
+    format!("{what}: {}", facts.join(", "))
+}

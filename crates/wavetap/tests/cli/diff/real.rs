@@ -1,0 +1,58 @@
+use serde_json::{Value, json};
+
+use super::{column, diff, document, exits, named, recorded};
+use crate::support::{Place, kernels, markers, sample};
+
+#[test]
+fn bert_on_two_vendors_is_compared_by_operator() {
+    let Some(folder) = sample("kineto") else { return };
+    let [h100, mi300] = ["h100", "mi300"].map(|gpu| format!("{folder}/{gpu}_bert.json.gz"));
+    let found = Place::new().json(&["diff", &h100, &mi300]);
+    assert_eq!(found["kernel_time"]["change_ns"], 388_344 - 307_197);
+    assert_eq!(found["matching"]["basis"], "operators");
+    let operators = found["operators"].as_array().unwrap();
+    let figures = |row: &Value| json!([row["name"], row["a"]["total_ns"], row["b"]["total_ns"]]);
+    assert_eq!(figures(&operators[0]), json!(["aten::_flash_attention_forward", 37_408, 113_656]));
+    assert_eq!(figures(&operators[1]), json!(["aten::addmm", 197_598, 174_130]));
+    let change: i64 = operators.iter().map(|row| row["change_ns"].as_i64().unwrap()).sum();
+    assert_eq!(change, 388_344 - 307_197 + found["copy_time"]["change_ns"].as_i64().unwrap());
+}
+
+#[test]
+fn metrics_of_two_amd_chips_are_those_that_analyze_gives() {
+    let Some(folder) = sample("workloads") else { return };
+    let (place, sides) =
+        (Place::new(), ["mi100", "mi350"].map(|gpu| format!("{folder}/{gpu}_vcopy")));
+    let found = place.json(&["diff", &sides[0], &sides[1]]);
+    let ipc = named(&found["metrics"][0]["metrics"], "id", "ipc");
+    for (side, path) in ["a", "b"].into_iter().zip(&sides) {
+        let value = &place.json(&["analyze", path, "--show", "ipc"])[0]["value"];
+        assert!(value.is_number() && ipc[side] == *value, "{ipc} for {value}");
+    }
+}
+
+#[test]
+fn recorded_totals_are_those_of_the_summary() {
+    let program = kernels();
+    let place = recorded([(&[], &[&program, "ranged"]), (&[], &[&program, "mixed"])]);
+    let (found, a, b) =
+        (document(&place), place.json(&["summary", "a"]), place.json(&["summary", "b"]));
+    let step = named(&a["ranges"], "name", "step");
+    assert_eq!(named(&found["ranges"], "name", "step")["a"]["total_ns"], step["total_ns"]);
+    let on_device = &named(&found["ranges_on_device"], "name", "step")["a"];
+    assert_eq!((&on_device["count"], &on_device["total_ns"]), (&json!(14), &step["device_ns"]));
+    for (list, key) in [("kernels", "name"), ("copies", "kind")] {
+        for row in b[list].as_array().unwrap() {
+            let change = named(&found[list], "name", row[key].as_str().unwrap());
+            assert_eq!(change["b"]["total_ns"], row["total_ns"]);
+        }
+    }
+}
+
+#[test]
+fn a_program_with_no_kernels_is_judged_by_its_ranges() {
+    let program = markers();
+    let place = recorded([(&[], &[&program, "flood", "4"]), (&[], &[&program, "flood", "30"])]);
+    assert_eq!(column(&document(&place)["ranges"], "/b/count"), json!([15, 15]));
+    exits(diff(&place, "--fail-above 1e15"), 0).says(&["in ranges"]);
+}
