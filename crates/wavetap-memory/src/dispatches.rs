@@ -1,0 +1,61 @@
+//! Which dispatches were inspected, and how fully.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use wavetap_store::Recording;
+use wavetap_store::column::Nullable;
+use wavetap_store::schema::memory_dispatches;
+
+use crate::{DispatchKey, Result};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Dispatch {
+    pub process: i64,
+    pub dispatch_id: i64,
+    pub kernel: String,
+    /// The model that it was recorded under.
+    #[serde(skip)]
+    pub(crate) model: String,
+    pub simulator: Option<String>,
+    /// `full`, `partial` or `none`.
+    pub coverage: String,
+    /// What was not seen.
+    pub reason: Option<String>,
+    pub first_block: Option<i64>,
+    pub last_block: Option<i64>,
+}
+
+impl Dispatch {
+    pub fn key(&self) -> DispatchKey {
+        (self.process, self.dispatch_id)
+    }
+
+    pub fn is_fully_covered(&self) -> bool {
+        self.coverage == "full"
+    }
+}
+
+/// In the order of their keys.
+pub(crate) fn read(recording: &Recording) -> Result<Vec<Dispatch>> {
+    let mut dispatches = BTreeMap::new();
+    for batch in recording.scan(&memory_dispatches::TABLE, |_| true)? {
+        let batch = batch?;
+        let columns = memory_dispatches::Columns(&batch);
+        for row in 0..batch.num_rows() {
+            let dispatch = Dispatch {
+                process: columns.process().value(row),
+                dispatch_id: columns.dispatch_id().value(row),
+                kernel: columns.kernel().value(row).into(),
+                model: columns.model().value(row).into(),
+                simulator: columns.simulator().get(row).map(Into::into),
+                coverage: columns.coverage().value(row).into(),
+                reason: columns.reason().get(row).map(Into::into),
+                first_block: columns.first_block().get(row),
+                last_block: columns.last_block().get(row),
+            };
+            dispatches.insert(dispatch.key(), dispatch);
+        }
+    }
+    Ok(dispatches.into_values().collect())
+}

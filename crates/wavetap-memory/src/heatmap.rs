@@ -1,0 +1,74 @@
+//! How often each page of each allocation was touched.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use wavetap_store::Recording;
+use wavetap_store::column::Nullable;
+use wavetap_store::schema::memory_pages;
+
+use crate::{DispatchKey, Result, count};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Allocation {
+    pub process: i64,
+    /// Its number in the process. Pages in no known allocation are gathered under `None`.
+    pub allocation: Option<i64>,
+    pub bytes: Option<u64>,
+    pub loads: u64,
+    pub stores: u64,
+    /// Those that were touched, in order.
+    pub pages: Vec<Page>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Page {
+    /// An offset in the allocation, or an address if there is none.
+    pub start: u64,
+    pub bytes: u64,
+    /// Requests that touched the page.
+    pub loads: u64,
+    /// Atomics too.
+    pub stores: u64,
+}
+
+/// The sum over the dispatches that `keep` accepts, busiest allocation first.
+pub fn heatmap(
+    recording: &Recording,
+    keep: impl Fn(DispatchKey) -> bool,
+) -> Result<Vec<Allocation>> {
+    let mut touched = BTreeMap::<_, BTreeMap<(u64, u64), Page>>::new();
+    for batch in recording.scan(&memory_pages::TABLE, |_| true)? {
+        let batch = batch?;
+        let columns = memory_pages::Columns(&batch);
+        for row in 0..batch.num_rows() {
+            let process = columns.process().value(row);
+            if !keep((process, columns.dispatch_id().value(row))) {
+                continue;
+            }
+            let size = columns.allocation_bytes().get(row).map(count);
+            let pages = touched.entry((process, columns.allocation().get(row), size)).or_default();
+            let (start, bytes) =
+                (columns.start().value(row) as u64, count(columns.bytes().value(row)));
+            let page =
+                pages.entry((start, bytes)).or_insert(Page { start, bytes, loads: 0, stores: 0 });
+            page.loads = page.loads.saturating_add(count(columns.loads().value(row)));
+            page.stores = page.stores.saturating_add(count(columns.stores().value(row)));
+        }
+    }
+    let allocations = touched.into_iter().map(|((process, allocation, bytes), pages)| {
+        let total = |of: fn(&Page) -> u64| pages.values().map(of).fold(0, u64::saturating_add);
+        let (loads, stores) = (total(|page| page.loads), total(|page| page.stores));
+        Allocation {
+            process,
+            allocation,
+            bytes,
+            loads,
+            stores,
+            pages: pages.into_values().collect(),
+        }
+    });
+    let mut allocations: Vec<_> = allocations.collect();
+    allocations.sort_by_key(|one| std::cmp::Reverse(one.loads.saturating_add(one.stores)));
+    Ok(allocations)
+}

@@ -1,0 +1,80 @@
+//! All that a recording says about its kernels' memory accesses, under one model.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::Serialize;
+use wavetap_store::Recording;
+
+use crate::{
+    Counts, Dispatch, DispatchKey, Error, Finding, Instruction, Model, Result, dispatches,
+    findings, sources,
+};
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    pub model: &'static Model,
+    /// Worst first. Lines that waste nothing come last.
+    pub findings: Vec<Finding>,
+    /// Every dispatch that was chosen for inspection, even if nothing of it could be seen.
+    pub dispatches: Vec<Dispatch>,
+}
+
+/// One instruction's accesses in one dispatch.
+#[derive(Clone, Copy, Debug)]
+pub struct Site<'a> {
+    pub finding: &'a Finding,
+    pub instruction: &'a Instruction,
+    pub counts: Counts,
+}
+
+impl Report {
+    /// All dispatches, under the recording's own model. It is empty without `record --memory`.
+    pub fn read(recording: &Recording) -> Result<Self> {
+        Self::read_some(recording, None, |_, _| true)
+    }
+
+    /// The dispatches that `keep` accepts, given their key and their kernel's name.
+    pub fn read_some(
+        recording: &Recording,
+        model: Option<&'static Model>,
+        keep: impl Fn(DispatchKey, &str) -> bool,
+    ) -> Result<Self> {
+        let mut dispatches = dispatches::read(recording)?;
+        // A dispatch on hardware has only one model, so it decides.
+        let decisive = dispatches.iter().min_by_key(|dispatch| dispatch.simulator.is_some());
+        let own = decisive.map_or(Ok(&Model::all()[0]), |first| Model::named(&first.model))?;
+        let model = model.unwrap_or(own);
+        dispatches.retain(|dispatch| keep(dispatch.key(), &dispatch.kernel));
+        let fixed = |dispatch: &&Dispatch| dispatch.simulator.is_none();
+        if let Some(other) = dispatches.iter().filter(fixed).find(|one| one.model != model.name) {
+            let (wanted, recorded) = (model.name.clone(), other.model.clone());
+            return Err(Error::NotSimulated { wanted, recorded });
+        }
+        let mut findings = findings::read(recording, model, model.name == own.name, &keep)?;
+        sources::add_recorded(recording, &mut findings)?;
+        Ok(Self { model, findings, dispatches })
+    }
+
+    /// Reads source that the recording lacks from this machine: under `folders`, or else where the
+    /// compiler saw it.
+    pub fn find_sources(&mut self, folders: &[PathBuf]) {
+        sources::add_from_disk(folders, &mut self.findings);
+    }
+
+    /// Each dispatch's own results, worst first.
+    pub fn sites_by_dispatch(&self) -> BTreeMap<DispatchKey, Vec<Site<'_>>> {
+        let mut sites = BTreeMap::<_, Vec<_>>::new();
+        for finding in &self.findings {
+            for instruction in &finding.instructions {
+                for &(dispatch, counts) in &instruction.by_dispatch {
+                    sites.entry(dispatch).or_default().push(Site { finding, instruction, counts });
+                }
+            }
+        }
+        for sites in sites.values_mut() {
+            sites.sort_by_key(|site| std::cmp::Reverse(site.counts.excess()));
+        }
+        sites
+    }
+}
