@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use wavetap_store::Recording;
-use wavetap_store::schema::memory_sites;
+use wavetap_store::schema::TABLES;
 
 use crate::destination::Destination;
 use crate::formats::Setup;
@@ -92,11 +92,12 @@ fn write(
         format.open(&part.map_or(staged.clone(), |name| part_path(&staged, &name)), &setup)
     })?;
 
-    let sites = feed::stated_rows(recording, &memory_sites::TABLE);
-    if sites > 0 && *format != Format::Sqlite && selection.tables.is_none() {
+    let memory_tables = TABLES.iter().filter(|table| table.name.starts_with("memory_"));
+    let memory_rows = memory_tables.map(|table| feed::stated_rows(recording, table)).sum();
+    if memory_rows > 0 && *format != Format::Sqlite && selection.tables.is_none() {
         setup.omit_many(
-            "rows of memory_sites are left out, since only SQLite has that table",
-            sites,
+            "rows of memory_sites and the other memory_ tables are left out, since only SQLite has them",
+            memory_rows,
         );
     }
     let omissions = setup.omissions.take().into_iter();

@@ -60,7 +60,6 @@ builders!(
     unmatched,
     device_constants,
     samples,
-    memory_sites,
     processes,
     threads,
     losses,
