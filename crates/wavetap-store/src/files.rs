@@ -47,13 +47,17 @@ pub fn list(folder: &Path) -> io::Result<Vec<String>> {
     Ok(names)
 }
 
+fn hidden_beside(path: &Path) -> PathBuf {
+    path.with_file_name(format!(".{:016x}.part", RandomState::new().hash_one(path)))
+}
+
 /// Writes a hidden file beside `path`, has `publish` give it its name, and cleans up.
 fn via_hidden_file(
     path: &Path,
     bytes: &[u8],
     publish: impl FnOnce(&Path) -> io::Result<()>,
 ) -> io::Result<()> {
-    let hidden = path.with_file_name(format!(".{:016x}.part", RandomState::new().hash_one(path)));
+    let hidden = hidden_beside(path);
     let result = fs::write(&hidden, bytes).and_then(|()| publish(&hidden));
     let _ = fs::remove_file(&hidden);
     result
@@ -61,6 +65,16 @@ fn via_hidden_file(
 
 pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     via_hidden_file(path, bytes, |hidden| fs::rename(hidden, path))
+}
+
+/// Gives `path` the contents of `original`, in no more space if the two can be linked. Files are only
+/// ever replaced, so neither can change the other.
+pub fn share(original: &Path, path: &Path) -> io::Result<()> {
+    let hidden = hidden_beside(path);
+    let made = fs::hard_link(original, &hidden).or_else(|_| fs::copy(original, &hidden).map(drop));
+    let result = made.and_then(|()| fs::rename(&hidden, path));
+    let _ = fs::remove_file(&hidden);
+    result
 }
 
 /// Creates the file unless it exists, and says whether it did. Of several racing callers, one wins.

@@ -13,7 +13,7 @@ pub const FORMAT_VERSION: u64 = 1;
 const FORMAT_NAME: &str = "wavetap";
 
 /// `manifest.json`: written once, by the first run in the folder.
-#[derive(Clone, Serialize, Deserialize, Debug)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, Debug)]
 pub struct Manifest {
     format: String,
     version: u64,
@@ -49,6 +49,15 @@ pub struct Run {
     /// How many ranks the launcher said that there are.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub world_size: Option<u32>,
+    /// For a flight recorder, the row of each table at which its files now begin.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub discarded_rows: Option<BTreeMap<String, u64>>,
+    /// While it is recording, the socket on `host` that `wavetap ctl` talks to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub control: Option<String>,
+    /// Why this copy of a run that went on was kept.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<String>,
 }
 
 impl Manifest {

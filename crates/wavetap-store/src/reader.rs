@@ -15,6 +15,8 @@ use crate::schema::{Table, devices};
 use crate::segment::Segment;
 use crate::{Error, Manifest, Result, Run, files};
 
+const MOST_LISTINGS: u32 = 3;
+
 pub struct Recording {
     root: PathBuf,
     pub manifest: Manifest,
@@ -72,13 +74,16 @@ impl Recording {
         }
         let columns: Vec<_> = table.columns.iter().filter(|column| wanted(column.name)).collect();
         let scans = listed.into_iter().map(|(number, first_rows)| {
-            let stated = self.runs.get(&number).and_then(|run| run.rows.get(table.name));
+            let run = self.runs.get(&number);
+            let stated = run.and_then(|run| run.rows.get(table.name));
+            let discarded = run.and_then(|run| run.discarded_rows.as_ref());
             let mut scan = Scan::new(&self.root, table, columns.clone());
             scan.series.push_back(Series {
                 number,
                 first_rows,
-                next_row: 0,
+                next_row: discarded.and_then(|rows| rows.get(table.name)).copied().unwrap_or(0),
                 least_rows: stated.copied().unwrap_or(0),
+                is_discarding: discarded.is_some() && run.is_some_and(|run| !run.finished),
             });
             (number, scan)
         });
@@ -104,6 +109,8 @@ struct Series {
     first_rows: BTreeSet<u64>,
     next_row: u64,
     least_rows: u64,
+    /// A flight recorder may have removed its oldest files since its run's file was written.
+    is_discarding: bool,
 }
 
 impl Series {
@@ -134,7 +141,7 @@ impl Series {
                 return Ok(None);
             }
             // The run may be going on, and have merged the file away since the folder was listed.
-            if listed_again == 3 {
+            if listed_again == MOST_LISTINGS {
                 return Err(Error::damaged(
                     &files::segment_path(root, table, self.number, self.next_row),
                     "it is missing",
@@ -142,6 +149,10 @@ impl Series {
             }
             listed_again += 1;
             self.first_rows = list_segments(root, table)?.remove(&self.number).unwrap_or_default();
+            if self.is_discarding {
+                let oldest = self.first_rows.first().copied();
+                self.next_row = self.next_row.max(oldest.unwrap_or(self.least_rows));
+            }
         }
     }
 }
@@ -165,7 +176,7 @@ impl Scan {
 
     /// Leaves out each run's rows before `row`.
     pub fn starting_at(mut self, row: u64) -> Self {
-        self.series.iter_mut().for_each(|series| series.next_row = row);
+        self.series.iter_mut().for_each(|series| series.next_row = row.max(series.next_row));
         self
     }
 

@@ -328,6 +328,39 @@ tables! {
         shared_bytes_per_block: Option<Choice>,
     }
 
+    windows {
+        process: Series,
+        window_id: Series,
+        start_ns: Series,
+        end_ns: Option<Series>,
+        opened_by: Text,
+        closed_by: Option<Text>,
+    }
+
+    pauses {
+        process: Series,
+        start_ns: Series,
+        end_ns: Option<Series>,
+        reason: Text,
+    }
+
+    unfinished {
+        process: Series,
+        device: Option<Choice>,
+        queue: Option<Choice>,
+        correlation_id: Option<Series>,
+        kind: Option<Text>,
+        name: Option<Text>,
+        state: Text,
+        launched_ns: Option<Series>,
+        start_ns: Option<Series>,
+        graph: Option<Choice>,
+        graph_node: Option<Series>,
+        tid: Option<Choice>,
+        range_id: Option<Series>,
+        range_names: Option<Text>,
+    }
+
     losses {
         process: Series,
         kind: Text,

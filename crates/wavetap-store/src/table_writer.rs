@@ -32,12 +32,26 @@ pub struct TableWriter {
     run: u64,
     open: Option<(Encoder, u64)>,
     committed_rows: u64,
+    /// The files from before the last `seal`, and those since.
+    sealed: Vec<Written>,
     mergeable: Vec<Written>,
+    /// How many of `mergeable` are too large to merge again.
+    full_files: usize,
 }
 
 impl TableWriter {
     pub(crate) fn new(root: &Path, table: &'static Table, run: u64) -> Self {
-        Self { root: root.into(), table, run, open: None, committed_rows: 0, mergeable: Vec::new() }
+        let (sealed, mergeable) = Default::default();
+        Self {
+            root: root.into(),
+            table,
+            run,
+            open: None,
+            committed_rows: 0,
+            sealed,
+            mergeable,
+            full_files: 0,
+        }
     }
 
     pub fn table(&self) -> &'static Table {
@@ -50,7 +64,48 @@ impl TableWriter {
 
     /// Whether the rows held in memory would make a large file.
     pub fn wants_commit(&self) -> bool {
-        self.open.as_ref().is_some_and(|(encoder, _)| encoder.bytes() >= FULL_BYTES / 2)
+        self.uncommitted_bytes() >= FULL_BYTES as u64 / 2
+    }
+
+    /// About how large a file the rows held in memory would make.
+    pub fn uncommitted_bytes(&self) -> u64 {
+        self.open.as_ref().map_or(0, |(encoder, _)| encoder.bytes() as u64)
+    }
+
+    /// The size of the files written since the last `seal`.
+    pub fn unsealed_bytes(&self) -> u64 {
+        self.mergeable.iter().map(|written| written.bytes as u64).sum()
+    }
+
+    /// Keeps the committed rows in other files than later ones, so that they can be discarded alone.
+    pub fn seal(&mut self) {
+        self.sealed.append(&mut self.mergeable);
+        self.full_files = 0;
+    }
+
+    /// Removes the rows before `row`, which is how many were committed at some `seal`.
+    pub fn discard_before(&mut self, row: u64) {
+        let count = self.sealed.partition_point(|written| written.first_row < row);
+        for written in self.sealed.drain(..count) {
+            let path = files::segment_path(&self.root, self.table, self.run, written.first_row);
+            let _ = fs::remove_file(path);
+        }
+        // Other tools need a file to find the columns in. The next commit replaces it.
+        if count > 0 && row == self.committed_rows {
+            let empty = RecordBatch::new_empty(self.table.arrow_schema());
+            let _ = segment::encode(self.table, &empty)
+                .map(|bytes| files::replace(&self.path(row), &bytes));
+        }
+    }
+
+    /// Puts the committed rows in the recording at `root` too.
+    pub fn share_with(&self, root: &Path) -> Result<()> {
+        for written in self.sealed.iter().chain(&self.mergeable) {
+            let path = files::segment_path(root, self.table, self.run, written.first_row);
+            files::share(&self.path(written.first_row), &path)
+                .map_err(|cause| Error::write(&path, cause))?;
+        }
+        Ok(())
     }
 
     fn path(&self, first_row: u64) -> PathBuf {
@@ -84,20 +139,28 @@ impl TableWriter {
 
     /// Merges segments if it is time to. If that fails they are all still there, so nothing is lost.
     pub fn compact(&mut self) {
-        if self.mergeable.iter().map(|written| written.bytes).sum::<usize>() >= FULL_BYTES {
-            let _ = self.merge_from(0);
-            self.mergeable.clear();
+        let small = &self.mergeable[self.full_files..];
+        if small.iter().map(|written| written.bytes).sum::<usize>() >= FULL_BYTES {
+            let _ = self.merge_into(self.full_files);
+            self.full_files = self.mergeable.len();
         }
-        while let Some(first) = self.mergeable.len().checked_sub(MERGE_WIDTH) {
+        while self.mergeable.len() >= self.full_files + MERGE_WIDTH {
+            let first = self.mergeable.len() - MERGE_WIDTH;
             let generation = self.mergeable[first].generation;
-            if self.mergeable[first..].iter().any(|written| written.generation != generation) {
+            if self.mergeable[first..].iter().any(|written| written.generation != generation)
+                || self.merge_into(first).is_err()
+            {
                 break;
             }
-            let Ok(bytes) = self.merge_from(first) else { break };
-            self.mergeable.truncate(first + 1);
-            self.mergeable[first] =
-                Written { bytes, generation: generation + 1, ..self.mergeable[first] };
         }
+    }
+
+    fn merge_into(&mut self, first: usize) -> Result<()> {
+        let bytes = self.merge_from(first)?;
+        self.mergeable.truncate(first + 1);
+        let merged = &mut self.mergeable[first];
+        (merged.bytes, merged.generation) = (bytes, merged.generation + 1);
+        Ok(())
     }
 
     fn merge_from(&self, first: usize) -> Result<usize> {

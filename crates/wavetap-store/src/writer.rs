@@ -57,6 +57,33 @@ impl RecordingWriter {
         Ok(Self { root: root.into(), manifest, run: number, made_manifest, made_folder })
     }
 
+    /// Starts a copy of this run in another folder, which the recording's other runs may share.
+    pub fn begin_copy(&self, root: &Path, run: &Run) -> Result<Self> {
+        let failed = |cause| Error::write(root, cause);
+        if root.exists() && !root.is_dir() {
+            return Err(Error::Occupied(root.into()));
+        }
+        fs::create_dir_all(root).map_err(failed)?;
+        let made_manifest = files::list(root).map_err(failed)?.is_empty()
+            && files::claim(&files::manifest_path(root), &to_json(&self.manifest))
+                .map_err(failed)?;
+        if !Manifest::read(root).is_ok_and(|theirs| theirs == self.manifest) {
+            return Err(Error::Occupied(root.into()));
+        }
+        fs::create_dir_all(files::runs_folder(root)).map_err(failed)?;
+        if !files::claim(&files::run_path(root, self.run), &to_json(run)).map_err(failed)? {
+            return Err(Error::Occupied(root.into()));
+        }
+        let manifest = self.manifest.clone();
+        let copy = Self { root: root.into(), manifest, made_manifest, made_folder: false, ..*self };
+        copy.make_tables()?;
+        Ok(copy)
+    }
+
+    pub fn run_number(&self) -> u64 {
+        self.run
+    }
+
     /// Undoes `create`, for a command that could not be started.
     pub fn discard(self) {
         let _ = fs::remove_file(files::run_path(&self.root, self.run));
@@ -69,8 +96,14 @@ impl RecordingWriter {
         }
     }
 
-    /// Makes the tables. Each gets an empty file, so that other tools find its columns.
     pub fn prepare(&self) -> Result<()> {
+        self.make_tables()?;
+        let _ = fs::write(self.reserve_path(), vec![0xff; RESERVE_BYTES]);
+        Ok(())
+    }
+
+    /// Each gets an empty file, so that other tools find its columns.
+    fn make_tables(&self) -> Result<()> {
         for table in TABLES {
             let folder = self.root.join(table.name);
             fs::create_dir_all(&folder).map_err(|cause| Error::write(&folder, cause))?;
@@ -79,7 +112,6 @@ impl RecordingWriter {
             let series = if table.name == devices::TABLE.name { 0 } else { self.run };
             self.write_whole(table, series, &RecordBatch::new_empty(table.arrow_schema()))?;
         }
-        let _ = fs::write(self.reserve_path(), vec![0xff; RESERVE_BYTES]);
         Ok(())
     }
 
