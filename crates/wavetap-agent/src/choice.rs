@@ -1,11 +1,11 @@
-//! Decides which launches are counted, and reports their counters.
+//! Decides which launches are counted or inspected, and reports their counters.
 
 use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
-use wavetap_wire::counting::{self, Counting, Subject};
+use wavetap_wire::counting::{self, Subject};
 use wavetap_wire::record::{Chosen, CounterValues, Severity};
 
 use crate::link::{self, Link};
@@ -42,7 +42,7 @@ fn answer<'a>(
     known.entry(name.into()).or_insert_with(|| {
         let unanswered = |error| {
             warn(&format!(
-                "Some kernels were not counted, since the collector did not answer: {error}."
+                "Some kernels were passed over, since the collector did not answer: {error}."
             ));
             false
         };
@@ -50,17 +50,18 @@ fn answer<'a>(
     })
 }
 
-/// Takes note of a launch, and says whether to count it.
-pub fn wants_launch(counting: &Counting, kernel: &[u8]) -> bool {
+/// Takes note of a launch, and says whether it is chosen.
+pub fn wants_launch(kernel: &[u8]) -> bool {
     let Some(link) = link::existing() else { return false };
-    if counting.by_range && OPEN_RANGES.load(Relaxed) == 0 {
+    let selection = &link.settings.selection;
+    if selection.by_range && OPEN_RANGES.load(Relaxed) == 0 {
         return false;
     }
     let mut kernels = guard::lock(&KERNELS);
     let answer = answer(link, &mut kernels, Subject::Kernel, kernel);
     answer.launches += 1;
-    let is_listed = counting.launches.iter().any(|span| span.contains(&answer.launches));
-    answer.chosen && (is_listed || counting.launches.is_empty())
+    let is_listed = selection.launches.iter().any(|span| span.contains(&answer.launches));
+    answer.chosen && (is_listed || selection.launches.is_empty())
 }
 
 /// If this says that the range is chosen, its end must call `leave_range`.

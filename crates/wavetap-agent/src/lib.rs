@@ -16,6 +16,7 @@ mod kernel_names;
 mod link;
 mod markers;
 mod opencl;
+mod sanitizer;
 mod thread;
 mod wrapping;
 

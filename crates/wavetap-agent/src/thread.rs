@@ -25,7 +25,7 @@ pub struct Ring {
     pub link: &'static Link,
     pub clock: Clock,
     pub tid: u32,
-    /// Ranges decide which kernels are counted.
+    /// Ranges decide which kernels are counted or inspected.
     pub chooses_by_range: bool,
     writer: RingWriter<'static>,
 }
@@ -80,7 +80,7 @@ fn connect(thread: *mut Thread, loses: Option<Table>) -> Option<*mut Thread> {
         link,
         clock: link.settings.clock,
         tid,
-        chooses_by_range: link.settings.counting.as_ref().is_some_and(|counting| counting.by_range),
+        chooses_by_range: link.settings.selection.by_range,
         writer: RingWriter::new(link.region.pool(), tid),
     };
     ring.send_name();

@@ -1,4 +1,4 @@
-//! Tells agents which kernels and ranges are chosen for counting.
+//! Tells agents which kernels and ranges are chosen for counting or inspection.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -10,7 +10,8 @@ use std::thread::{self, JoinHandle};
 use regex::Regex;
 use rustix::net::{Shutdown, shutdown};
 use wavetap_analysis::names;
-use wavetap_wire::counting::{self, Subject};
+use wavetap_wire::Settings;
+use wavetap_wire::counting::{self, Selection, Subject};
 
 /// Parts of the names of kernels that wait for their peers on other GPUs, in lower case.
 pub const COLLECTIVES: [&str; 8] = [
@@ -25,7 +26,34 @@ pub const COLLECTIVES: [&str; 8] = [
 ];
 const NAMES_TO_SHOW: usize = 8;
 
-/// Which launches to count. All of these must hold.
+/// The words for what is done to a chosen launch.
+#[derive(Clone, Copy)]
+pub struct Purpose {
+    done: &'static str,
+    why_not_collectives: &'static str,
+    if_none_launched: &'static str,
+}
+
+impl Purpose {
+    pub fn of(settings: &Settings) -> Option<Self> {
+        let counting = Self {
+            done: "counted",
+            why_not_collectives: "one that is run alone or replayed waits for its peers for ever",
+            if_none_launched: "If the program uses another device than the counters were planned for, \
+                               name it with --architecture.",
+        };
+        let inspecting = Self {
+            done: "inspected",
+            why_not_collectives: "waiting for one could keep its peers from being launched",
+            if_none_launched: "--memory sees CUDA kernels on an NVIDIA GPU, and with --simulate OpenCL \
+                               kernels on Oclgrind. It cannot see HIP's.",
+        };
+        (settings.counting.as_ref().map(|_| counting))
+            .or(settings.memory.as_ref().map(|_| inspecting))
+    }
+}
+
+/// Which launches to count or inspect. All of these must hold.
 #[derive(Clone, Default)]
 pub struct Choice {
     pub kernels: Option<Regex>,
@@ -36,6 +64,10 @@ pub struct Choice {
 }
 
 impl Choice {
+    pub(crate) fn selection(&self) -> Selection {
+        Selection { by_range: self.range.is_some(), launches: self.launches.clone() }
+    }
+
     pub fn wants_kernel(&self, mangled: &str, demangled: &str) -> bool {
         let matches = |pattern: &Regex| pattern.is_match(demangled) || pattern.is_match(mangled);
         self.kernels.as_ref().is_none_or(matches)
@@ -91,29 +123,28 @@ impl Seen {
         wanted && !is_collective
     }
 
-    fn warnings(&self, choice: &Choice, any_chosen: bool) -> Vec<String> {
-        let collectives = self.collectives.list().map(|names| format!(
-            "Collectives were not counted, since one that is run alone or replayed waits for its peers for ever: {names}."
-        ));
+    fn warnings(&self, choice: &Choice, purpose: Purpose, any_chosen: bool) -> Vec<String> {
+        let Purpose { done, why_not_collectives, if_none_launched } = purpose;
+        let collectives = self.collectives.list().map(|names| {
+            format!("Collectives were not {done}, since {why_not_collectives}: {names}.")
+        });
         let none_chosen = match (&choice.range, self.kernels.list()) {
             (Some(range), _) if !self.chose_range => Some(format!(
-                "No kernel was counted, since no range matched --range {range}. The ranges were: {}.",
+                "No kernel was {done}, since no range matched --range {range}. The ranges were: {}.",
                 self.ranges.list().unwrap_or("none".into())
             )),
             (Some(range), None) if !self.chose_kernel => {
-                Some(format!("No kernel that can be counted was launched within --range {range}."))
+                Some(format!("No kernel that can be {done} was launched within --range {range}."))
             }
-            (None, None) if !self.chose_kernel => Some(
-                "No kernel that can be counted was launched. If the program uses another device than \
-                 the counters were planned for, name it with --architecture."
-                    .into(),
-            ),
-            (_, Some(names)) if !self.chose_kernel => {
-                Some(format!("No kernel was counted, since none has a chosen name. The kernels were: {names}."))
+            (None, None) if !self.chose_kernel => {
+                Some(format!("No kernel that can be {done} was launched. {if_none_launched}"))
             }
-            _ if !any_chosen && !choice.launches.is_empty() => Some(
-                "No kernel was counted, since none was launched as often as --launches needs.".into(),
-            ),
+            (_, Some(names)) if !self.chose_kernel => Some(format!(
+                "No kernel was {done}, since none has a chosen name. The kernels were: {names}."
+            )),
+            _ if !any_chosen && !choice.launches.is_empty() => Some(format!(
+                "No kernel was {done}, since none was launched as often as --launches needs."
+            )),
             _ => None,
         };
         collectives.into_iter().chain(none_chosen).collect()
@@ -122,11 +153,12 @@ impl Seen {
 
 pub struct Chooser {
     listener: UnixListener,
+    purpose: Purpose,
     thread: JoinHandle<(Seen, Choice)>,
 }
 
 impl Chooser {
-    pub fn start(choice: &Choice, folder: &Path) -> io::Result<Self> {
+    pub fn start(choice: &Choice, purpose: Purpose, folder: &Path) -> io::Result<Self> {
         let listener = UnixListener::bind(counting::chooser_path(folder))?;
         let (questions, choice) = (listener.try_clone()?, choice.clone());
         let serve = move || {
@@ -141,13 +173,13 @@ impl Chooser {
         // Demangling recurses deeply.
         let thread =
             thread::Builder::new().name("chooser".into()).stack_size(32 << 20).spawn(serve)?;
-        Ok(Self { listener, thread })
+        Ok(Self { listener, purpose, thread })
     }
 
     /// Gives warnings about what was skipped, and about a choice that nothing met.
     pub fn finish(self, any_chosen: bool) -> Vec<String> {
         let _ = shutdown(&self.listener, Shutdown::Read);
         let (seen, choice) = self.thread.join().unwrap_or_default();
-        seen.warnings(&choice, any_chosen)
+        seen.warnings(&choice, self.purpose, any_chosen)
     }
 }

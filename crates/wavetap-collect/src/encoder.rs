@@ -67,6 +67,7 @@ impl Encoder {
             output: Output::new(&writer),
             devices,
             pass,
+            memory: settings.and_then(|settings| settings.memory.clone()),
             any_chosen: false,
             now_ns: run.start_ns,
         };

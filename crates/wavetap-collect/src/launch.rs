@@ -62,6 +62,7 @@ pub fn spawn(
     let (variables, _) = injection_variables(&options.agent);
     let mut command = Command::new(program);
     command.args(arguments).envs(variables).env(COLLECTOR_VARIABLE, collector);
+    command.envs(options.variables.iter().cloned());
     if is_rerun {
         command.stdout(Stdio::null());
     }

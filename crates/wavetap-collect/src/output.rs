@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use wavetap_analysis::Totals;
 use wavetap_store::schema::{
-    BatchBuilder, api_calls, copies, counters, kernels, range_stacks, ranges, samples, unmatched,
+    BatchBuilder, api_calls, copies, counters, kernels, memory_accesses, memory_alternates,
+    memory_dispatches, memory_pages, memory_sites, memory_sources, range_stacks, ranges, samples,
+    unmatched,
 };
 use wavetap_store::{RecordingWriter, Result, TableWriter};
 
@@ -24,6 +26,12 @@ pub struct Rows {
     pub counters: counters::Builder,
     pub unmatched: unmatched::Builder,
     pub samples: samples::Builder,
+    pub memory_sites: memory_sites::Builder,
+    pub memory_alternates: memory_alternates::Builder,
+    pub memory_dispatches: memory_dispatches::Builder,
+    pub memory_pages: memory_pages::Builder,
+    pub memory_accesses: memory_accesses::Builder,
+    pub memory_sources: memory_sources::Builder,
 }
 
 impl Rows {
@@ -54,8 +62,9 @@ impl Rows {
         });
     }
 
-    /// Stacks come first, so that they are known by the time work names them.
-    fn all(&mut self) -> [&mut dyn BatchBuilder; 8] {
+    /// Stacks come first, so that they are known by the time work names them. An inspected dispatch
+    /// comes after its findings, so that a kill never leaves one that seems to have none.
+    fn all(&mut self) -> [&mut dyn BatchBuilder; 14] {
         [
             &mut self.range_stacks,
             &mut self.kernels,
@@ -65,6 +74,12 @@ impl Rows {
             &mut self.counters,
             &mut self.unmatched,
             &mut self.samples,
+            &mut self.memory_sites,
+            &mut self.memory_alternates,
+            &mut self.memory_pages,
+            &mut self.memory_accesses,
+            &mut self.memory_sources,
+            &mut self.memory_dispatches,
         ]
     }
 }

@@ -30,6 +30,10 @@ pub struct Options {
     pub agent: PathBuf,
     pub settings: Settings,
     pub counters: Option<Counters>,
+    /// The launches to count, or else to inspect if `settings` asks for that.
+    pub choice: Choice,
+    /// To be set for the command, beside those that inject the agent.
+    pub variables: Vec<(OsString, OsString)>,
     /// Device counters, for the first run.
     pub sampling: Option<Request>,
     /// Trace HSA as well as HIP.
@@ -44,18 +48,11 @@ pub struct Counters {
     /// What each run of the command counts.
     pub passes: Vec<Vec<String>>,
     pub replay: bool,
-    pub choice: Choice,
 }
 
 impl Counters {
     pub(crate) fn counting(&self, pass: &Pass) -> Counting {
-        Counting {
-            source: self.source,
-            counters: pass.counters.clone(),
-            replay: self.replay,
-            by_range: self.choice.range.is_some(),
-            launches: self.choice.launches.clone(),
-        }
+        Counting { source: self.source, counters: pass.counters.clone(), replay: self.replay }
     }
 }
 

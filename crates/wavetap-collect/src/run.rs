@@ -12,7 +12,7 @@ use wavetap_analysis::names;
 use wavetap_store::Job;
 use wavetap_wire::Settings;
 
-use crate::chooser::Chooser;
+use crate::chooser::{Chooser, Purpose};
 use crate::decode::Pass;
 use crate::drain::Drain;
 use crate::encoder::Encoder;
@@ -31,10 +31,11 @@ pub fn run(
     signals: &Signals,
 ) -> Result<(Encoder, ExitStatus), Error> {
     let counting = options.counters.as_ref().map(|counters| counters.counting(&pass));
-    let settings = Settings { counting, ..options.settings.clone() };
+    let settings =
+        Settings { counting, selection: options.choice.selection(), ..options.settings.clone() };
     let (folder, listener) = listen(&settings).map_err(Error::PrivateFolder)?;
-    let chooser =
-        options.counters.as_ref().map(|counters| Chooser::start(&counters.choice, folder.path()));
+    let chooser = Purpose::of(&settings)
+        .map(|purpose| Chooser::start(&options.choice, purpose, folder.path()));
     let chooser = chooser.transpose().map_err(Error::PrivateFolder)?;
 
     let is_rerun = pass.is_rerun();

@@ -35,26 +35,16 @@ pub struct Counting {
     pub counters: Vec<String>,
     /// A kernel may be run several times, if the counters do not fit one pass.
     pub replay: bool,
-    /// Only while a chosen range is open.
-    pub by_range: bool,
-    /// Which launches of each kernel, from 1. Empty for all.
-    pub launches: Vec<RangeInclusive<u64>>,
 }
 
 impl Counting {
     pub(crate) fn to_line(&self) -> String {
-        let Self { source, counters, replay, by_range, launches } = self;
-        let launches = launches.iter().map(|span| format!("{}-{}", span.start(), span.end()));
-        let launches = launches.collect::<Vec<_>>().join(",");
-        format!("{source:?} {replay} {by_range} {launches} {}", counters.join(" "))
+        let Self { source, counters, replay } = self;
+        format!("{source:?} {replay} {}", counters.join(" "))
     }
 
     pub(crate) fn from_line(line: &str) -> Option<Self> {
         let mut words = line.split(' ');
-        let span = |text: &str| {
-            let (first, last) = text.split_once('-')?;
-            Some(first.parse().ok()?..=last.parse().ok()?)
-        };
         Some(Self {
             source: if words.next()? == "Perf" {
                 CounterSource::Perf
@@ -62,11 +52,39 @@ impl Counting {
                 CounterSource::Cupti
             },
             replay: words.next()? == "true",
-            by_range: words.next()? == "true",
-            launches: words.next()?.split(',').filter_map(span).collect(),
             counters: words.map(String::from).collect(),
         })
     }
+}
+
+/// Which launches of a chosen kernel are counted or inspected.
+#[derive(Clone, Default, PartialEq, Eq, Debug)]
+pub struct Selection {
+    /// Only while a chosen range is open.
+    pub by_range: bool,
+    /// From 1. Empty for all.
+    pub launches: Vec<RangeInclusive<u64>>,
+}
+
+impl Selection {
+    pub(crate) fn to_line(&self) -> String {
+        let launches = self.launches.iter().map(|span| format!(" {}", span_text(span)));
+        format!("{}{}", self.by_range, launches.collect::<String>())
+    }
+
+    pub(crate) fn from_line(line: &str) -> Self {
+        let launches = line.split(' ').filter_map(parse_span).collect();
+        Self { by_range: line.starts_with("true"), launches }
+    }
+}
+
+pub(crate) fn span_text(span: &RangeInclusive<u64>) -> String {
+    format!("{}-{}", span.start(), span.end())
+}
+
+pub(crate) fn parse_span(text: &str) -> Option<RangeInclusive<u64>> {
+    let (first, last) = text.split_once('-')?;
+    Some(first.parse().ok()?..=last.parse().ok()?)
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]

@@ -7,6 +7,7 @@ mod clock;
 pub mod counting;
 mod handshake;
 mod log;
+pub mod memory;
 mod pool;
 mod rank;
 pub mod record;

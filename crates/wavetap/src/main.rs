@@ -3,6 +3,8 @@
 mod agent;
 mod commands;
 mod counters;
+mod inspecting;
+mod oclgrind;
 mod print;
 mod sampling;
 mod source;

@@ -153,7 +153,7 @@ impl Counters {
         // SAFETY: the caller's promise. Only a launch has a name.
         let name = || unsafe { kernel_names::text_at(call.kernel) };
         match role {
-            Role::Launch if choice::wants_launch(self.counting, name()) => {
+            Role::Launch if choice::wants_launch(name()) => {
                 ending::work_issued();
                 choice::announce((self.widen_correlation)(call.correlation));
                 turn.is_counted = turn.session.count_next();

@@ -27,7 +27,7 @@ use self::forwarder::Forwarder;
 use crate::caller::export_with_caller;
 use crate::housekeeper::{self, Backend, Progress};
 use crate::link::{self, IdSpace, Link};
-use crate::{ending, guard, markers, thread};
+use crate::{ending, guard, markers, sanitizer, thread};
 
 struct Cuda {
     cupti: Cupti,
@@ -63,6 +63,10 @@ extern "C" fn initialize(caller: usize) -> c_int {
 }
 
 fn start(link: &'static Link) -> Result<(), Box<dyn Error>> {
+    // A process can have CUPTI or the Sanitizer API, but not both.
+    if sanitizer::start(link) {
+        return Ok(());
+    }
     let cupti = cupti::find()?;
     let ids = IdSpace::next();
     let functions = functions::define(&cupti, &link.settings.api, ids);

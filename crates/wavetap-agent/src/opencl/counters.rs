@@ -121,7 +121,7 @@ impl Counters {
                 .filter(|&device| is_processor(layer, device))
                 .and_then(|_| command.kernel_name(layer, arguments))
         };
-        let chosen = name.is_some_and(|name| choice::wants_launch(self.counting, &name));
+        let chosen = name.is_some_and(|name| choice::wants_launch(&name));
         let gate = Held::take(&self.gate);
         self.admitted.fetch_add(1, SeqCst);
         let measurement = chosen.then(|| {

@@ -82,7 +82,7 @@ impl Definitions {
         self.functions.get(&id)
     }
 
-    fn text(&mut self, id: u32) -> Rc<str> {
+    pub fn text(&mut self, id: u32) -> Rc<str> {
         self.texts.get(&id).cloned().unwrap_or_else(|| {
             self.missed_name = true;
             MISSING_NAME.into()

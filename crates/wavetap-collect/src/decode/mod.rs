@@ -7,12 +7,14 @@ mod definitions;
 mod devices;
 mod facts;
 mod launches;
+mod memory;
 mod ranges;
 mod work;
 
 use wavetap_analysis::names;
 use wavetap_store::schema::api_calls;
 use wavetap_wire::Table;
+use wavetap_wire::memory::Inspecting;
 use wavetap_wire::record::{Call, Effect, Record, Records, Severity, UNKNOWN};
 
 use self::arguments::Request;
@@ -22,6 +24,7 @@ use self::definitions::Definitions;
 pub use self::devices::DeviceList;
 pub use self::facts::ProcessFacts;
 use self::launches::{Launch, Launches};
+use self::memory::Inspections;
 use self::ranges::Ranges;
 use self::work::WorkQueue;
 use crate::drain::{End, Update};
@@ -41,7 +44,8 @@ pub struct Shared {
     pub output: Output,
     pub devices: DeviceList,
     pub pass: Pass,
-    /// Whether any launch has been chosen for counting.
+    pub memory: Option<Inspecting>,
+    /// Whether any launch has been chosen for counting or inspection.
     pub any_chosen: bool,
     /// When the sweep being decoded was made.
     pub now_ns: i64,
@@ -54,6 +58,7 @@ pub struct Decoder {
     launches: Launches,
     work: WorkQueue,
     counted: Counted,
+    inspections: Inspections,
     /// The current call's arguments.
     json: String,
 }
@@ -67,6 +72,7 @@ impl Decoder {
             launches: Launches::default(),
             work: WorkQueue::new(process),
             counted: Counted::new(process),
+            inspections: Inspections::new(process),
             json: String::new(),
         }
     }
@@ -141,7 +147,8 @@ impl Decoder {
         facts: &mut ProcessFacts,
         shared: &mut Shared,
     ) -> Option<()> {
-        let Self { process, definitions, ranges, launches, work, counted, json } = self;
+        let Self { process, definitions, ranges, launches, work, counted, inspections, json } =
+            self;
         let (clock, rows) = (&shared.clock, &mut shared.output.rows);
         let mut thread = ranges.thread(tid, clock);
         for record in Records(words) {
@@ -230,7 +237,11 @@ impl Decoder {
                         });
                     }
                 }
-                _ => return None,
+                Record::InspectionBegins(launch, _) => {
+                    shared.any_chosen = true;
+                    inspections.begin(launch.correlation)
+                }
+                other => inspections.read(other, definitions, shared.memory.as_ref()?)?,
             }
         }
         Some(())
@@ -245,8 +256,9 @@ impl Decoder {
     }
 
     fn write_work(&mut self, all: bool, facts: &mut ProcessFacts, shared: &mut Shared) {
-        let Self { work, launches, definitions, counted, .. } = self;
-        work.write_ready(all, launches, definitions, counted, facts, shared);
+        let Self { work, launches, definitions, counted, inspections, .. } = self;
+        work.write_ready(all, launches, definitions, (counted, inspections), facts, shared);
+        inspections.write_ready(all, facts, shared);
     }
 
     pub fn finish(mut self, end: End, facts: &mut ProcessFacts, shared: &mut Shared) {

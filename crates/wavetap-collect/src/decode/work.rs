@@ -11,6 +11,7 @@ use super::counted::{COUNTED, Counted, SERIALIZED};
 use super::definitions::Definitions;
 use super::devices::known;
 use super::launches::Launches;
+use super::memory::Inspections;
 use super::{ProcessFacts, Shared, UNFINISHED};
 use crate::device_clock::{DeviceClock, Observed};
 use crate::host_clock::HostClock;
@@ -127,7 +128,7 @@ impl WorkQueue {
         all: bool,
         launches: &mut Launches,
         definitions: &mut Definitions,
-        counted: &mut Counted,
+        (counted, inspections): (&mut Counted, &mut Inspections),
         facts: &mut ProcessFacts,
         shared: &mut Shared,
     ) {
@@ -143,7 +144,7 @@ impl WorkQueue {
                 break;
             }
             if let Some(next) = self.waiting.pop_front() {
-                self.write(next, launches, definitions, counted, facts, shared);
+                self.write(next, launches, definitions, (counted, inspections), facts, shared);
             }
             if written % 1024 == 0 {
                 shared.output.flush_if_full();
@@ -156,7 +157,7 @@ impl WorkQueue {
         Waiting { work, times, details, .. }: Waiting,
         launches: &mut Launches,
         definitions: &mut Definitions,
-        counted: &mut Counted,
+        (counted, inspections): (&mut Counted, &mut Inspections),
         facts: &mut ProcessFacts,
         shared: &mut Shared,
     ) {
@@ -242,6 +243,7 @@ impl WorkQueue {
                 let dispatch = (self.last_dispatch, &*name.demangled);
                 let is_counted =
                     counted.add_dispatch(work.correlation, dispatch, &shared.pass, rows);
+                let is_inspected = inspections.add_dispatch(work.correlation, dispatch);
                 rows.kernels.push(kernels::Row {
                     dispatch_id: self.last_dispatch,
                     process,
@@ -271,7 +273,9 @@ impl WorkQueue {
                     stack_id,
                     timing: is_counted
                         .then_some(COUNTED)
-                        .or((kernel.is_serialized != 0).then_some(SERIALIZED)),
+                        .or((kernel.is_serialized != 0).then_some(SERIALIZED))
+                        .or((kernel.is_untimed != 0).then_some("untimed"))
+                        .or(is_inspected.then_some("instrumented")),
                 });
             }
         }

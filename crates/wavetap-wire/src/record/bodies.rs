@@ -33,6 +33,8 @@ macro_rules! codes {
     };
 }
 
+pub(super) use {bodies, codes};
+
 codes! {
     /// The interface that a function belongs to.
     Domain {
@@ -204,7 +206,9 @@ bodies! {
         shared_bytes: u64,
         dynamic_shared_bytes: u64,
         /// 1 if tracing kept it from overlapping any other.
-        is_serialized: u64,
+        is_serialized: u32,
+        /// 1 if its times are only those of its launch.
+        is_untimed: u32,
     }
 
     Transfer {

@@ -6,10 +6,14 @@
 //! repeated range takes 8 bytes.
 
 mod bodies;
+mod memory;
+mod simulated;
 
 use bytemuck::Pod;
 
 pub use bodies::*;
+pub use memory::*;
+pub use simulated::*;
 
 /// Names that a thread can push again by slot number.
 pub const NAME_SLOTS: usize = 128;
@@ -119,6 +123,13 @@ records! {
     17 => UncountedLoss,
     18 => Chosen,
     19 => CounterValues,
+    32 => InspectionBegins,
+    33 => ModulePiece,
+    34 => SiteTallies,
+    35 => PageTallies,
+    36 => LoggedAccesses,
+    37 => InspectionEnds,
+    38 => Simulation,
 }
 
 /// Reads records from words that may hold anything.

@@ -3,7 +3,7 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use clap::{Args, ValueEnum};
+use clap::{ArgGroup, Args, ValueEnum};
 use wavetap_analysis::names;
 use wavetap_collect::{Options, Outcome, WaitFor};
 use wavetap_vendor::known_function_names;
@@ -14,11 +14,12 @@ use crate::counters::Planned;
 use crate::counters::device::Vendor;
 use crate::counters::rocprofv3::Collection;
 use crate::print::{self, summary::Style};
-use crate::{Result, agent, counters, sampling, units};
+use crate::{Result, agent, counters, inspecting, sampling, units};
 
 const DEFAULT_BUFFER_BYTES: u64 = 32 << 20;
 
 #[derive(Args, Default)]
+#[command(group(ArgGroup::new("chooses").multiple(true)))]
 pub struct Arguments {
     /// The folder to write, which must be new or empty [default: wavetap-PROGRAM-N]
     #[arg(short, long, value_name = "DIR")]
@@ -67,6 +68,9 @@ pub struct Arguments {
     pub counters: counters::Arguments,
 
     #[command(flatten)]
+    pub inspecting: inspecting::Arguments,
+
+    #[command(flatten)]
     pub sampling: sampling::Arguments,
 }
 
@@ -99,6 +103,11 @@ pub fn run(mut arguments: Arguments) -> Result<()> {
         arguments.quiet,
         Style { full_names: arguments.full_names, top: super::summary::DEFAULT_TOP },
     );
+    let inspects = arguments.inspecting.memory;
+    if inspects && !arguments.counters.counters.is_empty() {
+        return Err("--memory and --counters cannot share a run: the counters would count the instructions \
+                    that --memory adds to each kernel. Record twice, once with each".into());
+    }
     let planned = arguments.counters.plan()?;
     let output =
         arguments.output.get_or_insert_with(|| unused_folder(program_name(&arguments.command)));
@@ -114,13 +123,23 @@ pub fn run(mut arguments: Arguments) -> Result<()> {
             next_steps(&output)
         );
     }
+    if inspects && !quiet {
+        let _ = writeln!(
+            io::stderr(),
+            "See the findings with `wavetap memory {}`.",
+            as_argument(&output)
+        );
+    }
     plugins.finish();
     wavetap_collect::end_as(status)
 }
 
+fn as_argument(path: &Path) -> String {
+    print::visible(&names::command_line([path.as_os_str().as_encoded_bytes()])).to_string()
+}
+
 pub fn next_steps(output: &Path) -> String {
-    let output = names::command_line([output.as_os_str().as_encoded_bytes()]);
-    let output = print::visible(&output);
+    let output = as_argument(output);
     format!(
         "Recorded in {output}. See more with `wavetap summary --top 50 {output}` or `wavetap query {output} SQL`.\n"
     )
@@ -165,8 +184,14 @@ pub fn record_planned(
         }
         planned => planned,
     };
+    let mut choice = arguments.counters.choice();
+    if settings.memory.is_some() && choice.launches.is_empty() {
+        choice.launches.push(inspecting::DEFAULT_LAUNCHES);
+    }
     let options = Options {
         hsa,
+        choice,
+        variables: inspecting::variables(settings.memory.as_ref())?,
         command: arguments.command,
         output: output.clone(),
         agent: agent::unpack()?,
@@ -228,6 +253,8 @@ fn settings(arguments: &Arguments) -> Result<Settings> {
         .unwrap_or(DEFAULT_BUFFER_BYTES),
         api,
         counting: None,
+        memory: arguments.inspecting.settings(),
+        selection: Default::default(),
     })
 }
 

@@ -22,23 +22,23 @@ const WORLD_SIZES: [&str; 4] =
 #[command(next_help_heading = "Counters")]
 pub struct Arguments {
     /// Count these for each kernel: sets such as speed-of-light, metrics or counters. See `wavetap list`
-    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', group = "chooses")]
     pub counters: Vec<String>,
 
-    /// Count only kernels whose name has a match
-    #[arg(long, value_name = "REGEX", requires = "counters")]
+    /// Count or inspect only kernels whose name has a match
+    #[arg(long, value_name = "REGEX", requires = "chooses")]
     pub kernels: Option<Regex>,
 
-    /// Count no kernel whose name has a match
-    #[arg(long, value_name = "REGEX", requires = "counters")]
+    /// Leave out kernels whose name has a match
+    #[arg(long, value_name = "REGEX", requires = "chooses")]
     pub exclude_kernels: Option<Regex>,
 
-    /// Count only these launches of each kernel, from 1, such as 3,5-9,100-
-    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = parse_launches, requires = "counters")]
+    /// Only these launches of each kernel, from 1, such as 3,5-9,100- [default: all, or 1-3 with --memory]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = parse_launches, requires = "chooses")]
     pub launches: Vec<RangeInclusive<u64>>,
 
-    /// Count only while a marker range whose name has a match is open
-    #[arg(long, value_name = "REGEX", requires = "counters")]
+    /// Only while a marker range whose name has a match is open
+    #[arg(long, value_name = "REGEX", requires = "chooses")]
     pub range: Option<Regex>,
 
     /// Make several passes by replaying each kernel, not by running the command again (NVIDIA)
@@ -54,14 +54,22 @@ pub struct Arguments {
 }
 
 pub fn parse_launches(text: &str) -> std::result::Result<RangeInclusive<u64>, String> {
-    let number = |text: &str| text.trim().parse().ok().filter(|number| *number > 0);
+    parse_span(text, 1)
+        .ok_or("give `all`, or numbers from 1 or rising spans of them, such as 3,5-9,100-".into())
+}
+
+/// `N`, `N-M`, `N-` or `all`, where numbers start at `least`.
+pub fn parse_span(text: &str, least: u64) -> Option<RangeInclusive<u64>> {
+    let number = |text: &str| {
+        text.trim().parse::<i64>().ok()?.try_into().ok().filter(|number| *number >= least)
+    };
     let span = match text.split_once('-') {
+        None if text == "all" => Some(least..=u64::MAX),
         None => number(text).map(|only| only..=only),
         Some((first, "")) => number(first).map(|first| first..=u64::MAX),
         Some((first, last)) => number(first).zip(number(last)).map(|(first, last)| first..=last),
     };
     span.filter(|span| !span.is_empty())
-        .ok_or("give numbers from 1 or rising spans of them, such as 3,5-9,100-".into())
 }
 
 fn is_one_rank_of_many() -> bool {
@@ -83,7 +91,7 @@ impl Arguments {
     pub fn for_agent(&self, planned: Planned) -> Counters {
         let source =
             if planned.vendor == Vendor::Cpu { CounterSource::Perf } else { CounterSource::Cupti };
-        Counters { source, passes: planned.plan.runs, replay: self.replay, choice: self.choice() }
+        Counters { source, passes: planned.plan.runs, replay: self.replay }
     }
 
     /// Also tells the user the cost.

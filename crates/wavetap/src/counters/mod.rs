@@ -7,5 +7,5 @@ mod nvidia;
 mod planning;
 pub mod rocprofv3;
 
-pub use flags::{Arguments, announce, parse_launches};
+pub use flags::{Arguments, announce, parse_launches, parse_span};
 pub use planning::{Planned, Request, describe, serve};

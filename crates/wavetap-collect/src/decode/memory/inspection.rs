@@ -1,0 +1,175 @@
+//! What was found of one launch's memory accesses, however it was found, and its rows.
+
+use std::rc::Rc;
+
+use wavetap_store::schema::{
+    memory_accesses, memory_alternates, memory_dispatches, memory_pages, memory_sites,
+};
+use wavetap_wire::memory::Inspecting;
+use wavetap_wire::record::{AccessKind, Instruction, PageTally, Space};
+
+use crate::decode::devices::known;
+use crate::output::Output;
+
+/// The model of `memory_sites`. Any other's sites go in `memory_alternates`.
+pub const OWN_MODEL: &str = "nvidia";
+
+#[derive(Clone, PartialEq, Debug)]
+pub struct Location {
+    pub file: Rc<str>,
+    pub line: u32,
+    pub column: Option<u32>,
+}
+
+/// An instruction, and one way in which it reaches memory.
+#[derive(Clone)]
+pub struct Site {
+    pub function: Option<Rc<str>>,
+    pub offset: Option<u64>,
+    pub location: Option<Location>,
+    pub space: Space,
+    pub kind: AccessKind,
+    pub instruction: Instruction,
+    pub bytes: u32,
+}
+
+/// A site's requests under one model.
+pub struct Tally {
+    /// In `Inspection::sites`.
+    pub site: usize,
+    pub model: Rc<str>,
+    pub requests: u64,
+    pub lanes: u64,
+    pub needed: u64,
+    pub used: u64,
+    /// Each lane's address in the worst request.
+    pub example: Vec<Option<u64>>,
+}
+
+pub struct Access {
+    /// In `Inspection::sites`.
+    pub site: usize,
+    pub block: u64,
+    pub thread: u32,
+    pub address: u64,
+}
+
+#[derive(Default)]
+pub struct Inspection {
+    pub simulator: Option<Rc<str>>,
+    pub sites: Vec<Site>,
+    pub tallies: Vec<Tally>,
+    pub pages: Vec<PageTally>,
+    pub accesses: Vec<Access>,
+    /// The text of files that are not on disk, by name.
+    pub sources: Vec<(Rc<str>, Rc<str>)>,
+    /// What was not seen, and why.
+    pub missed: Vec<String>,
+}
+
+impl Inspection {
+    pub fn of_nothing(reason: &str) -> Self {
+        Self { missed: vec![reason.into()], ..Self::default() }
+    }
+
+    fn coverage(&self) -> &'static str {
+        match (self.missed.is_empty(), self.tallies.is_empty()) {
+            (true, _) => "full",
+            (false, false) => "partial",
+            (false, true) => "none",
+        }
+    }
+
+    pub fn write(
+        &self,
+        process: i64,
+        (dispatch_id, kernel): (i64, &str),
+        settings: &Inspecting,
+        output: &mut Output,
+    ) {
+        for tally in &self.tallies {
+            let (site, example) = (&self.sites[tally.site], example_json(&tally.example));
+            let location = site.location.as_ref();
+            // The two tables have the same columns.
+            macro_rules! push_to {
+                ($table:ident) => {
+                    output.rows.$table.push($table::Row {
+                        process,
+                        dispatch_id,
+                        kernel,
+                        file: location.map(|location| &*location.file),
+                        line: location.map(|location| location.line.into()),
+                        space: site.space.word(),
+                        kind: site.kind.word(),
+                        requests: tally.requests as i64,
+                        needed: tally.needed as i64,
+                        used: tally.used as i64,
+                        model: Some(&tally.model),
+                        function_name: site.function.as_deref(),
+                        instruction_offset: site.offset.map(|offset| offset as i64),
+                        source_column: location.and_then(|location| location.column).map(i64::from),
+                        instruction: (site.instruction != Instruction::Plain)
+                            .then(|| site.instruction.word()),
+                        access_bytes: Some(site.bytes.into()),
+                        lanes: Some(tally.lanes as i64),
+                        example: example.as_deref(),
+                    })
+                };
+            }
+            if &*tally.model == OWN_MODEL {
+                push_to!(memory_sites)
+            } else {
+                push_to!(memory_alternates)
+            }
+        }
+        for page in &self.pages {
+            output.rows.memory_pages.push(memory_pages::Row {
+                process,
+                dispatch_id,
+                allocation: known(page.allocation),
+                allocation_bytes: known(page.allocation_bytes),
+                start: page.start as i64,
+                bytes: page.bytes as i64,
+                loads: page.loads as i64,
+                stores: page.stores as i64,
+            });
+        }
+        for accesses in self.accesses.chunks(1024) {
+            for access in accesses {
+                let site = &self.sites[access.site];
+                output.rows.memory_accesses.push(memory_accesses::Row {
+                    process,
+                    dispatch_id,
+                    function_name: site.function.as_deref(),
+                    instruction_offset: site.offset.map(|offset| offset as i64),
+                    block: access.block as i64,
+                    thread: access.thread.into(),
+                    space: site.space.word(),
+                    kind: site.kind.word(),
+                    access_bytes: site.bytes.into(),
+                    address: access.address as i64,
+                });
+            }
+            output.flush_if_full();
+        }
+        let (reason, blocks) = (self.missed.join("; "), settings.blocks.as_ref());
+        output.rows.memory_dispatches.push(memory_dispatches::Row {
+            process,
+            dispatch_id,
+            kernel,
+            model: OWN_MODEL,
+            simulator: self.simulator.as_deref(),
+            coverage: self.coverage(),
+            reason: Some(&*reason).filter(|reason| !reason.is_empty()),
+            first_block: blocks.map(|blocks| *blocks.start() as i64),
+            last_block: blocks.and_then(|blocks| known(*blocks.end())),
+        });
+        output.flush_if_full();
+    }
+}
+
+fn example_json(addresses: &[Option<u64>]) -> Option<String> {
+    let lanes =
+        addresses.iter().map(|lane| lane.map_or("null".into(), |address| address.to_string()));
+    (!addresses.is_empty()).then(|| format!("[{}]", lanes.collect::<Vec<_>>().join(",")))
+}

@@ -1,0 +1,95 @@
+//! What a CUDA module's ELF image tells of its functions.
+
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+use object::{Object, ObjectSection, ObjectSymbol, RelocationTarget};
+
+use super::line_table::LineTable;
+use crate::decode::memory::inspection::Location;
+
+const INSTRUCTION_BYTES: usize = 16;
+
+const BULK: &str = "bulk and tensor copies (TMA) cannot be analysed";
+const WARPGROUP: &str = "tensor cores' direct reads of shared memory cannot be analysed";
+const TEXTURE: &str = "texture and surface accesses cannot be analysed";
+
+/// Instructions that reach memory and that the patches do not see, by the low nine bits of the opcode.
+const UNPATCHABLE: &[(u16, &str)] = &[
+    (0x1b4, BULK),      // UTMALDG
+    (0x1b5, BULK),      // UTMASTG
+    (0x1b6, BULK),      // UTMAREDG
+    (0x1ba, BULK),      // UBLKCP
+    (0x1bb, BULK),      // UBLKRED
+    (0x1f0, WARPGROUP), // HGMMA
+    (0x160, TEXTURE),   // TEX
+];
+
+struct Function {
+    section: u64,
+    unpatchable: BTreeSet<&'static str>,
+}
+
+pub struct Cubin {
+    functions: HashMap<String, Function>,
+    lines: LineTable,
+}
+
+/// Every function has a section of its own, which starts at 0. This keeps their addresses apart.
+fn address(section: u64, offset: u64) -> u64 {
+    (section << 32).wrapping_add(offset)
+}
+
+impl Cubin {
+    pub fn parse(image: &[u8]) -> Option<Self> {
+        let file = object::File::parse(image).ok()?;
+        let functions = file.sections().filter_map(|section| {
+            let name = section.name().ok()?.strip_prefix(".text.")?;
+            let unpatchable = unpatchable_in(section.data().ok()?);
+            Some((name.into(), Function { section: section.index().0 as u64, unpatchable }))
+        });
+        let lines = relocated_lines(&file).map(|lines| LineTable::parse(&lines));
+        Some(Self { functions: functions.collect(), lines: lines.unwrap_or_default() })
+    }
+
+    pub fn location(&self, function: &str, offset: u64) -> Option<Location> {
+        self.lines.find(address(self.functions.get(function)?.section, offset))
+    }
+
+    /// Why some of these functions' accesses were not seen.
+    pub fn unpatchable<'a>(
+        &self,
+        functions: impl Iterator<Item = &'a str>,
+    ) -> impl Iterator<Item = &'static str> {
+        let functions = functions.filter_map(|name| self.functions.get(name));
+        let reasons = functions.flat_map(|function| function.unpatchable.iter().copied());
+        reasons.collect::<BTreeSet<_>>().into_iter()
+    }
+}
+
+fn unpatchable_in(code: &[u8]) -> BTreeSet<&'static str> {
+    let reason = |instruction: &[u8]| {
+        let opcode = u16::from_le_bytes([instruction[0], instruction[1]]) & 0x1ff;
+        UNPATCHABLE.iter().find(|(known, _)| *known == opcode).map(|(_, reason)| *reason)
+    };
+    code.chunks_exact(INSTRUCTION_BYTES).filter_map(reason).collect()
+}
+
+/// The section's only relocations are the 64-bit addresses of functions.
+fn relocated_lines(file: &object::File) -> Option<Vec<u8>> {
+    let section = file.section_by_name(".debug_line")?;
+    let mut lines = section.data().ok()?.to_vec();
+    for (at, relocation) in section.relocations() {
+        let RelocationTarget::Symbol(symbol) = relocation.target() else { continue };
+        let symbol = file.symbol_by_index(symbol).ok()?;
+        let Some(code) = symbol.section_index() else { continue };
+        let field = lines.get_mut(at as usize..)?.first_chunk_mut()?;
+        let addend = if relocation.has_implicit_addend() {
+            i64::from_le_bytes(*field)
+        } else {
+            relocation.addend()
+        };
+        *field = address(code.0 as u64, symbol.address().wrapping_add_signed(addend)).to_le_bytes();
+    }
+    Some(lines)
+}

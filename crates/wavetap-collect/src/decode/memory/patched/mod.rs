@@ -1,0 +1,156 @@
+//! Puts together what patched CUDA kernels counted, and finds the source lines.
+
+mod cubin;
+mod line_table;
+
+use std::rc::Rc;
+
+use foldhash::HashMap;
+use wavetap_analysis::names;
+use wavetap_wire::record::{
+    AccessKind, InspectionEnds, Instruction, LoggedAccess, PageTally, Record, SiteTallies, Space,
+    UNKNOWN,
+};
+
+use self::cubin::Cubin;
+use super::inspection::{Access, Inspection, OWN_MODEL, Site, Tally};
+use crate::decode::definitions::Definitions;
+
+const UNREADABLE: &str = "a module's code could not be read, so it has no source lines, and may hold \
+                          instructions that cannot be patched";
+
+#[derive(Default)]
+struct Launch {
+    inspection: Inspection,
+    /// By the device's slot, the place in the inspection's sites.
+    sites: HashMap<u32, usize>,
+    /// Each site's function, as the module spells it.
+    symbols: Vec<Option<Rc<str>>>,
+}
+
+struct Ended {
+    ends: InspectionEnds,
+    kernel: Rc<str>,
+    launch: Launch,
+}
+
+#[derive(Default)]
+pub struct Patched {
+    images: HashMap<u32, Vec<u8>>,
+    /// `None` if it could not be read.
+    modules: HashMap<u32, Option<Cubin>>,
+    launches: HashMap<u64, Launch>,
+    /// Their modules may be on the way through another thread's ring.
+    ended: Vec<Ended>,
+}
+
+fn items<T: bytemuck::Pod>(tail: &[u8]) -> impl Iterator<Item = T> {
+    tail.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned)
+}
+
+impl Patched {
+    /// `None` means that the record made no sense.
+    pub fn read(&mut self, record: Record, definitions: &mut Definitions) -> Option<()> {
+        match record {
+            Record::ModulePiece(piece, bytes) => {
+                self.images.entry(piece.module).or_default().extend(bytes);
+                if piece.is_last != 0 {
+                    self.modules
+                        .insert(piece.module, Cubin::parse(&self.images.remove(&piece.module)?));
+                }
+            }
+            Record::SiteTallies(site, example) => self
+                .launches
+                .entry(site.correlation)
+                .or_default()
+                .add_site(site, example, definitions)?,
+            Record::PageTallies(of, pages) => {
+                self.launches.entry(of.correlation).or_default().inspection.pages.extend(items::<
+                    PageTally,
+                >(
+                    pages
+                ))
+            }
+            Record::LoggedAccesses(of, accesses) => {
+                let launch = self.launches.get_mut(&of.correlation)?;
+                for LoggedAccess { address, block, thread, slot } in items(accesses) {
+                    let site = *launch.sites.get(&slot)?;
+                    launch.inspection.accesses.push(Access { site, block, thread, address });
+                }
+            }
+            Record::InspectionEnds(ends, missed) => {
+                let mut launch = self.launches.remove(&ends.correlation).unwrap_or_default();
+                launch
+                    .inspection
+                    .missed
+                    .extend((!missed.is_empty()).then(|| names::text(missed).into()));
+                self.ended.push(Ended { ends, kernel: definitions.text(ends.function), launch });
+            }
+            _ => return None,
+        }
+        Some(())
+    }
+
+    /// By correlation id. With `all`, none waits any longer for its module.
+    pub fn take_finished(&mut self, all: bool) -> Vec<(u64, Inspection)> {
+        let modules = &self.modules;
+        let is_ready = |ended: &mut Ended| {
+            all || ended.ends.module == 0 || modules.contains_key(&ended.ends.module)
+        };
+        let finish = |Ended { ends, kernel, mut launch }| {
+            match modules.get(&ends.module) {
+                Some(Some(cubin)) => launch.add_code(cubin, &kernel),
+                _ if ends.module != 0 => launch.inspection.missed.push(UNREADABLE.into()),
+                _ => {}
+            }
+            (ends.correlation, launch.inspection)
+        };
+        self.ended.extract_if(.., is_ready).map(finish).collect()
+    }
+}
+
+impl Launch {
+    fn add_site(
+        &mut self,
+        site: SiteTallies,
+        example: &[u8],
+        definitions: &mut Definitions,
+    ) -> Option<()> {
+        let Inspection { sites, tallies, .. } = &mut self.inspection;
+        let function = (site.function != 0).then(|| definitions.kernel_name(site.function));
+        let index = sites.len();
+        sites.push(Site {
+            function: function.map(|name| Rc::from(&*name.demangled)),
+            offset: Some(site.offset).filter(|&offset| offset != UNKNOWN),
+            location: None,
+            space: Space::from_code(site.space.into())?,
+            kind: AccessKind::from_code(site.kind.into())?,
+            instruction: Instruction::from_code(site.instruction.into())?,
+            bytes: site.bytes.into(),
+        });
+        self.symbols.push(function.map(|name| name.mangled.clone()));
+        self.sites.insert(site.slot, index);
+        let lanes = (0..u32::BITS).zip(items::<u64>(example));
+        tallies.push(Tally {
+            site: index,
+            model: OWN_MODEL.into(),
+            requests: site.requests,
+            lanes: site.lanes,
+            needed: site.needed,
+            used: site.used,
+            example: lanes
+                .map(|(lane, address)| (site.example_lanes >> lane & 1 != 0).then_some(address))
+                .collect(),
+        });
+        Some(())
+    }
+
+    fn add_code(&mut self, cubin: &Cubin, kernel: &str) {
+        for (site, symbol) in self.inspection.sites.iter_mut().zip(&self.symbols) {
+            let place = symbol.as_ref().zip(site.offset);
+            site.location = place.and_then(|(symbol, offset)| cubin.location(symbol, offset));
+        }
+        let functions = self.symbols.iter().flatten().map(|symbol| &**symbol).chain([kernel]);
+        self.inspection.missed.extend(cubin.unpatchable(functions).map(String::from));
+    }
+}

@@ -1,0 +1,62 @@
+//! Keeps the source lines around each site, since the file may change or stay behind.
+
+use std::fs;
+use std::rc::Rc;
+
+use foldhash::{HashMap, HashSet};
+use wavetap_analysis::names;
+use wavetap_store::schema::memory_sources;
+
+use super::inspection::Inspection;
+use crate::output::Rows;
+
+const LINES_AROUND: u32 = 3;
+const LARGEST_FILE: u64 = 16 << 20;
+const LONGEST_LINE: usize = 1000;
+
+#[derive(Default)]
+struct File {
+    /// Empty if it could not be read.
+    lines: Vec<Box<str>>,
+    kept: HashSet<u32>,
+}
+
+impl File {
+    fn new(text: &str) -> Self {
+        let lines = text.trim_start_matches('\u{feff}').lines();
+        let lines = lines.map(|line| line.chars().take(LONGEST_LINE).collect::<String>().into());
+        Self { lines: lines.collect(), kept: HashSet::default() }
+    }
+
+    fn read(path: &str) -> Self {
+        // Opening a pipe or a device could wait for ever.
+        let is_plain =
+            fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() <= LARGEST_FILE);
+        let bytes = is_plain.then(|| fs::read(path).ok()).flatten();
+        Self::new(&names::text(&bytes.unwrap_or_default()))
+    }
+}
+
+#[derive(Default)]
+pub struct Sources(HashMap<Rc<str>, File>);
+
+impl Sources {
+    pub fn keep(&mut self, process: i64, inspection: &Inspection, rows: &mut Rows) {
+        for (name, text) in &inspection.sources {
+            self.0.entry(name.clone()).or_insert_with(|| File::new(text));
+        }
+        for location in inspection.sites.iter().filter_map(|site| site.location.as_ref()) {
+            let name = &location.file;
+            let file = self.0.entry(name.clone()).or_insert_with(|| File::read(name));
+            let first = location.line.saturating_sub(LINES_AROUND).max(1);
+            for line in first..=location.line.saturating_add(LINES_AROUND) {
+                if let Some(text) =
+                    file.lines.get(line as usize - 1).filter(|_| file.kept.insert(line))
+                {
+                    let row = memory_sources::Row { process, file: name, line: line.into(), text };
+                    rows.memory_sources.push(row);
+                }
+            }
+        }
+    }
+}
