@@ -5,7 +5,7 @@ use wavetap_diagnose::figures::{listed, number, percent};
 
 use crate::matching::{MOST, share};
 use crate::name_table::OTHER_NAMES;
-use crate::{Basis, Change, Diff, Side};
+use crate::{Basis, Change, Diff, Side, capture};
 
 /// Values of `timing` under which a kernel runs alone, but is itself unchanged.
 const UNDER_COUNTERS: [&str; 3] = ["counted", "serialized", "duration_only"];
@@ -46,6 +46,7 @@ impl CaveatKind {
 pub fn of(diff: &Diff) -> Vec<Caveat> {
     let sides = [("A", &diff.a), ("B", &diff.b)];
     let mut caveats = Vec::from_iter(sides.iter().flat_map(|(label, side)| lacks(label, side)));
+    caveats.extend(capture::caveat(diff.a.capture, diff.b.capture));
     caveats.extend(sides.iter().flat_map(|(label, side)| useless_times(label, side)));
     caveats.extend([counted_times(diff), unmatched(diff), unlike_work(diff)].into_iter().flatten());
     caveats.extend(notes(diff).into_iter().map(|text| CaveatKind::Note.says(text)));

@@ -2,10 +2,12 @@
 //!
 //! Field names are the keys of `diff --format json`, and so are stable.
 
+mod capture;
 mod caveats;
 mod change;
 mod gate;
 mod matching;
+mod memory;
 mod metrics;
 mod name_table;
 mod side;
@@ -21,6 +23,7 @@ pub use crate::caveats::{Caveat, CaveatKind};
 pub use crate::change::{Change, Presence};
 pub use crate::gate::{Gate, Outcome, Regression, Subject};
 pub use crate::matching::{Basis, Matching};
+pub use crate::memory::{MemoryChange, MemorySite};
 pub use crate::metrics::{KernelMetrics, MetricChange};
 pub use crate::side::Side;
 pub use crate::time::Time;
@@ -33,6 +36,8 @@ pub enum Error {
     Store(#[from] wavetap_store::Error),
     #[error(transparent)]
     Metrics(#[from] wavetap_diagnose::Error),
+    #[error(transparent)]
+    Memory(#[from] wavetap_memory::Error),
 }
 
 #[derive(Clone, Default, Debug)]
@@ -63,6 +68,7 @@ pub struct Diff {
     /// Of the kernels and copies launched inside each range, at any depth.
     pub ranges_on_device: Vec<Change>,
     pub metrics: Vec<KernelMetrics>,
+    pub memory: Vec<MemoryChange>,
     /// Show these wherever the figures are shown.
     pub caveats: Vec<Caveat>,
 }
@@ -92,6 +98,7 @@ impl Diff {
         if operators.iter().all(|row| row.name == stacks::NO_SHARED_RANGE) {
             operators.clear();
         }
+        let (memory, memory_notes) = memory::compare([a, b], options)?;
         let mut diff = Self {
             a: Side::of(a, totals_a)?,
             b: Side::of(b, totals_b)?,
@@ -104,12 +111,14 @@ impl Diff {
             ranges: tallied(&names.ranges, |totals| &totals.ranges),
             ranges_on_device: summed(|totals| &totals.ranges_on_device),
             metrics: Vec::new(),
+            memory,
             caveats: Vec::new(),
         };
         if diff.a.has_counters && diff.b.has_counters {
             diff.metrics = metrics::compare([a, b], options, &diff.kernels)?;
         }
         diff.caveats = caveats::of(&diff);
+        diff.caveats.extend(memory_notes.into_iter().map(|note| CaveatKind::Note.says(note)));
         Ok(diff)
     }
 }

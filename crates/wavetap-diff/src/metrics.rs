@@ -20,13 +20,16 @@ pub struct KernelMetrics {
 }
 
 /// Values are as `analyze` gives them, so a count is for one launch.
-#[derive(Serialize, Debug)]
+#[derive(Default, Serialize, Debug)]
 pub struct MetricChange {
     pub id: String,
     pub unit: String,
     pub a: Option<f64>,
     pub b: Option<f64>,
     pub change_percent: Option<f64>,
+    /// What `analyze` notes of the value, such as that it is above the device's peak.
+    pub a_note: Option<String>,
+    pub b_note: Option<String>,
 }
 
 /// A kernel's limiter, and its values as `a`.
@@ -71,8 +74,9 @@ fn read(recording: &Recording, request: &Request) -> Result<HashMap<String, Read
     for group in profile.groups.iter().filter(|group| group.counted_launches() > 0) {
         let reading = |gauge: &Gauge| {
             let (id, unit) = (gauge.metric.id.clone(), gauge.metric.unit.clone());
-            let a = Some(gauge.value(group)?);
-            Some(MetricChange { id, unit, a, b: None, change_percent: None })
+            let reading = gauge.read(group);
+            let (a_note, a) = (reading.note(), Some(reading.value.ok()?));
+            Some(MetricChange { id, unit, a, a_note, ..Default::default() })
         };
         readings.entry(group.kernel.clone()).or_insert_with(|| {
             let limiter = Limiter::of(&panels[group.model], group).word();
@@ -84,10 +88,12 @@ fn read(recording: &Recording, request: &Request) -> Result<HashMap<String, Read
 
 /// A metric whose unit differs between the devices stays two rows.
 fn join(mut rows: Vec<MetricChange>, of_b: Vec<MetricChange>) -> Vec<MetricChange> {
-    for MetricChange { id, unit, a: b, .. } in of_b {
+    for MetricChange { id, unit, a: b, a_note: b_note, .. } in of_b {
         match rows.iter_mut().find(|row| row.id == id && row.unit == unit) {
-            Some(row) => (row.b, row.change_percent) = (b, percent_change(row.a, b)),
-            None => rows.push(MetricChange { id, unit, a: None, b, change_percent: None }),
+            Some(row) => {
+                (row.b, row.b_note, row.change_percent) = (b, b_note, percent_change(row.a, b))
+            }
+            None => rows.push(MetricChange { id, unit, b, b_note, ..Default::default() }),
         }
     }
     rows

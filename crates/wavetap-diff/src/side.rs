@@ -6,9 +6,10 @@ use serde::Serialize;
 use wavetap_analysis::Summary;
 use wavetap_analysis::summary::{Loss, Note};
 use wavetap_store::column::Nullable;
-use wavetap_store::schema::{Table, counters, devices, losses, notes, processes};
+use wavetap_store::schema::{Table, counters, devices, losses, notes, processes, unfinished};
 use wavetap_store::{Recording, Result};
 
+use crate::capture::Capture;
 use crate::totals::Totals;
 
 #[derive(Serialize, Debug)]
@@ -23,6 +24,8 @@ pub struct Side {
     pub devices: Vec<String>,
     /// How many kernels have each value of the column `timing`.
     pub timings: BTreeMap<String, u64>,
+    #[serde(skip)]
+    pub(crate) capture: Capture,
     #[serde(skip)]
     pub(crate) has_counters: bool,
     /// Each way in which the recording may not be of a whole run, as the rest of a sentence.
@@ -48,6 +51,7 @@ impl Side {
         Ok(Self {
             devices: device_names(recording, &totals.devices)?,
             timings: totals.timings.clone(),
+            capture: Capture::of(recording)?,
             has_counters: has_rows(recording, &counters::TABLE)?,
             shortfalls: shortfalls(recording, &summary)?,
             command: summary.command,
@@ -71,7 +75,7 @@ fn device_names(recording: &Recording, used: &BTreeSet<i64>) -> Result<Vec<Strin
         let batch = batch?;
         let rows = devices::Columns(&batch);
         for row in (0..batch.num_rows()).filter(|row| used.contains(&rows.device().value(*row))) {
-            names.extend(rows.name().get(row).or(rows.architecture().get(row)).map(String::from));
+            names.extend(rows.name().get(row).map(String::from));
         }
     }
     Ok(names.into_iter().collect())
@@ -99,6 +103,9 @@ fn shortfalls(recording: &Recording, summary: &Summary) -> Result<Vec<String>> {
         (_, Some(code)) if code != 0 => Some(format!("is of a command that exited with {code}")),
         _ => (killed > 0).then(|| format!("had {killed} of its processes killed")),
     });
+    if has_rows(recording, &unfinished::TABLE)? {
+        found.push("has launches that never finished".into());
+    }
     let expected = world_size.filter(|size| ranks.len() < *size as usize);
     found.extend(expected.map(|size| format!("has {} of its {size} ranks", ranks.len())));
     Ok(found)

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use wavetap_diff::{Change, Diff, Presence, Time};
+use wavetap_diff::{Change, Diff, MemoryChange, Presence, Time};
 use wavetap_store::{RowSink, Value};
 
 use crate::print::Format;
@@ -69,6 +69,26 @@ fn time_row(printer: &mut Printer, section: &str, change: &Change) -> io::Result
     row(printer, &cells)
 }
 
+fn memory_row(printer: &mut Printer, change: &MemoryChange) -> io::Result<()> {
+    let sites = [&change.a, &change.b].map(Option::as_ref);
+    let [a_value, b_value] = sites.map(|site| real(site.map(|site| site.excess)));
+    let [a_place, b_place] = sites.map(|site| site.map_or(Value::Null, |site| text(&site.place)));
+    let metric = format!("{}_{}_excess", change.space, change.kind);
+    let cells = [
+        ("section", text("memory")),
+        ("name", text(&change.kernel)),
+        ("presence", text(change.presence.word())),
+        ("change_percent", real(change.change_percent)),
+        ("metric", text(&metric)),
+        ("unit", text(&change.unit)),
+        ("a_value", a_value),
+        ("b_value", b_value),
+        ("a_detail", a_place),
+        ("b_detail", b_place),
+    ];
+    row(printer, &cells)
+}
+
 pub fn write(diff: &Diff) -> io::Result<()> {
     let mut printer = Printer::new(Format::Csv);
     printer.header(&COLUMNS)?;
@@ -98,9 +118,12 @@ pub fn write(diff: &Diff) -> io::Result<()> {
                 ("a_value", real(metric.a)),
                 ("b_value", real(metric.b)),
                 ("change_percent", real(metric.change_percent)),
+                ("a_detail", metric.a_note.as_deref().map_or(Value::Null, text)),
+                ("b_detail", metric.b_note.as_deref().map_or(Value::Null, text)),
             ];
             row(&mut printer, &cells)?;
         }
     }
+    diff.memory.iter().try_for_each(|change| memory_row(&mut printer, change))?;
     printer.finish()
 }

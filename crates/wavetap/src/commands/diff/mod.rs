@@ -1,6 +1,7 @@
 //! `wavetap diff`: compares two recordings, and can fail if the second is slower.
 
 mod csv;
+mod findings;
 mod text;
 mod verdict;
 

@@ -5,14 +5,13 @@ use std::path::Path;
 
 use wavetap_analysis::names;
 use wavetap_diagnose::figures;
-use wavetap_diff::{Basis, Caveat, CaveatKind, Change, Diff, KernelMetrics, Presence, Side, Time};
+use wavetap_diff::{Basis, Caveat, CaveatKind, Change, Diff, Presence, Side, Time};
 
+use super::findings;
 use crate::print::{aligned, visible};
 use crate::units;
 
 const NAME_CHARS: usize = 56;
-/// A metric that moved by less than this percentage is left to CSV and JSON.
-const LEAST_METRIC_CHANGE: f64 = 5.0;
 
 pub struct Layout<'a> {
     pub diff: &'a Diff,
@@ -29,7 +28,7 @@ pub fn signed_percent(percent: f64) -> String {
     }
 }
 
-fn or_dash<T>(value: Option<T>, format: impl Fn(T) -> String) -> String {
+pub fn or_dash<T>(value: Option<T>, format: impl Fn(T) -> String) -> String {
     value.map_or("-".into(), format)
 }
 
@@ -88,7 +87,7 @@ fn figures_of(change: &Change) -> Vec<String> {
 }
 
 /// The first row is the header. Columns from `first_text` on are aligned left.
-fn table(rows: &[Vec<String>], first_text: usize) -> String {
+pub fn table(rows: &[Vec<String>], first_text: usize) -> String {
     if rows.len() < 2 {
         return String::new();
     }
@@ -98,7 +97,7 @@ fn table(rows: &[Vec<String>], first_text: usize) -> String {
 fn times_table(title: String, changes: &[Change], name: impl Fn(&str) -> String) -> String {
     let shows_means = changes.iter().any(has_unlike_counts);
     let mut header =
-        ["A", "B", "Change", "", "Spread", "Exceeds", "Count"].map(String::from).to_vec();
+        ["A", "B", "Change", "By", "Spread", "Exceeds", "Count"].map(String::from).to_vec();
     header.extend(shows_means.then(|| "Mean".into()));
     header.push(title);
     let rows = changes.iter().map(|change| {
@@ -148,7 +147,8 @@ impl<'a> Layout<'a> {
             self.times("Copy", &diff.copies, few),
             self.times("Range's GPU time", &diff.ranges_on_device, few),
             self.times("Range's host time", &diff.ranges, few),
-            self.metrics(few),
+            findings::metrics(self, few),
+            findings::memory(self),
             if notes.is_empty() { notes } else { format!("\n{notes}") },
         ]
         .concat()
@@ -180,42 +180,6 @@ impl<'a> Layout<'a> {
             lines.push("Neither recording has kernels, copies or ranges to compare.".into());
         }
         lines
-    }
-
-    fn metrics(&self, most: usize) -> String {
-        let tables = self.diff.metrics.iter().filter_map(|kernel| self.metrics_of(kernel));
-        let mut tables = tables.peekable();
-        if tables.peek().is_none() && !self.diff.metrics.is_empty() {
-            return format!(
-                "\nNo metric that both have changed by {LEAST_METRIC_CHANGE}% or more.\n"
-            );
-        }
-        tables.take(most).collect()
-    }
-
-    /// `None` if nothing changed by much.
-    fn metrics_of(&self, kernel: &KernelMetrics) -> Option<String> {
-        let moved = kernel.metrics.iter().filter(|metric| {
-            let is_large = |percent: f64| percent.abs() >= LEAST_METRIC_CHANGE;
-            metric.a.and(metric.b).is_some() && metric.change_percent.is_none_or(is_large)
-        });
-        let rows = moved.map(|metric| {
-            let [a, b] = [metric.a, metric.b].map(|value| or_dash(value, figures::number));
-            let change = or_dash(metric.change_percent, signed_percent);
-            vec![a, b, change, metric.unit.clone(), metric.id.clone()]
-        });
-        let mut rows: Vec<_> = rows.collect();
-        let mut title = format!("Metric of {}", self.name(&kernel.kernel));
-        if rows.len() > self.top {
-            title += &format!(" (first {} of {} that changed)", self.top, rows.len());
-            rows.truncate(self.top);
-        }
-        if kernel.a_limiter != kernel.b_limiter {
-            let cells = [kernel.a_limiter, kernel.b_limiter, "", "", "limiter"];
-            rows.insert(0, cells.map(String::from).to_vec());
-        }
-        rows.insert(0, ["A", "B", "Change", "Unit", &title].map(String::from).to_vec());
-        (rows.len() > 1).then(|| table(&rows, 3))
     }
 }
 

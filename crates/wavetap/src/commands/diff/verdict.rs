@@ -1,7 +1,7 @@
 //! What a gate decided, and why, a line each.
 
 use wavetap_diagnose::figures;
-use wavetap_diff::{Gate, Outcome, Regression, Subject};
+use wavetap_diff::{Diff, Gate, Outcome, Regression, Subject};
 
 use super::text::{Layout, counts, new_and_gone, signed_percent, total};
 
@@ -35,11 +35,25 @@ pub fn lines(gate: &Gate, layout: &Layout) -> Vec<String> {
             listed(&gate.excused),
         ),
     };
-    let unmatched = new_and_gone(&layout.diff.kernels);
-    if gate.outcome == Outcome::Passed && !unmatched.is_empty() {
-        reasons.push(format!("kernels that only one side has count in totals alone: {unmatched}"));
+    if gate.outcome == Outcome::Passed {
+        reasons.extend(unmatched(gate, layout.diff));
     }
     [verdict].into_iter().chain(reasons.iter().map(|reason| format!("  {reason}"))).collect()
+}
+
+fn unmatched(gate: &Gate, diff: &Diff) -> Vec<String> {
+    let lists = [
+        ("kernels", &diff.kernels, &[Subject::Total, Subject::Kernels][..]),
+        ("copies", &diff.copies, &[Subject::Copies]),
+        ("ranges", &diff.ranges, &[Subject::Ranges]),
+    ];
+    let lines = lists.into_iter().filter_map(|(noun, changes, subjects)| {
+        let is_judged = subjects.iter().any(|subject| gate.subjects.contains(subject));
+        let counts =
+            Some(new_and_gone(changes)).filter(|counts| is_judged && !counts.is_empty())?;
+        Some(format!("{noun} that only one side has were not judged one by one: {counts}"))
+    });
+    lines.collect()
 }
 
 fn growth(regression: &Regression, layout: &Layout) -> String {

@@ -4,6 +4,7 @@ mod gate;
 mod metrics;
 mod real;
 mod times;
+mod written;
 
 use std::fs;
 
