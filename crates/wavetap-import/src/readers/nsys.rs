@@ -418,6 +418,8 @@ impl Reader {
         })?;
         if let launches @ 1.. = database.count(GRAPHS)? {
             warnings.push(format!("it lacks the kernels of {launches} graph launches. Profile with `--cuda-graph-trace=node`."));
+            self.trace.untraced_kernels =
+                Some("Nsight Systems traced whole graphs, and not their nodes");
         }
         for table in database.tables() {
             let is_read = [KERNELS, COPIES, FILLS, CALLS, MARKERS, DIAGNOSTICS]

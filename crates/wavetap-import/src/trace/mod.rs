@@ -51,6 +51,8 @@ pub struct Trace {
     pub launches: HashMap<(ProcessIndex, i64), Launch>,
     /// How many records of each kind the files have that a recording has no table for.
     pub left_out: BTreeMap<String, u64>,
+    /// Why the files lack an unknown number of the run's kernels.
+    pub untraced_kernels: Option<&'static str>,
     pub warnings: Vec<String>,
     pub notes: Vec<String>,
     /// Each table that each file fills, and the records that it could not use.

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use wavetap_analysis::names;
-use wavetap_store::schema::{api_calls, copies, devices, kernels, processes, ranges, threads};
+use wavetap_store::schema::{
+    api_calls, copies, devices, kernels, losses, processes, ranges, threads,
+};
 
 use super::attribution::{Attribution, Depths, Origin, range_id};
 use super::{Device, Kernel, Launch, RangeKind, Span, Trace, Work};
@@ -89,6 +91,9 @@ impl Trace {
             let tables =
                 self.damaged.iter().filter(|(_, own, _)| own == path).map(|(table, ..)| *table);
             sink.lose_if_cut_short(process, tables, path)?;
+        }
+        if let Some(reason) = self.untraced_kernels {
+            sink.push(losses::Row { process, kind: kernels::TABLE.name, count: None, reason })?;
         }
         for note in &self.notes {
             sink.inform(&format!("{}: {note}", self.label()))?;

@@ -152,6 +152,7 @@ fn nsight_systems_says_when_graphs_hide_kernels() {
         "CREATE TABLE CUPTI_ACTIVITY_KIND_GRAPH_TRACE AS SELECT 1 AS start",
     );
     import(&place, &["input"]).succeeds().says(&["1 graph launches", "--cuda-graph-trace=node"]);
+    assert_eq!(place.rows("SELECT kind, count FROM losses"), ["kernels,"]);
 }
 
 #[test]
