@@ -12,12 +12,11 @@ use std::path::{Path, PathBuf};
 
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags};
-use tempfile::TempDir;
 use wavetap_analysis::names;
 
 use crate::input::{Input, MOST_RECORD_BYTES};
 use crate::json::Json;
-use crate::{Error, Inputs, Result, Skipped};
+use crate::{Error, Inputs, Result, Scratch, Skipped};
 
 pub const MAGIC: &[u8] = b"SQLite format 3\0";
 /// For progress: about what a row takes.
@@ -31,7 +30,7 @@ pub struct Database {
     tables: BTreeMap<String, Vec<String>>,
     inputs: Inputs,
     unreported_bytes: Cell<u64>,
-    _copy: Option<TempDir>,
+    _copy: Option<Scratch>,
 }
 
 #[derive(Clone, Copy)]
@@ -57,7 +56,7 @@ fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
 }
 
 /// A copy for SQLite to work on, if the file is compressed or has changes that await it in a log.
-fn working_copy(path: &Path) -> Result<Option<TempDir>> {
+fn working_copy(path: &Path) -> Result<Option<Scratch>> {
     let mut start = [0; MAGIC.len()];
     File::open(path)
         .and_then(|mut file| file.read(&mut start))
@@ -69,8 +68,8 @@ fn working_copy(path: &Path) -> Result<Option<TempDir>> {
         return Ok(None);
     }
     let mut input = Inputs::uncounted().open(path)?;
-    let mut copy = || -> io::Result<TempDir> {
-        let folder = TempDir::with_prefix("wavetap-")?;
+    let mut copy = || -> io::Result<Scratch> {
+        let folder = Scratch::new()?;
         io::copy(&mut input, &mut File::create(folder.path().join("copy"))?)?;
         for log in &logs {
             fs::write(folder.path().join(format!("copy{log}")), fs::read(with_suffix(path, log))?)?;

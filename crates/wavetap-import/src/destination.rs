@@ -6,28 +6,33 @@ use std::{fs, io};
 use tempfile::TempDir;
 use wavetap_store::Error;
 
-use crate::Result;
+use crate::{Result, Scratch};
 
 pub struct Destination {
     folder: PathBuf,
     /// Hidden inside `folder`, so that it is on the same disk.
-    draft: Option<TempDir>,
+    draft: Option<Scratch>,
     made_folder: bool,
+}
+
+/// Fails unless an import could be made in `folder`: it is new, or has only hidden files.
+pub fn check_vacant(folder: &Path) -> Result<()> {
+    let is_hidden = |entry: fs::DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".");
+    let entries = || folder.read_dir().map_err(|cause| Error::write(folder, cause));
+    if !folder.exists() || folder.is_dir() && entries()?.flatten().all(is_hidden) {
+        return Ok(());
+    }
+    Err(Error::Occupied(folder.into()).into())
 }
 
 impl Destination {
     pub fn claim(folder: &Path) -> Result<Self> {
         let failed = |cause| Error::write(folder, cause);
         let made_folder = !folder.exists();
-        let is_hidden =
-            |entry: fs::DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".");
-        let is_free = made_folder
-            || folder.is_dir() && folder.read_dir().map_err(failed)?.flatten().all(is_hidden);
-        if !is_free {
-            return Err(Error::Occupied(folder.into()).into());
-        }
+        check_vacant(folder)?;
         fs::create_dir_all(folder).map_err(failed)?;
         let draft = TempDir::with_prefix_in(".import-", folder).map_err(failed)?;
+        let draft = Scratch::watch(draft, made_folder.then_some(folder));
         Ok(Self { folder: folder.into(), draft: Some(draft), made_folder })
     }
 

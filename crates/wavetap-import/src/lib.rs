@@ -12,6 +12,7 @@ mod json;
 pub mod number;
 mod passes;
 mod readers;
+mod scratch;
 mod sink;
 mod survey;
 mod trace;
@@ -19,8 +20,10 @@ pub mod workload;
 
 use std::path::{Path, PathBuf};
 
+pub use destination::check_vacant;
 pub use error::{Error, Result, Skipped};
 pub use input::Inputs;
+pub use scratch::Scratch;
 pub use sink::Sink;
 use wavetap_analysis::names;
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use tempfile::TempDir;
+use wavetap_import::Scratch;
 use wavetap_store::{Error, Recording};
 
 use crate::Result;
@@ -12,7 +12,7 @@ use crate::print::{self, progress::progress};
 /// The recording can be read for as long as this is kept.
 pub struct Source {
     pub recording: Arc<Recording>,
-    _imported: Option<TempDir>,
+    _imported: Option<Scratch>,
 }
 
 pub fn open(path: &Path) -> Result<Source> {
@@ -26,7 +26,7 @@ pub fn open_quietly(path: &Path) -> Result<(Source, Vec<String>)> {
     let (recording, _imported, warnings) = match Recording::open(path) {
         // With `runs`, it is a recording that has lost its manifest.
         Err(Error::NotARecording(_)) if !path.join("runs/0.json").exists() => {
-            let folder = TempDir::with_prefix("wavetap-").map_err(|cause| {
+            let folder = Scratch::new().map_err(|cause| {
                 format!(
                     "cannot make a temporary folder: {cause}. Set TMPDIR, or use `wavetap import`"
                 )

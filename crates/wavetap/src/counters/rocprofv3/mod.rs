@@ -35,11 +35,10 @@ fn pass_folder(raw: &Path, ordinal: usize) -> PathBuf {
 }
 
 fn claim(output: &Path) -> Result<PathBuf> {
-    let is_hidden = |entry: fs::DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".");
-    let is_empty = output.read_dir().is_ok_and(|entries| entries.flatten().all(is_hidden));
+    wavetap_import::check_vacant(output)?;
     // The program may change its folder.
     let raw = std::path::absolute(output.join(RAW_FOLDER))?;
-    if raw.exists() || (output.exists() && !is_empty) {
+    if raw.exists() {
         return Err(Error::Occupied(output.into()).into());
     }
     let made = fs::create_dir_all(output).and_then(|()| fs::create_dir(&raw));

@@ -7,6 +7,7 @@ mod messy;
 mod reports;
 mod round_trips;
 mod samples;
+mod stopped;
 
 use std::fs;
 
