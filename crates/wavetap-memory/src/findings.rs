@@ -28,7 +28,7 @@ impl Counts {
         self.used.saturating_sub(self.needed)
     }
 
-    fn sum(counts: impl Iterator<Item = Self>) -> Self {
+    pub fn sum(counts: impl Iterator<Item = Self>) -> Self {
         let add = |total: Self, more: Self| Self {
             requests: total.requests.saturating_add(more.requests),
             needed: total.needed.saturating_add(more.needed),

@@ -8,6 +8,7 @@ mod meter;
 mod pending;
 mod queues;
 mod runtime;
+mod simulator;
 mod wrappers;
 
 use std::ffi::c_void;

@@ -7,10 +7,10 @@ use std::sync::{Arc, Mutex};
 use foldhash::HashMap;
 use wavetap_wire::record::Severity;
 
-use super::Layer;
 use super::devices::Devices;
 use super::pending::PendingCommands;
 use super::runtime::{Handle, Question, entry};
+use super::{Layer, simulator};
 use crate::housekeeper::{self, Backend, Progress};
 use crate::{guard, link};
 
@@ -149,8 +149,10 @@ impl Backend for Layer {
         let mut waiting = false;
         for queue in self.queues.active().iter() {
             queue.harvest(self, true);
-            waiting |= !queue.pending.is_empty();
-            if ending && !queue.pending.is_empty() && queue.references.load(Relaxed) > 0 {
+            // Flushing Oclgrind would run the work on this thread, while the process ends around it.
+            let may_finish = !queue.pending.is_empty() && !simulator::is_in_use();
+            waiting |= may_finish;
+            if ending && may_finish && queue.references.load(Relaxed) > 0 {
                 // SAFETY: the program still holds the queue. Unflushed work might never start.
                 unsafe { self.runtime.call(const { entry("clFlush") }, [queue.handle]) };
             }

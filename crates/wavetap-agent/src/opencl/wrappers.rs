@@ -8,7 +8,7 @@ use super::commands::{self, Command, Issue};
 use super::counters::Counters;
 use super::disguise::{self, Disguise};
 use super::runtime::{SUCCESS, entry};
-use super::{LAYER, Layer};
+use super::{LAYER, Layer, simulator};
 use crate::wrapping::{Next, Status, wrapper};
 use crate::{guard, link, thread};
 
@@ -51,6 +51,10 @@ unsafe fn trace(
         guard::guarded(|| unsafe { counters.admit(layer, command, arguments) })
     });
 
+    // SAFETY: the caller's promise.
+    let admit = |command| guard::guarded(|| unsafe { simulator::admit(layer, command, arguments) });
+    let inspected = command.and_then(admit).flatten();
+
     let shown = layer.shown[function.index];
     let clock = link.filter(|_| shown || command.is_some()).map(|link| link.settings.clock);
     let start = clock.map(|clock| clock.now());
@@ -71,7 +75,7 @@ unsafe fn trace(
         counters.observe(function.index);
     }
     let (Some(start), Some(end)) = (start, end) else { return result };
-    let correlation = layer.next_correlation();
+    let correlation = inspected.map_or_else(|| layer.next_correlation(), |own| own.correlation);
     let table = shown.then_some(Table::ApiCalls);
     thread::with(table, |thread| {
         let status = status.map_or(UNKNOWN, |status| u64::from(status as u32));

@@ -53,9 +53,7 @@ impl Inspections {
         settings: &Inspecting,
     ) -> Option<()> {
         match record {
-            Record::Simulation(event, tail) => {
-                self.simulated.read(event, tail, definitions, settings)
-            }
+            Record::Simulation(event, tail) => self.simulated.read(event, tail, settings),
             other => self.patched.read(other, definitions),
         }
     }

@@ -8,7 +8,7 @@ mod input;
 mod job;
 mod layout;
 mod periods;
-mod placeholders;
+pub mod placeholders;
 mod traced;
 mod variables;
 mod writing;
