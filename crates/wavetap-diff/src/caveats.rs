@@ -78,7 +78,12 @@ fn useless_times(label: &str, side: &Side) -> Vec<Caveat> {
             ),
         })
     };
-    useless.map(caveat).collect()
+    let inspected =
+        format!("{label} was recorded with --memory, so its times are not the program's.");
+    match side.inspects_memory {
+        true => vec![CaveatKind::UnlikeTimes.says(inspected)],
+        false => useless.map(caveat).collect(),
+    }
 }
 
 fn counted_times(diff: &Diff) -> Option<Caveat> {

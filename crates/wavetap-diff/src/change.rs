@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use serde::Serialize;
 
 use crate::name_table::NameTable;
+use crate::time::Pace;
 use crate::{Time, percent_change};
 
 /// No run shows how the next would differ, so a change must also be this part of A's figure.
@@ -97,11 +98,11 @@ impl Change {
         self.a.zip(self.b).is_none_or(|(a, b)| (a.disturbed > 0) == (b.disturbed > 0))
     }
 
-    /// Like `exceeds_spread`, for the time of one launch.
-    pub(crate) fn mean_exceeds_spread(&self) -> Option<bool> {
-        let (a, b) = self.a.zip(self.b)?;
-        let spread = |time: Time| Some(time.spread_ns? as f64 / time.count as f64);
-        Some((b.mean_ns? - a.mean_ns?).abs() > margin(a.mean_ns?, [spread(a)?, spread(b)?]))
+    /// Whether one launch, at the pace picked, is slower by more than `percent` and than the spread.
+    pub(crate) fn is_slower(&self, percent: f64, pace: fn(Time) -> Option<Pace>) -> Option<bool> {
+        let (a, b) = (pace(self.a?)?, pace(self.b?)?);
+        let least = margin(a.mean_ns, [a.spread_ns, b.spread_ns]).max(a.mean_ns * percent / 100.0);
+        Some(b.mean_ns - a.mean_ns > least)
     }
 
     /// What it is ranked by. One that is new or gone ranks by the time that it has.

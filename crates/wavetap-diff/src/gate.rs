@@ -144,6 +144,11 @@ impl Gate {
         row.change_ns > Some(0) && row.change_percent.is_none_or(|by| by > self.fail_above_percent)
     }
 
+    /// One long stall widens the spread so much that it would excuse any change.
+    fn is_steadily_slower(&self, row: &Change) -> bool {
+        row.is_slower(self.fail_above_percent, |time| time.steady) == Some(true)
+    }
+
     /// The total fails whatever its spread, so that no noise lets a slower run through.
     fn judge_total(&mut self, diff: &Diff) {
         let total = &diff.kernel_time;
@@ -162,8 +167,9 @@ impl Gate {
     /// A shorter run has lower totals however slow it is.
     fn doubt_shorter_run(&mut self, diff: &Diff) {
         let is_slower = |row: &Change| {
-            row.mean_change_percent > Some(self.fail_above_percent)
-                && row.mean_exceeds_spread() != Some(false)
+            let limit = self.fail_above_percent;
+            (row.is_slower(limit, Time::pace).unwrap_or(row.mean_change_percent > Some(limit))
+                || self.is_steadily_slower(row))
                 && row.a.zip(row.b).is_some_and(|(a, b)| b.count < a.count)
         };
         let is_unlike = diff.caveats.iter().any(|caveat| caveat.kind == CaveatKind::UnlikeWork);
@@ -189,7 +195,8 @@ impl Gate {
         let least_ns = rows.iter().map(total_in_b).sum::<f64>() * LEAST_SHARE;
         for row in rows {
             if self.is_above_limit(row) {
-                let fails = row.exceeds_spread.unwrap_or(total_in_b(row) >= least_ns);
+                let fails = row.exceeds_spread.unwrap_or(total_in_b(row) >= least_ns)
+                    || self.is_steadily_slower(row);
                 let list = if fails { &mut self.regressions } else { &mut self.excused };
                 list.push(Regression { section, change: row.clone() });
             }

@@ -5,6 +5,7 @@
 mod capture;
 mod caveats;
 mod change;
+mod common_names;
 mod gate;
 mod matching;
 mod memory;

@@ -7,6 +7,7 @@ use wavetap_diagnose::profile::{Grouping, Profile, Request};
 use wavetap_diagnose::{Error, Gauge, Limiter, Panel, Per};
 use wavetap_store::Recording;
 
+use crate::common_names::kernel_name;
 use crate::{Change, Options, Presence, percent_change};
 
 #[derive(Serialize, Debug)]
@@ -78,7 +79,7 @@ fn read(recording: &Recording, request: &Request) -> Result<HashMap<String, Read
             let (a_note, a) = (reading.note(), Some(reading.value.ok()?));
             Some(MetricChange { id, unit, a, a_note, ..Default::default() })
         };
-        readings.entry(group.kernel.clone()).or_insert_with(|| {
+        readings.entry(kernel_name(&group.kernel, None).into()).or_insert_with(|| {
             let limiter = Limiter::of(&panels[group.model], group).word();
             (limiter, gauges[group.model].iter().filter_map(reading).collect())
         });

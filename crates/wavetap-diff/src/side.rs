@@ -6,7 +6,9 @@ use serde::Serialize;
 use wavetap_analysis::Summary;
 use wavetap_analysis::summary::{Loss, Note};
 use wavetap_store::column::Nullable;
-use wavetap_store::schema::{Table, counters, devices, losses, notes, processes, unfinished};
+use wavetap_store::schema::{
+    Table, counters, devices, losses, memory_dispatches, notes, processes, unfinished,
+};
 use wavetap_store::{Recording, Result};
 
 use crate::capture::Capture;
@@ -28,6 +30,8 @@ pub struct Side {
     pub(crate) capture: Capture,
     #[serde(skip)]
     pub(crate) has_counters: bool,
+    #[serde(skip)]
+    pub(crate) inspects_memory: bool,
     /// Each way in which the recording may not be of a whole run, as the rest of a sentence.
     #[serde(skip)]
     pub(crate) shortfalls: Vec<String>,
@@ -53,6 +57,7 @@ impl Side {
             timings: totals.timings.clone(),
             capture: Capture::of(recording)?,
             has_counters: has_rows(recording, &counters::TABLE)?,
+            inspects_memory: has_rows(recording, &memory_dispatches::TABLE)?,
             shortfalls: shortfalls(recording, &summary)?,
             command: summary.command,
             imported: summary.imported,

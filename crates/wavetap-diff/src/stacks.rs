@@ -1,33 +1,15 @@
-//! The ranges around each launch, under names that mean the same in two recordings.
-
-use std::borrow::Cow;
+//! The ranges around each launch, and which of them is its operator.
 
 use foldhash::{HashMap, HashSet};
 use regex::Regex;
-use wavetap_analysis::names;
 use wavetap_store::schema::range_stacks;
 use wavetap_store::{Recording, Result};
 
+use crate::common_names::range_name;
 use crate::name_table::{NameTable, OTHER_NAMES};
 
 /// The operator of work that was launched outside every range that both recordings have.
 pub const NO_SHARED_RANGE: &str = "(in no shared range)";
-const PROFILER_STEP: &str = "ProfilerStep";
-
-/// Without what differs from run to run, or between PyTorch's profiler and its NVTX ranges. `None`
-/// for a Python frame, whose name has a line number or an address.
-fn common_name<'a>(domain: Option<&str>, name: &'a str) -> Option<Cow<'a, str>> {
-    let name = names::operator(name);
-    let is_number = |text: &str| text.parse::<u64>().is_ok();
-    match domain {
-        Some("python_function") => name.starts_with("nn.Module: ").then_some(name.into()),
-        None | Some("cpu_op") => Some(match name.split_once('#') {
-            Some((PROFILER_STEP, step)) if is_number(step) => PROFILER_STEP.into(),
-            _ => name.into(),
-        }),
-        Some(domain) => Some(format!("{domain}:{name}").into()),
-    }
-}
 
 /// `None` for a range that is not compared.
 pub fn range_index(
@@ -36,7 +18,7 @@ pub fn range_index(
     domain: Option<&str>,
     name: &str,
 ) -> Option<u32> {
-    let name = common_name(domain, name)?;
+    let name = range_name(domain, name)?;
     chosen.is_none_or(|pattern| pattern.is_match(&name)).then(|| table.index(&name))
 }
 
@@ -90,24 +72,4 @@ fn read_one(
         }
     }
     Ok(stacks)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn names_lose_only_what_differs_between_runs_and_tools() {
-        for (domain, name, common) in [
-            (None, "aten::mm, seq = 4, op_id = 9", Some("aten::mm")),
-            (Some("cpu_op"), "aten::mm", Some("aten::mm")),
-            (None, "ProfilerStep#6", Some("ProfilerStep")),
-            (None, "layer#6", Some("layer#6")),
-            (Some("NCCL"), "ncclAllReduce", Some("NCCL:ncclAllReduce")),
-            (Some("python_function"), "nn.Module: Linear_0", Some("nn.Module: Linear_0")),
-            (Some("python_function"), "train.py(12): step", None),
-        ] {
-            assert_eq!(common_name(domain, name).as_deref(), common);
-        }
-    }
 }

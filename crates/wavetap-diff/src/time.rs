@@ -28,6 +28,36 @@ pub struct Time {
     pub mean_ns: Option<f64>,
     /// How far the total may be off by chance. Null if there are too few to tell.
     pub spread_ns: Option<u64>,
+    /// Without the slowest quarter of the stretches, where warming up and stalls are.
+    #[serde(skip)]
+    pub(crate) steady: Option<Pace>,
+}
+
+/// The time of one launch.
+#[derive(Clone, Copy, PartialEq, Debug)]
+pub struct Pace {
+    pub mean_ns: f64,
+    pub spread_ns: f64,
+}
+
+impl Pace {
+    /// From stretches' means and weights.
+    fn of(means: &[(f64, f64)]) -> Option<Self> {
+        let widening = WIDENING.get(means.len().checked_sub(FEWEST_STRETCHES)?).unwrap_or(&1.0);
+        let sum = |term: &dyn Fn(f64) -> f64| -> f64 {
+            means.iter().map(|&(mean, weight)| term(mean) * weight).sum()
+        };
+        let mean_ns = sum(&|mean| mean) / sum(&|_| 1.0);
+        let variance = sum(&|mean| (mean - mean_ns).powi(2)) / (means.len() - 1) as f64;
+        Some(Self { mean_ns, spread_ns: variance.sqrt() * widening })
+    }
+}
+
+impl Time {
+    pub(crate) fn pace(self) -> Option<Pace> {
+        let spread_ns = self.spread_ns? as f64 / self.count as f64;
+        Some(Pace { mean_ns: self.mean_ns?, spread_ns })
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -75,22 +105,24 @@ impl Tally {
         self.length_bits += 1;
     }
 
-    /// Of the mean. An incomplete stretch counts for its length, so that a stall in it is not missed.
-    fn spread(&self) -> Option<f64> {
-        let (length, mean) = (1 << self.length_bits, self.total as f64 / self.timed as f64);
-        let count = self.timed.div_ceil(length) as usize;
-        let widening = WIDENING.get(count.checked_sub(FEWEST_STRETCHES)?).unwrap_or(&1.0);
-        let squares = (0..).zip(&self.stretches[..count]).map(|(position, &total)| {
-            let filled = length.min(self.timed - position * length) as f64;
-            (total as f64 / filled - mean).powi(2) * filled / length as f64
-        });
-        Some((squares.sum::<f64>() / (count - 1) as f64).sqrt() * widening)
+    /// Each stretch's mean, and how full it is. The last counts too, so that a stall in it is seen.
+    fn means(&self) -> Vec<(f64, f64)> {
+        let length = 1 << self.length_bits;
+        let means =
+            (0..self.timed.div_ceil(length)).zip(self.stretches).map(|(position, total)| {
+                let filled = length.min(self.timed - position * length) as f64;
+                (total as f64 / filled, filled / length as f64)
+            });
+        means.collect()
     }
 
     /// `None` if nothing was added.
     pub fn time(&self) -> Option<Time> {
         let (count, is_whole) = (self.timed + self.untimed, self.untimed == 0);
-        let spread = self.spread().filter(|_| is_whole);
+        let mut means = self.means();
+        let spread = Pace::of(&means).filter(|_| is_whole).map(|pace| pace.spread_ns);
+        means.sort_by(|left, right| left.0.total_cmp(&right.0));
+        means.truncate(means.len() - means.len() / 4);
         (count > 0).then(|| Time {
             count,
             untimed: self.untimed,
@@ -98,6 +130,7 @@ impl Tally {
             total_ns: is_whole.then_some(self.total),
             mean_ns: (self.timed > 0).then(|| self.total as f64 / self.timed as f64),
             spread_ns: spread.map(|spread| (spread * count as f64).round() as u64),
+            steady: Pace::of(&means),
         })
     }
 }
@@ -140,6 +173,7 @@ impl Sum {
             total_ns,
             mean_ns: total_ns.map(|ns| ns as f64 / self.count as f64),
             spread_ns: (total_ns.is_some() && scale <= 2.0).then_some(spread_ns),
+            steady: None,
         })
     }
 }

@@ -8,14 +8,16 @@ use wavetap_store::schema::{Table, copies, kernels, ranges};
 use wavetap_store::{RecordBatch, Recording, Result};
 
 use crate::Options;
+use crate::common_names::kernel_name;
 use crate::name_table::{NameTable, PerText, slot};
 use crate::stacks::{self, NO_SHARED_RANGE, Stacks};
 use crate::time::{Sample, Sum, Tally};
 
 /// Past this many, parts are added to their sums and begun again.
 const MOST_PARTS: usize = 200_000;
-const WORK_COLUMNS: [&str; 8] =
-    ["process", "device", "name", "kind", "start_ns", "end_ns", "stack_id", "timing"];
+const WORK_COLUMNS: [&str; 9] =
+    ["process", "device", "name", "kind", "start_ns", "end_ns", "stack_id", "timing", MANGLED];
+const MANGLED: &str = "mangled_name";
 const RANGE_COLUMNS: [&str; 5] = ["name", "domain", "kind", "start_ns", "end_ns"];
 
 #[derive(Default)]
@@ -70,6 +72,10 @@ fn duration(start: i64, end: i64) -> u64 {
     end.saturating_sub(start).max(0) as u64
 }
 
+fn is_imported(recording: &Recording) -> bool {
+    recording.runs.values().any(|run| run.imported)
+}
+
 pub struct Scanner<'a> {
     options: &'a Options,
     names: &'a mut Names,
@@ -99,8 +105,12 @@ impl Scanner<'_> {
         let mut scan_one = |recording: &Recording, stacks| -> Result<Totals> {
             let mut scanner =
                 Scanner { options, names: &mut names, stacks, totals: Totals::default() };
+            // Tools spell one C++ name in several ways, so an import's are spelt as wavetap's are.
+            let respells = is_imported(recording) && !recordings.into_iter().all(is_imported);
             for (table, columns, add) in tables {
-                for batch in recording.scan(table, |column| columns.contains(&column))? {
+                let is_read =
+                    |column: &str| columns.contains(&column) && (respells || column != MANGLED);
+                for batch in recording.scan(table, is_read)? {
                     let batch = batch?;
                     add(&mut scanner, &batch);
                     done += batch.num_rows() as u64;
@@ -118,11 +128,13 @@ impl Scanner<'_> {
         let rows = kernels::Columns(batch);
         let (start, end, timing) = (rows.start_ns(), rows.end_ns(), rows.timing());
         let (mut indexes, chosen) = (PerText::new(rows.name()), self.options.kernels.as_ref());
+        let mangled_names = batch.column_by_name(MANGLED).map(|_| rows.mangled_name());
         let mut timings = BTreeMap::<&str, u64>::new();
         let samples = (0..batch.num_rows()).map(|row| {
             let index = indexes.get(row, None, |name| {
-                let is_chosen = chosen.is_none_or(|pattern| pattern.is_match(name));
-                is_chosen.then(|| self.names.kernels.index(name))
+                let name = kernel_name(name, mangled_names.map(|names| names.value(row)));
+                let is_chosen = chosen.is_none_or(|pattern| pattern.is_match(&name));
+                is_chosen.then(|| self.names.kernels.index(&name))
             })?;
             let ns = duration(start.value(row), end.value(row));
             let sample = timing.get(row).map_or(Sample::Ordinary(ns), |timing| {

@@ -13,15 +13,16 @@ pub fn lines(gate: &Gate, layout: &Layout) -> Vec<String> {
         Subject::Copies => "copies",
         Subject::Ranges => "ranges",
     }));
-    let listed = |rows: &[Regression]| {
-        let mut lines = Vec::from_iter(rows.iter().take(layout.top).map(|row| growth(row, layout)));
+    let listed = |rows: &[Regression], failed| {
+        let mut lines =
+            Vec::from_iter(rows.iter().take(layout.top).map(|row| growth(row, failed, layout)));
         let more = rows.len() - lines.len();
         lines.extend((more > 0).then(|| format!("and {more} more, which --format json lists")));
         lines
     };
     let (verdict, mut reasons) = match gate.outcome {
         Outcome::Failed => {
-            (format!("failed: B is more than {limit} slower"), listed(&gate.regressions))
+            (format!("failed: B is more than {limit} slower"), listed(&gate.regressions, true))
         }
         Outcome::Undecided => (
             format!("undecided: cannot tell whether B is within {limit} of A"),
@@ -32,7 +33,7 @@ pub fn lines(gate: &Gate, layout: &Layout) -> Vec<String> {
         }
         Outcome::Passed => (
             format!("passed: in {subjects}, the only growth above {limit} may be noise"),
-            listed(&gate.excused),
+            listed(&gate.excused, false),
         ),
     };
     if gate.outcome == Outcome::Passed {
@@ -56,7 +57,7 @@ fn unmatched(gate: &Gate, diff: &Diff) -> Vec<String> {
     lines.collect()
 }
 
-fn growth(regression: &Regression, layout: &Layout) -> String {
+fn growth(regression: &Regression, failed: bool, layout: &Layout) -> String {
     let (change, name) = (&regression.change, layout.name(&regression.change.name));
     let what = match regression.section {
         "total" => name,
@@ -68,6 +69,9 @@ fn growth(regression: &Regression, layout: &Layout) -> String {
     facts.push(format!("count {}", counts(change)));
     facts.extend(match change.exceeds_spread {
         Some(true) => None,
+        Some(false) if failed && regression.section != "total" => {
+            Some("slower even without its stalls".into())
+        }
         Some(false) => Some("within the spread".into()),
         None => Some("too few to have a spread".into()),
     });

@@ -44,6 +44,15 @@ fn noise_excuses_a_kernel_aloud_but_never_the_total() {
 }
 
 #[test]
+fn a_slow_first_step_does_not_excuse_the_others() {
+    let steps = |first, us| [[first].as_slice(), &[us; 11]].concat();
+    let (before, slower, stalled) = (steps(9000, 900), steps(9000, 1400), steps(15_000, 900));
+    let (a, flags) = ([("step/k", &before[..])], "5 --fail-on ranges");
+    gate(&a, &[("step/k", &slower)], flags, SLOWER).says(&["range step", "without its stalls"]);
+    gate(&a, &[("step/k", &stalled)], flags, 0).says(&["may be noise"]);
+}
+
+#[test]
 fn a_single_launch_fails_only_if_it_is_a_hundredth_of_the_time() {
     let big = ("big", &[9000][..]);
     gate(&[big, ("once", &[2])], &[big, ("once", &[4])], "5", 0).says(&["too few"]);

@@ -4,7 +4,7 @@ mod gate;
 mod metrics;
 mod real;
 mod times;
-mod written;
+pub mod written;
 
 use std::fs;
 

@@ -22,6 +22,15 @@ fn kernels_are_matched_by_name_and_ordered_by_change() {
 }
 
 #[test]
+fn a_kernel_named_by_its_descriptor_is_the_same_kernel() {
+    let found = document(&pair(
+        &[("f(int) [clone .kd]", &[9]), ("g.kd", &[5])],
+        &[("f(int)", &[9]), ("g", &[5])],
+    ));
+    assert_eq!(column(&found["kernels"], "/presence"), json!(["both", "both"]));
+}
+
+#[test]
 fn a_missing_side_is_empty_and_not_zero_in_every_format() {
     let place = changed();
     assert!(named(&document(&place)["kernels"], "name", "fresh")["a"].is_null());

@@ -11,8 +11,8 @@ use super::{column, diff, document, exits};
 use crate::support::Place;
 
 /// A recording of one kernel, and these tables.
-fn write(place: &Place, name: &str, tables: &mut [&mut dyn BatchBuilder]) {
-    let (manifest, run) =
+pub fn write(place: &Place, name: &str, tables: &mut [&mut dyn BatchBuilder]) {
+    let (manifest, mut run) =
         (Manifest::new(None, "boot".into(), 0), Run { finished: true, ..Run::default() });
     let writer = RecordingWriter::create(&place.path(name), manifest, None, &run).unwrap();
     writer.prepare().unwrap();
@@ -20,8 +20,10 @@ fn write(place: &Place, name: &str, tables: &mut [&mut dyn BatchBuilder]) {
     kernel.push(kernels::Row { name: "k", end_ns: 1000, ..Default::default() });
     writer.replace_table(&kernels::TABLE, &kernel.finish()).unwrap();
     for table in tables {
+        run.rows.insert(table.table().name.into(), table.rows() as u64);
         writer.replace_table(table.table(), &table.finish()).unwrap();
     }
+    writer.replace_run(&run).unwrap();
 }
 
 fn opened_by(causes: &[&str]) -> windows::Builder {
@@ -121,6 +123,7 @@ fn memory_findings_of_unlike_hardware_or_one_side_are_not_compared() {
     inspect(&place, "b", "gfx942", 1, &lines);
     write(&place, "plain", &mut []);
     assert_eq!(document(&place)["memory"], json!([]));
+    exits(diff(&place, "--fail-above 5"), 4).says(&["A was recorded with --memory"]);
     diff(&place, "").prints(&["Memory findings are not compared", "gfx942"]);
     place.wavetap(&["diff", "a", "plain"]).prints(&["Only A has memory findings"]);
 }

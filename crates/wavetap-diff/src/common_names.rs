@@ -1,0 +1,66 @@
+//! Names that are the same in two recordings of one program, whichever tools made them.
+
+use std::borrow::Cow;
+
+use wavetap_analysis::names;
+
+const PROFILER_STEP: &str = "ProfilerStep";
+
+/// Some of AMD's tools name a kernel by its descriptor.
+fn without_descriptor(name: &str) -> &str {
+    [" [clone .kd]", ".kd"].iter().find_map(|end| name.strip_suffix(end)).unwrap_or(name)
+}
+
+/// From `mangled`, if that is given and can be demangled.
+pub fn kernel_name<'a>(name: &'a str, mangled: Option<&'a str>) -> Cow<'a, str> {
+    match mangled.map(|mangled| names::demangle(without_descriptor(mangled))) {
+        Some(Cow::Owned(demangled)) => demangled.into(),
+        _ => without_descriptor(name).into(),
+    }
+}
+
+/// Without what differs from run to run, or between PyTorch's profiler and its NVTX ranges. `None`
+/// for a Python frame, whose name has a line number or an address.
+pub fn range_name<'a>(domain: Option<&str>, name: &'a str) -> Option<Cow<'a, str>> {
+    let name = names::operator(name);
+    let is_number = |text: &str| text.parse::<u64>().is_ok();
+    match domain {
+        Some("python_function") => name.starts_with("nn.Module: ").then_some(name.into()),
+        None | Some("cpu_op") => Some(match name.split_once('#') {
+            Some((PROFILER_STEP, step)) if is_number(step) => PROFILER_STEP.into(),
+            _ => name.into(),
+        }),
+        Some(domain) => Some(format!("{domain}:{name}").into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn kernels_are_spelt_alike_whichever_tool_named_them() {
+        for (name, mangled) in [
+            ("void k<4>(float const*) [clone .kd]", None),
+            ("void k<(int)4>(const float *)", Some("_Z1kILi4EEvPKf")),
+            ("void k<4>(float const*)", Some("not mangled")),
+        ] {
+            assert_eq!(kernel_name(name, mangled), "void k<4>(float const*)");
+        }
+    }
+
+    #[test]
+    fn ranges_lose_only_what_differs_between_runs_and_tools() {
+        for (domain, name, common) in [
+            (None, "aten::mm, seq = 4, op_id = 9", Some("aten::mm")),
+            (Some("cpu_op"), "aten::mm", Some("aten::mm")),
+            (None, "ProfilerStep#6", Some("ProfilerStep")),
+            (None, "layer#6", Some("layer#6")),
+            (Some("NCCL"), "ncclAllReduce", Some("NCCL:ncclAllReduce")),
+            (Some("python_function"), "nn.Module: Linear_0", Some("nn.Module: Linear_0")),
+            (Some("python_function"), "train.py(12): step", None),
+        ] {
+            assert_eq!(range_name(domain, name).as_deref(), common);
+        }
+    }
+}
