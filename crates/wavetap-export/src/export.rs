@@ -8,6 +8,7 @@ use wavetap_store::Recording;
 use wavetap_store::schema::TABLES;
 
 use crate::destination::Destination;
+use crate::feed::Wanted;
 use crate::formats::Setup;
 use crate::{Error, Existing, Format, Progress, Result, Selection, feed, prefix};
 
@@ -51,6 +52,25 @@ pub struct Exported {
     pub warnings: Vec<String>,
 }
 
+/// How the names of the tables that only SQLite has begin, and what to say if one has rows.
+const OTHER_TABLES: [(&str, &str); 3] = [
+    (
+        "memory_",
+        "rows of memory_sites and the other memory_ tables are left out, since only SQLite has them",
+    ),
+    ("unfinished", "launches that never finished are left out, since only SQLite has that table"),
+    ("pauses", "pauses in the capture look like idle time, since only SQLite has that table"),
+];
+
+fn omit_other_tables(setup: &Setup) {
+    for (start, warning) in OTHER_TABLES {
+        let tables = TABLES.iter().filter(|table| table.name.starts_with(start));
+        if let rows @ 1.. = tables.map(|table| feed::stated_rows(setup.recording, table)).sum() {
+            setup.omit_many(warning, rows);
+        }
+    }
+}
+
 /// `output` is a folder for AMD's formats and CTF, and whenever the export is split. Otherwise it is a
 /// file, or `-` for standard output.
 pub fn export(
@@ -85,20 +105,16 @@ fn write(
     let gzip = !is_folder && output.extension().is_some_and(|extension| extension == "gz");
     let setup = Setup { recording, options, gzip, omissions: Default::default() };
     let (kinds, scratch) = (selection.kinds(), destination.scratch());
+    let wanted = Wanted { kinds: &kinds, columns: &|kind, column| format.uses(kind, column) };
     let part_path = |folder: &Path, name: &str| {
         folder.join(name).with_extension(format.extension().unwrap_or_default())
     };
-    let fed = feed::in_order(recording, &kinds, selection, scratch, progress, &mut |part| {
+    let fed = feed::in_order(recording, wanted, selection, scratch, progress, &mut |part| {
         format.open(&part.map_or(staged.clone(), |name| part_path(&staged, &name)), &setup)
     })?;
 
-    let memory_tables = TABLES.iter().filter(|table| table.name.starts_with("memory_"));
-    let memory_rows = memory_tables.map(|table| feed::stated_rows(recording, table)).sum();
-    if memory_rows > 0 && *format != Format::Sqlite && selection.tables.is_none() {
-        setup.omit_many(
-            "rows of memory_sites and the other memory_ tables are left out, since only SQLite has them",
-            memory_rows,
-        );
+    if *format != Format::Sqlite && selection.tables.is_none() {
+        omit_other_tables(&setup);
     }
     let omissions = setup.omissions.take().into_iter();
     let mut warnings: Vec<_> = omissions.map(|(what, count)| format!("{what} ({count})")).collect();

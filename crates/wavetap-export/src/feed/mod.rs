@@ -30,6 +30,14 @@ pub type Progress<'a> = &'a (dyn Fn(u64, u64) + Sync);
 /// Opens the writer for a part, which has a name only if the export is split.
 type Open<'a, 'w> = &'a mut dyn FnMut(Option<String>) -> Result<Box<dyn Writer + 'w>>;
 
+/// What a writer needs.
+#[derive(Clone, Copy)]
+pub struct Wanted<'a> {
+    pub kinds: &'a [Kind],
+    /// The other columns may come as null.
+    pub columns: &'a dyn Fn(Kind, &str) -> bool,
+}
+
 pub struct Fed {
     pub events: u64,
     pub parts: u64,
@@ -81,17 +89,19 @@ fn deliver(pending: &mut Vec<u8>, dictionary: &Dictionary, writer: &mut dyn Writ
     Ok(())
 }
 
-/// Feeds the selected events of `kinds`, in time order, to a writer for each part.
+/// Feeds the selected events that are wanted, in time order, to a writer for each part.
 pub fn in_order<'w>(
     recording: &Recording,
-    kinds: &[Kind],
+    wanted: Wanted,
     selection: &Selection,
     scratch: &Path,
     progress: Progress,
     open: Open<'_, 'w>,
 ) -> Result<Fed> {
     let Timeline { sorter, mut dictionary, rows, .. } =
-        Timeline::read(recording, kinds, selection, scratch, &|done, all| progress(done, 2 * all))?;
+        Timeline::read(recording, wanted, selection, scratch, &|done, all| {
+            progress(done, 2 * all)
+        })?;
     let tables = Kind::DESCRIPTIONS.iter();
     let tables = tables.map(|&kind| pack_table(recording, kind, &mut dictionary));
     let description = tables.collect::<Result<Vec<_>>>()?.concat();
@@ -106,7 +116,7 @@ pub fn in_order<'w>(
     };
     let (mut current, mut pending) = (None::<Box<dyn Writer + 'w>>, Vec::new());
     let (mut done, mut events, mut room) = (0, 0, 0);
-    let has_kernels = kinds.contains(&Kind::Kernel);
+    let has_kernels = wanted.kinds.contains(&Kind::Kernel);
     sorter.finish(|key, row| {
         let stays_with_kernel = row[0] == Kind::Counter as u8 && key != TIMELESS;
         let starts_part = room == 0 && !stays_with_kernel;

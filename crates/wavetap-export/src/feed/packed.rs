@@ -13,7 +13,7 @@ use arrow_array::{Array, ArrayRef};
 use foldhash::HashMap;
 use wavetap_analysis::names;
 use wavetap_store::RecordBatch;
-use wavetap_store::column::{self, Kind as _, Texts};
+use wavetap_store::column::{self, Kind as _, Storage, Texts};
 
 use crate::field::{NULL, Text};
 use crate::{Kind, Names, short_writes};
@@ -148,7 +148,7 @@ impl<'a> TextColumn<'a> {
     }
 }
 
-/// Packs the rows of one batch of a table.
+/// Packs the rows of one batch of a table. A column that the batch lacks is null.
 pub struct Packer<'a> {
     header: u32,
     /// With the bytes that each takes in a row.
@@ -168,7 +168,13 @@ impl<'a> Packer<'a> {
         let (mut varying, mut spelt_out) = (Vec::new(), Vec::new());
         for (index, &field) in kind.fields().iter().enumerate() {
             let names = if (kind, field) == (Kind::Kernel, "name") { names } else { Names::Full };
-            let array = &batch[if names == Names::Mangled { "mangled_name" } else { field }];
+            let source = if names == Names::Mangled { "mangled_name" } else { field };
+            let Some(array) = batch.column_by_name(source) else {
+                let is_text = kind.table().columns[index].storage == Storage::Text;
+                let shared = if is_text { NULL_TEXT } else { NULL };
+                layout.slots.push(Slot { shared, mask: 0, offset: layout.row_bytes });
+                continue;
+            };
             let cells = Cells::of_numbers(array).unwrap_or_else(|| {
                 let column = TextColumn::new(array, names == Names::Short, |text| {
                     dictionary.id(text, (kind, index))

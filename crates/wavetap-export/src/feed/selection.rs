@@ -88,6 +88,12 @@ impl Selection {
         Kind::EVENTS.iter().copied().filter(|&kind| self.has(kind)).collect()
     }
 
+    /// Whether it needs a column that a writer may not.
+    pub(crate) fn reads(&self, column: &str) -> bool {
+        column == "mangled_name"
+            && (self.names == Names::Mangled || self.kernels != KernelFilter::default())
+    }
+
     pub(crate) fn has_every_kernel(&self) -> bool {
         self.windows.is_none() && self.kernels == KernelFilter::default()
     }

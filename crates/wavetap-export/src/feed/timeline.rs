@@ -12,7 +12,7 @@ use wavetap_store::{RecordBatch, Recording};
 use super::packed::{Dictionary, Packer, Unpacker};
 use super::selection::Sieve;
 use super::sorter::{Key, Sorter};
-use super::{Progress, Selection, stated_rows};
+use super::{Progress, Selection, Wanted, stated_rows};
 use crate::entries::Kernel;
 use crate::{Kind, Result, signals};
 
@@ -44,10 +44,12 @@ fn integers<'a>(batch: &'a RecordBatch, column: &str) -> &'a Int64Array {
 /// Decodes each table's files on another thread, a little ahead of `each`.
 fn read_ahead(
     recording: &Recording,
-    kinds: &[Kind],
+    Wanted { kinds, columns }: Wanted,
     mut each: impl FnMut(Kind, RecordBatch) -> Result<()>,
 ) -> Result<()> {
-    let scans = kinds.iter().map(|&kind| Ok((kind, recording.scan(kind.table(), |_| true)?)));
+    let scans = kinds
+        .iter()
+        .map(|&kind| Ok((kind, recording.scan(kind.table(), |column| columns(kind, column))?)));
     let scans = scans.collect::<Result<Vec<_>>>()?.into_iter();
     let mut batches = scans.flat_map(|(kind, scan)| scan.map(move |batch| (kind, batch)));
     thread::scope(|scope| {
@@ -60,7 +62,7 @@ fn read_ahead(
 impl<'a> Timeline<'a> {
     pub fn read(
         recording: &Recording,
-        kinds: &[Kind],
+        Wanted { kinds, columns }: Wanted,
         selection: &'a Selection,
         scratch: &'a Path,
         progress: Progress,
@@ -75,7 +77,8 @@ impl<'a> Timeline<'a> {
         let mut timeline =
             Self { sorter, dictionary: Dictionary::default(), rows: 0, selection, sieve };
         let (mut by_dispatch, mut done) = (Sorter::new(scratch), 0);
-        read_ahead(recording, &read, |kind, batch| {
+        let is_read = |kind, column: &str| columns(kind, column) || selection.reads(column);
+        read_ahead(recording, Wanted { kinds: &read, columns: &is_read }, |kind, batch| {
             done += batch.num_rows() as u64;
             progress(done, done.max(total));
             signals::check_for_stop()?;

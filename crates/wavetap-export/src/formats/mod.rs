@@ -16,7 +16,7 @@ use std::sync::Arc;
 use wavetap_store::Recording;
 
 use crate::entries::{Batch, Entry, Kernel};
-use crate::{Options, Result, Writer};
+use crate::{Kind, Options, Result, Writer};
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Format {
@@ -42,6 +42,11 @@ impl Format {
             Self::Sqlite => Some("sqlite"),
             Self::Ctf | Self::Csv | Self::Rocprof | Self::Text => None,
         }
+    }
+
+    /// Whether it ever writes or looks at this column.
+    pub(crate) fn uses(self, kind: Kind, column: &str) -> bool {
+        !matches!(self, Self::Perfetto | Self::Chrome) || timeline::draws(kind, column)
     }
 
     pub(crate) fn open<'a>(self, path: &Path, setup: &'a Setup) -> Result<Box<dyn Writer + 'a>> {

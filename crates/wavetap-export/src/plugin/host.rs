@@ -11,7 +11,7 @@ use wavetap_store::Recording;
 
 use super::library::Plugin;
 use super::messages::{Channel, Job, Report};
-use crate::feed::{self, Follower};
+use crate::feed::{self, Follower, Wanted};
 use crate::{Error, Result, Writer, signals};
 
 /// Files appear in a recording about once a second.
@@ -54,7 +54,8 @@ fn load_and_work(library: &Path, channel: &Channel) -> Result<Report> {
 fn export(plugin: &Plugin, job: &Job, channel: &Channel) -> Result<()> {
     let (recording, folder) = (Recording::open(job.recording.as_ref())?, Path::new(&job.folder));
     let progress = |done, total| channel.send(&Report::Progress(done, total));
-    feed::in_order(&recording, &plugin.kinds(), &job.selection, folder, &progress, &mut |part| {
+    let wanted = Wanted { kinds: &plugin.kinds(), columns: &|_, _| true };
+    feed::in_order(&recording, wanted, &job.selection, folder, &progress, &mut |part| {
         let folder = part.map_or_else(|| folder.into(), |name| folder.join(name));
         fs::create_dir_all(&folder).map_err(Error::writing(&folder))?;
         Ok(Box::new(plugin.initialize(job, &folder, recording.manifest.unix_offset_ns)?))

@@ -24,6 +24,17 @@ use crate::entries::{Batch, Call, Counter, Entry, Range, Work};
 use crate::field::Text;
 use crate::{Kind, Result, Writer};
 
+/// False for a column that no canvas is given, which spares decoding and sorting it.
+pub fn draws(kind: Kind, column: &str) -> bool {
+    let unused: &[&str] = match kind {
+        Kind::Kernel => &["mangled_name", "dynamic_shared_bytes", "tid", "range_id", "stack_id"],
+        Kind::MemoryCopy => &["tid", "range_id", "stack_id"],
+        Kind::Range => &["depth", "range_id"],
+        _ => &[],
+    };
+    !unused.contains(&column)
+}
+
 /// What a group of lanes belongs to, within a process.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Owner {

@@ -119,5 +119,10 @@ fn kernels_are_named_in_full_in_short_or_as_mangled_and_chosen_by_either() {
         column(&place, &format!("{form}/results.csv"), "KernelName")
     });
     assert_eq!([as_full, as_mangled], [vec![full; launches], vec![mangled; launches]]);
+    // The timelines read mangled names only when they need them.
+    for (flags, name) in [(["--names", "mangled"], mangled), (["--kernels", mangled], full)] {
+        let trace = export(&place, "chrome", "-", &flags).succeeds().stdout;
+        assert_eq!(trace.matches(&format!(r#""name":"{name}""#)).count(), launches);
+    }
     assert!(full.contains(&format!("{}<", as_short[0])) && !as_short[0].contains(['<', '(', ':']));
 }

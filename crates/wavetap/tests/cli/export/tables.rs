@@ -2,8 +2,11 @@
 
 use std::fs;
 
+use wavetap_store::schema::{pauses, unfinished};
+
 use super::awkward::{self, BEGAN, NAMES};
 use super::{column, export, files, lines, real_run};
+use crate::diff::written;
 use crate::support::{Place, ran, sample};
 
 #[test]
@@ -149,4 +152,15 @@ fn text_has_roctracers_lines_and_no_name_can_add_one() {
         fs::read_to_string(place.path("out/77_begin_ts_file.txt")).unwrap().trim(),
         BEGAN.to_string()
     );
+}
+
+#[test]
+fn a_format_with_no_place_for_pauses_and_unfinished_launches_says_so() {
+    let (mut paused, mut hung) = (pauses::Builder::default(), unfinished::Builder::default());
+    paused.push(pauses::Row { reason: "paused", ..Default::default() });
+    hung.push(unfinished::Row { state: "running", ..Default::default() });
+    let place = Place::new();
+    written::write(&place, "rec", &mut [&mut paused, &mut hung]);
+    export(&place, "perfetto", "out", &[]).succeeds().says(&["never finished", "like idle time"]);
+    assert!(!export(&place, "sqlite", "all", &[]).succeeds().stderr.contains("warning"));
 }
