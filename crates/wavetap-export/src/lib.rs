@@ -17,7 +17,7 @@ mod signals;
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub use destination::{Existing, check_vacant};
+pub use destination::{Destination, Existing, check_vacant};
 use entries::Batch;
 pub use entries::Kind;
 pub use export::{Exported, Options, export};

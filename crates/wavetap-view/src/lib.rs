@@ -1,1 +1,136 @@
-//! The viewer: its index, server and page.
+//! The viewer: a level-of-detail index of a recording, a server that answers from it, and its page.
+//!
+//! The page asks questions. A report is the same page, with some of the answers built in.
+
+mod assets;
+mod index;
+mod json;
+mod question;
+mod report;
+mod server;
+mod tabs;
+mod timeline;
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use serde::{Deserialize, Serialize};
+use wavetap_analysis::Summary;
+use wavetap_diagnose::profile::Profile;
+use wavetap_store::Recording;
+
+use self::index::Index;
+pub use self::server::Server;
+pub use self::tabs::sql::answer_query;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Store(#[from] wavetap_store::Error),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error(
+        "cannot write the viewer's index in {folder}: {cause}. It takes about 20 bytes an event while it is built. Give --index a path on a disk with room"
+    )]
+    WriteIndex { folder: PathBuf, cause: io::Error },
+    #[error(
+        "{0} exists and is no index of wavetap's, so it was left as it is. Choose another --index"
+    )]
+    NotAnIndex(PathBuf),
+    #[error("the viewer's index is damaged. Run the command again, which builds a new one")]
+    DamagedIndex,
+    #[error(
+        "cannot listen on {address}: {cause}. Give a free port, such as 8080, or an address of this host with one, such as 0.0.0.0:8080"
+    )]
+    Listen { address: String, cause: io::Error },
+    /// The page asked something that has no answer.
+    #[error("{0}")]
+    Request(String),
+    /// Of a tab's own analysis.
+    #[error("{0}")]
+    Analysis(String),
+    #[error("it was cancelled")]
+    Cancelled,
+}
+
+/// The summary in the command line's words.
+#[derive(Serialize, Deserialize)]
+pub struct Wording {
+    /// Every reason that the recording may not be the whole truth.
+    pub caveats: Vec<String>,
+    /// Shown where a report's scripts may not run.
+    pub text: String,
+}
+
+pub struct Options<'a> {
+    /// What the user called the recording.
+    pub title: String,
+    /// Where to keep the index, in place of the recording's folder.
+    pub index: Option<PathBuf>,
+    /// The recording is an import that goes when the command ends.
+    pub is_temporary: bool,
+    /// What the diff tab compares with, and its title.
+    pub baseline: Option<(String, Arc<Recording>)>,
+    /// Where to find source that the recording lacks. With none, no file outside it is read.
+    pub sources: Vec<PathBuf>,
+    pub word: fn(&Summary) -> Wording,
+    pub progress: &'a (dyn Fn(u64, u64) + Sync),
+    pub warn: &'a (dyn Fn(&str) + Sync),
+}
+
+/// An analysis that is made when it is first asked for.
+struct Lazy<T>(OnceLock<std::result::Result<T, String>>);
+
+impl<T> Lazy<T> {
+    fn new() -> Self {
+        Self(OnceLock::new())
+    }
+
+    fn get<E: ToString>(&self, make: impl FnOnce() -> std::result::Result<T, E>) -> Result<&T> {
+        let made = self.0.get_or_init(|| make().map_err(|error| error.to_string()));
+        made.as_ref().map_err(|problem| Error::Analysis(problem.clone()))
+    }
+}
+
+/// Set when whoever asked has stopped waiting.
+#[derive(Clone, Default)]
+struct Cancel(Arc<AtomicBool>);
+
+impl Cancel {
+    fn set(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    fn is_set(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    fn check(&self) -> Result<()> {
+        if self.is_set() { Err(Error::Cancelled) } else { Ok(()) }
+    }
+}
+
+pub struct Viewer {
+    title: String,
+    recording: Arc<Recording>,
+    index: Index,
+    baseline: Option<(String, Arc<Recording>)>,
+    sources: Vec<PathBuf>,
+    profile: Lazy<Profile>,
+    memory: Lazy<wavetap_memory::Report>,
+    comparison: Lazy<serde_json::Value>,
+}
+
+impl Viewer {
+    /// Builds the index, unless one is kept and is still that of the recording.
+    pub fn open(recording: Arc<Recording>, options: Options) -> Result<Self> {
+        let index = Index::of(&recording, &options)?;
+        let Options { title, baseline, sources, .. } = options;
+        let (profile, memory, comparison) = (Lazy::new(), Lazy::new(), Lazy::new());
+        Ok(Self { title, recording, index, baseline, sources, profile, memory, comparison })
+    }
+}

@@ -142,7 +142,7 @@ fn write_format(
 }
 
 /// Even --force must not write over what is being read.
-fn check_apart(input: &Path, output: &Path) -> Result<()> {
+pub fn check_apart(input: &Path, output: &Path) -> Result<()> {
     let Ok(input) = input.canonicalize() else { return Ok(()) };
     let absolute = std::path::absolute(output)?;
     let Some((existing, rest)) = absolute.ancestors().find_map(|ancestor| {

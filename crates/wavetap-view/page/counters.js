@@ -1,0 +1,146 @@
+// What limits each kernel, from its hardware counters.
+
+import { askOnce } from "./ask.js";
+import { fill, h } from "./dom.js";
+import { MISSING, amount, count, number, percent, sentence, time } from "./format.js";
+import { rooflines } from "./roofline.js";
+import { figure, table } from "./table.js";
+import {
+  badge,
+  card,
+  empty,
+  kernelFinder,
+  kernelLink,
+  meter,
+  note,
+  recordAgain,
+  switcher,
+  warnings,
+} from "./widgets.js";
+
+export const COUNTER_FLAGS = "--counters speed-of-light";
+
+/** @param {string} limiter */
+export const limiterBadge = (limiter) => badge(limiter, `limiter-${limiter.replace(/\W/g, "-")}`);
+
+/** @param {Diagnosis} diagnosis */
+export function diagnosisView({ evidence, advice, lacking, counted, launches }) {
+  const list = (/** @type {string} */ title, /** @type {string[]} */ lines) =>
+    lines.length > 0 && [
+      h("h3", {}, title),
+      h(
+        "ul",
+        {},
+        lines.map((line) => h("li", {}, sentence(line))),
+      ),
+    ];
+  return [
+    list("Why", evidence),
+    list("What to try", advice),
+    lacking && note(sentence(lacking)),
+    counted < launches && note(`From ${count(counted)} of its ${amount(launches, "launch", "launches")}.`),
+  ];
+}
+
+/** @param {Metric[]} metrics */
+export function metricsView(metrics) {
+  const ofPeak = (/** @type {Metric} */ { value, peak, unit }) =>
+    value == null ? null : peak ? (100 * value) / peak : unit === "%" ? value : null;
+  const shown = (/** @type {Metric[]} */ rows) =>
+    table(
+      rows,
+      [
+        { title: "Metric", style: "text", key: (row) => row.id, cell: (row) => h("code", {}, row.id) },
+        figure("Value", (row) => row.value, number),
+        { title: "Unit", style: "text", cell: (row) => row.unit },
+        {
+          title: "Of peak",
+          key: ofPeak,
+          cell: (row) => ofPeak(row) != null && meter(ofPeak(row), percent(ofPeak(row))),
+        },
+        {
+          title: "Meaning",
+          style: "wrap",
+          cell: (row) => [row.description, row.note && h("em", {}, ` (${row.note})`)],
+        },
+      ],
+      { page: 1000 },
+    );
+  const main = metrics.filter(({ is_main, value }) => is_main && value != null);
+  if (main.length < 4) return shown(metrics.toSorted((a, b) => Number(a.value == null) - Number(b.value == null)));
+  return switcher([
+    [`Main (${main.length})`, () => shown(main)],
+    [`All (${metrics.length})`, () => shown(metrics)],
+  ]);
+}
+
+/**
+ * @param {Diagnosis[]} diagnoses
+ * @param {Kernel[]} kernels
+ */
+function byLimiter(diagnoses, kernels) {
+  const find = kernelFinder(kernels);
+  const rows = [...new Set(diagnoses.map(({ limiter }) => limiter))].map((limiter) => {
+    const own = [...new Set(diagnoses.filter((one) => one.limiter === limiter).map(({ kernel }) => kernel))].map(find);
+    const isTimed = own.some((kernel) => kernel.share_percent != null);
+    return {
+      limiter,
+      kernels: own.length,
+      share: isTimed ? own.reduce((sum, kernel) => sum + (kernel.share_percent ?? 0), 0) : null,
+    };
+  });
+  return table(
+    rows,
+    [
+      { title: "Limiter", style: "name", cell: (row) => limiterBadge(row.limiter) },
+      figure("Kernels", (row) => row.kernels, count),
+      { title: "Share of time", key: (row) => row.share, cell: (row) => meter(row.share, percent(row.share)) },
+    ],
+    { sort: "-Share of time" },
+  );
+}
+
+/** @param {Visit} visit */
+export async function showCounters({ root, recording }) {
+  const [kernels, diagnoses] = await Promise.all([askOnce("kernels"), askOnce("diagnoses")]);
+  if (diagnoses.kernels.length === 0) {
+    const why = "Counters say what limits each kernel, and place it on the roofline. This run collected none.";
+    return fill(root, empty("No hardware counters", why, recordAgain(recording, COUNTER_FLAGS)));
+  }
+  const find = kernelFinder(kernels);
+  const sections = [...new Set(diagnoses.kernels.map(({ device }) => device))].map((device) => {
+    const own = diagnoses.kernels.filter((one) => one.device === device);
+    const levels = diagnoses.rooflines.filter((one) => one.device === device);
+    const points = new Map(levels[0]?.points.map((point) => [point.kernel, point.percent]));
+    const list = table(own, [
+      {
+        title: "Kernel",
+        style: "name",
+        key: (row) => find(row.kernel).label,
+        cell: (row) => kernelLink(find(row.kernel)),
+      },
+      figure("Total", (row) => find(row.kernel).total_ns, time),
+      { title: "Limiter", style: "text", key: (row) => row.limiter, cell: (row) => limiterBadge(row.limiter) },
+      figure("Of roof", (row) => points.get(row.kernel), percent),
+      { title: "Why", style: "wrap", cell: (row) => (row.evidence.length > 0 ? sentence(row.evidence[0]) : MISSING) },
+      { title: "Try first", style: "wrap", cell: (row) => (row.advice.length > 0 ? sentence(row.advice[0]) : MISSING) },
+    ]);
+    const [first] = own;
+    const longest = card(
+      ["Longest: ", kernelLink(find(first.kernel)), limiterBadge(first.limiter)],
+      diagnosisView(first),
+    );
+    return [
+      h("h1", {}, device),
+      h(
+        "div",
+        { class: "columns" },
+        card("Roofline", rooflines(levels, kernels)),
+        h("div", { class: "pile" }, card("Kernel time by limiter", byLimiter(own, kernels)), longest),
+      ),
+      card("Diagnoses", list),
+    ];
+  });
+  const unmatched = `Some dispatches could not be joined to every pass of counters. \`wavetap analyze ${recording.argument} --unmatched\` lists them.`;
+  fill(root, warnings(diagnoses.unmatched > 0 ? [unmatched] : []), sections);
+}

@@ -1,0 +1,122 @@
+// What is said of one event.
+
+import { link } from "./address.js";
+import { h } from "./dom.js";
+import { amount, bandwidth, bytes, count, moment, number, sample, time } from "./format.js";
+import { processTitle } from "./rows.js";
+import { spanOf } from "./viewport.js";
+import { badge, facts, kernelLink, note } from "./widgets.js";
+
+const NOUNS = { kernels: "kernel", copies: "copy", ranges: "range", api_calls: "API call", samples: "sample" };
+const MOST_LINKS_LISTED = 12;
+
+/** @param {bigint} ns */
+const exactly = (ns) => (ns < 1000n && ns > -1000n ? `${ns} ns` : `${time(Number(ns))} (${count(ns)} ns)`);
+
+/**
+ * A title and a line, from what the timeline draws.
+ * @param {import("./scene.js").Hit} hit
+ */
+export function sliceText({ lane: { role, track }, slice, label }) {
+  if (role === "values") {
+    const [least, mean, most] = slice.slice(2).map((value) => sample(value, track));
+    return [track.label ?? "", least === most ? mean : `mean ${mean}, from ${least} to ${most}`];
+  }
+  const [, length, tag, events] = slice;
+  if (role === "gaps") return [`No value: ${label}`, time(length)];
+  if (events > 1) return [`${count(events)} events in ${time(length)}`, `The longest is ${label}`];
+  return [label, tag & 1 ? `never ended; open for at least ${time(length)}` : time(length)];
+}
+
+/**
+ * @param {Recording} recording
+ * @param {Details} event
+ */
+export function eventFacts({ summary, processes, devices }, event) {
+  const { row, kind, links } = event;
+  const { start, end } = spanOf(event);
+  const text = (/** @type {string} */ column) => row[column] != null && String(row[column]);
+  const size = (/** @type {string} */ column) => row[column] != null && bytes(Number(row[column]));
+  const shape = (/** @type {string} */ name) =>
+    row[`${name}_x`] != null && ["x", "y", "z"].map((axis) => row[`${name}_${axis}`] ?? "?").join(" × ");
+  const process = processes.find((one) => one.process === row.process);
+  const device = devices.find((one) => one.device === row.device);
+  const isPlaced = row.timing !== "duration_only" && row.timing !== "untimed";
+  const call = kind !== "api_calls" && links[0];
+  const length = event.unfinished ? `never ended; at least ${time(Number(end - start))}` : exactly(end - start);
+  const moved = row.bytes != null && end > start && row.kind !== "map";
+  return [
+    facts([
+      ["Duration", row.timing === "untimed" ? "not known" : length],
+      ["Start", isPlaced ? moment(start - BigInt(summary.start_ns)) : "not known"],
+      ["start_ns", isPlaced && String(start)],
+      ["Since its launch", call && exactly(start - BigInt(call.start))],
+      [
+        "Value",
+        kind === "samples" &&
+          (row.value == null ? `none: ${row.reason}` : `${number(Number(row.value))} (${row.kind ?? "level"})`),
+      ],
+      ["Size", size("bytes")],
+      ["Bandwidth", moved && bandwidth((1e9 * Number(row.bytes)) / Number(end - start))],
+      ["Grid", shape("grid")],
+      ["Block", shape("block")],
+      ["Threads", row.grid_x == null && shape("global")],
+      ["Registers", text("registers")],
+      ["Shared memory", size("shared_bytes")],
+      ["Timing", text("timing")],
+      ["Graph", text("graph") && `${row.graph}, node ${row.graph_node ?? "not known"}`],
+      ["Status", text("status")],
+      ["Domain", text("domain")],
+      ["Device", text("device") && `${row.device}${device?.name ? `: ${device.name}` : ""}`],
+      ["Queue", text("queue")],
+      ["Process", process && processTitle(process).replace("Process ", "")],
+      ["Thread", text("tid")],
+      ["Dispatch", text("dispatch_id")],
+      ["Correlation", text("correlation_id")],
+      ["Arguments", text("arguments")],
+    ]),
+    event.ranges.length > 0 &&
+      h("p", { class: "path-of-ranges" }, h("span", { class: "note" }, "Launched in "), event.ranges.join(" › ")),
+  ];
+}
+
+/**
+ * @param {Recording} recording
+ * @param {Details} event
+ * @param {(id: string) => unknown} select
+ */
+export function eventPanel(recording, event, select) {
+  const { kind, label, row, links, link_count } = event;
+  const name = String(row.name ?? label);
+  const buttons = links
+    .slice(0, MOST_LINKS_LISTED)
+    .map((other) => h("button", { class: "link", onclick: () => select(other.id) }, other.label));
+  const more = link_count > buttons.length && note(`and ${amount(link_count - buttons.length, "other")}`);
+  const isWork = kind === "kernels" || kind === "copies";
+  return [
+    h("h2", { role: "status" }, badge(NOUNS[kind]), kind === "kernels" ? kernelLink({ name, label }) : name),
+    eventFacts(recording, event),
+    links.length > 0 &&
+      h("div", { class: "links" }, h("span", { class: "note" }, isWork ? "Launched by" : "Launched"), buttons, more),
+    isWork && links.length === 0 && note("The call that launched it was not recorded."),
+    kind === "kernels" && name !== label && h("p", { class: "mono note" }, name),
+  ];
+}
+
+/**
+ * A report knows no more of an event than it draws.
+ * @param {Recording} recording
+ * @param {import("./scene.js").Hit} hit
+ * @param {Kernel[]} kernels
+ */
+export function slicePanel({ summary }, hit, kernels) {
+  const [title, detail] = sliceText(hit);
+  const { kind } = hit.lane.track;
+  const alike = kind === "kernels" ? kernels.filter(({ label }) => label === hit.label) : [];
+  const others = h("a", { href: link({ tab: "kernels", search: hit.label.split("<")[0] }) }, "Kernels of this name");
+  return [
+    h("h2", { role: "status" }, badge(NOUNS[kind]), title),
+    h("p", {}, `${detail}, from ${moment(hit.span.start - BigInt(summary.start_ns))}`),
+    kind === "kernels" && (alike.length === 1 ? kernelLink(alike[0]) : others),
+  ];
+}

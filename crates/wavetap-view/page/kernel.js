@@ -1,0 +1,141 @@
+// All that is known about one kernel.
+
+import { link } from "./address.js";
+import { ask, askOnce } from "./ask.js";
+import { colourOf } from "./colours.js";
+import { COUNTER_FLAGS, diagnosisView, limiterBadge, metricsView } from "./counters.js";
+import { eventFacts } from "./details.js";
+import { changeTable, metricChanges } from "./diff.js";
+import { fill, h } from "./dom.js";
+import { bandwidth, count, percent, time } from "./format.js";
+import { histogram } from "./histogram.js";
+import { MEMORY_FLAGS, memoryView } from "./memory.js";
+import { builtIn } from "./report.js";
+import { rooflines } from "./roofline.js";
+import { card, command, facts, later, note, recordAgain, tiles } from "./widgets.js";
+
+/**
+ * @param {Visit} visit
+ * @param {Kernel[]} kernels
+ * @param {string} kernel
+ */
+async function counters({ recording, signal }, kernels, kernel) {
+  const all = await askOnce("diagnoses");
+  const own = all.kernels.filter((diagnosis) => diagnosis.kernel === kernel);
+  if (own.length === 0) {
+    const why = note("No counters were collected for it, so it has no diagnosis, metrics or place on the roofline.");
+    return card("What limits it", why, command(recordAgain(recording, COUNTER_FLAGS)));
+  }
+  const metrics = ask("metrics", { kernel }, signal);
+  return own.map((diagnosis, at) => {
+    const device = h("small", {}, diagnosis.device);
+    const levels = all.rooflines.filter((one) => one.device === diagnosis.device);
+    return [
+      h(
+        "div",
+        { class: "columns" },
+        card(["What limits it", limiterBadge(diagnosis.limiter), device], diagnosisView(diagnosis)),
+        card("Roofline", rooflines(levels, kernels, kernel)),
+      ),
+      card(
+        ["Metrics", h("small", {}, "counts are for one launch")],
+        later(metrics.then((devices) => metricsView(devices[at].metrics))),
+      ),
+    ];
+  });
+}
+
+/**
+ * @param {Visit} visit
+ * @param {Kernel[]} kernels
+ * @param {string} kernel
+ */
+async function memory({ recording, signal }, kernels, kernel) {
+  const isRecorded = (await askOnce("memory")).dispatches > 0;
+  const own = isRecorded && (await ask("memory", { kernel }, signal));
+  if (own && own.dispatches > 0) return memoryView(own, kernels);
+  return card(
+    "Memory accesses",
+    note("Its accesses were not inspected."),
+    command(recordAgain(recording, MEMORY_FLAGS)),
+  );
+}
+
+/**
+ * @param {Recording} recording
+ * @param {string} kernel
+ */
+async function change({ baseline }, kernel) {
+  const diff = baseline != null && (await askOnce("diff"));
+  if (!diff) return null;
+  const own = diff.kernels.filter(({ name }) => name === kernel);
+  const metrics = diff.metrics.filter((one) => one.kernel === kernel).map(metricChanges);
+  return own.length > 0 && card(["Change", h("small", {}, `from ${baseline}`)], changeTable(own, "Kernel"), metrics);
+}
+
+/**
+ * @param {Recording} recording
+ * @param {string} kernel
+ */
+function sampled({ summary }, kernel) {
+  const own = summary.sampled.kernels.filter(({ name }) => name === kernel);
+  return own.map((during) =>
+    card(
+      ["While it ran", h("small", {}, `all of device ${during.device}, over ${count(during.samples)} samples`)],
+      facts([
+        ["Activity", percent(during.activity_percent)],
+        ["Memory read", bandwidth(during.dram_read_bytes_per_second)],
+        ["Memory written", bandwidth(during.dram_write_bytes_per_second)],
+      ]),
+      during.is_approximate && note("Other work ran beside it, and is in these figures."),
+    ),
+  );
+}
+
+/**
+ * @param {Visit} visit
+ * @param {Kernel[]} kernels
+ * @param {string} name
+ */
+export function showKernel(visit, kernels, name) {
+  const { root, recording, signal } = visit;
+  const back = h("a", { href: link({ tab: "kernels" }) }, "← All kernels");
+  const kernel = kernels.find((kernel) => kernel.name === name);
+  if (!kernel)
+    return fill(root, back, note(`This ${builtIn ? "report" : "recording"} lists no kernel called ${name}.`));
+  const { label, longest } = kernel;
+  const button = (/** @type {string} */ text, /** @type {import("./address.js").Params} */ params) =>
+    h("a", { class: "button", href: link(params) }, text);
+  const sql = `SELECT * FROM kernels\nWHERE name = '${name.replaceAll("'", "''")}'\nORDER BY end_ns - start_ns DESC LIMIT 100`;
+  const launch = longest && ask("event", { id: longest }, signal).then((details) => eventFacts(recording, details));
+  fill(
+    root,
+    h(
+      "div",
+      { class: "toolbar" },
+      back,
+      h("h1", {}, h("i", { class: "swatch", style: { background: colourOf("kernels", label) } }), label),
+      button("Launches on the timeline", { tab: "timeline", search: name }),
+      longest && button("Longest launch", { tab: "timeline", event: longest }),
+      !builtIn && button("SQL", { tab: "sql", sql }),
+    ),
+    name !== label && h("p", { class: "full-name mono", tabindex: 0 }, name),
+    tiles([
+      ["Total", time(kernel.total_ns), `${percent(kernel.share_percent)} of the time in kernels`],
+      ["Launches", count(kernel.count)],
+      ["Mean", time(kernel.mean_ns), `from ${time(kernel.min_ns)} to ${time(kernel.max_ns)}`],
+      ["Median", time(kernel.p50_ns)],
+      ["p99", time(kernel.p99_ns), `p90 ${time(kernel.p90_ns)}`],
+    ]),
+    h(
+      "div",
+      { class: "columns" },
+      card("Durations", histogram(kernel)),
+      launch && card("Longest launch", later(launch)),
+      sampled(recording, name),
+    ),
+    later(change(recording, name)),
+    later(counters(visit, kernels, name)),
+    later(memory(visit, kernels, name)),
+  );
+}

@@ -1,0 +1,116 @@
+// The frame around the tabs: the header, the theme, and which tab the address names.
+
+import * as address from "./address.js";
+import { ask } from "./ask.js";
+import { showCounters } from "./counters.js";
+import { showDiff } from "./diff.js";
+import { fill, h, isShortcut } from "./dom.js";
+import { helpDialog } from "./help.js";
+import { showKernels } from "./kernels.js";
+import { showMemory } from "./memory.js";
+import { showOverview } from "./overview.js";
+import { builtIn } from "./report.js";
+import { showSql } from "./sql.js";
+import { showTimeline } from "./timeline.js";
+import { failure, isAbort } from "./widgets.js";
+
+/** @type {[id: string, title: string, show: (visit: Visit) => void | Promise<void>][]} */
+const TABS = [
+  ["overview", "Overview", showOverview],
+  ["timeline", "Timeline", showTimeline],
+  ["kernels", "Kernels", showKernels],
+  ["counters", "Counters", showCounters],
+  ["memory", "Memory", showMemory],
+  ["diff", "Diff", showDiff],
+  ["sql", "SQL", showSql],
+];
+
+/** It follows the system's until the user chooses. */
+function themeButton() {
+  const system = matchMedia("(prefers-color-scheme: dark)");
+  const setDark = (/** @type {boolean} */ isDark) => {
+    document.documentElement.dataset.theme = isDark ? "dark" : "light";
+    fill(button, isDark ? "Light" : "Dark");
+    dispatchEvent(new Event("themechange"));
+  };
+  const toggle = () => setDark(document.documentElement.dataset.theme !== "dark");
+  const button = h("button", { onclick: toggle, title: "Change the theme (T)", id: "theme" });
+  system.addEventListener("change", () => setDark(system.matches));
+  setDark(system.matches);
+  return button;
+}
+
+/**
+ * @param {Recording} recording
+ * @param {HTMLElement} theme
+ */
+function start(recording, theme) {
+  const tabs = TABS.filter(([id]) => !(builtIn && id === "sql"));
+  /** Where the user was in the tabs that take effort to set up. */
+  const left = new Map();
+  let [visiting, shownId] = [new AbortController(), ""];
+
+  /** @param {string} id */
+  function open(id) {
+    address.go((id !== shownId && left.get(id)) || address.link({ tab: id }));
+  }
+
+  async function show() {
+    if (["timeline", "sql"].includes(shownId)) left.set(shownId, address.shown());
+    const params = address.read();
+    const [id, title, showTab] = tabs.find(([id]) => id === params.get("tab")) ?? tabs[0];
+    visiting.abort();
+    [visiting, shownId] = [new AbortController(), id];
+    links.forEach((link, at) => (link.ariaCurrent = tabs[at][0] === id ? "page" : null));
+    document.title = `${title} · ${recording.title} · wavetap`;
+    const root = h("main", { class: `tab-${id}`, tabindex: -1, "aria-busy": "true" });
+    document.querySelector("main")?.replaceWith(root);
+    root.focus();
+    try {
+      await showTab({ root, recording, params, signal: visiting.signal });
+    } catch (error) {
+      if (!isAbort(error)) fill(root, failure(error));
+    }
+    root.removeAttribute("aria-busy");
+  }
+
+  const links = tabs.map(([id, title], at) => {
+    const onclick = (/** @type {MouseEvent} */ event) => {
+      if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+      event.preventDefault();
+      open(id);
+    };
+    return h("a", { href: address.link({ tab: id }), title: `${title} (${at + 1})`, onclick }, title);
+  });
+  const help = helpDialog(recording.version);
+  const header = h(
+    "header",
+    {},
+    h("strong", {}, builtIn ? "wavetap report" : "wavetap"),
+    h("nav", { "aria-label": "Tabs" }, links),
+    h("span", { class: "subject", title: recording.title }, h("bdi", {}, recording.title)),
+    theme,
+    h("button", { onclick: () => help.showModal(), title: "Keys and mouse (?)" }, "Keys"),
+  );
+  fill(document.body, header, h("main"), help);
+
+  addEventListener("hashchange", show);
+  addEventListener("click", address.flush, { capture: true });
+  addEventListener("keydown", (event) => {
+    if (!isShortcut(event)) return;
+    const tab = /^[1-9]$/.test(event.key) && tabs[Number(event.key) - 1];
+    const search = document.querySelector("input[type=search], textarea");
+    if (tab) open(tab[0]);
+    else if (event.key === "?") help.showModal();
+    else if (event.key === "t") theme.click();
+    else if (event.key === "/" && search instanceof HTMLElement) search.focus();
+    else return;
+    event.preventDefault();
+  });
+  return show();
+}
+
+const theme = themeButton();
+ask("recording")
+  .then((recording) => start(recording, theme))
+  .catch((error) => fill(document.body, failure(error)));

@@ -1,0 +1,175 @@
+// Arranges the tracks under their ranks, processes and devices, and gives each a place.
+
+import { bandRows } from "./bands.js";
+import { amount, sample } from "./format.js";
+
+/**
+ * @typedef {object} Row
+ * @property {string} key
+ * @property {string} title
+ * @property {string} detail
+ * @property {Track} [track]
+ * @property {import("./bands.js").Band[][]} [lines]
+ */
+
+/** @typedef {{key: string, title: string, detail: string, rows: Row[]}} Group */
+/** @typedef {{top: number, height: number}} Box */
+/** @typedef {Box & {track: Track, role: Track["lanes"][0]["role"], isPreview?: boolean}} PlacedLane */
+
+/**
+ * @typedef {object} Layout
+ * @property {(Box & {group: Group, isOpen: boolean})[]} headers
+ * @property {(Box & {row: Row, group: Group})[]} rows
+ * @property {Map<number, PlacedLane>} lanes top first
+ * @property {number} height
+ */
+
+export const LANE_HEIGHT = 18;
+const COUNTER_HEIGHT = 36;
+const HEADER_HEIGHT = 26;
+const PADDING = 3;
+/** More groups than this begin closed, each showing only its busiest lane. */
+const MOST_OPEN_GROUPS = 4;
+const VARIETIES = {
+  plain: "",
+  rate: "",
+  unnested: "start and end",
+  duration_only: "laid end to end",
+  untimed: "no times",
+};
+
+/** @type {(a: Exact | null, b: Exact | null) => number} */
+const compare = (a, b) => Number(BigInt(a ?? -1) - BigInt(b ?? -1));
+
+/** @param {Track} track */
+const isOnDevice = ({ kind }) => kind === "kernels" || kind === "copies";
+
+/** @param {Process} process */
+export function processTitle({ rank, pid, process }) {
+  return rank == null ? `Process ${pid ?? process}` : `Rank ${rank}${pid == null ? "" : ` · ${pid}`}`;
+}
+
+/**
+ * @param {Track} track
+ * @param {string | undefined} threadName
+ * @param {boolean} showsDevice
+ * @returns {Row}
+ */
+function trackRow(track, threadName, showsDevice) {
+  const { kind, place, label, variety, device, bounds } = track;
+  const key = String(track.lanes[0].number);
+  if (kind === "samples")
+    return { key, track, title: label ?? "", detail: bounds ? `to ${sample(bounds[1], track)}` : "no values" };
+  const what = kind === "ranges" ? (label ?? "ranges") : kind.replace("api_calls", "API calls");
+  const owner = isOnDevice(track)
+    ? `${showsDevice ? `Device ${device} queue` : "Queue"} ${place}`
+    : threadName
+      ? `${threadName} ${place}`
+      : `Thread ${place}`;
+  return { key, track, title: owner, detail: [what, VARIETIES[variety]].filter(Boolean).join(", ") };
+}
+
+/**
+ * @param {Recording} recording
+ * @returns {Group[]}
+ */
+export function groupsOf(recording) {
+  const threads = new Map(recording.threads.map(({ process, tid, name }) => [`${process} ${tid}`, name]));
+  const processes = new Map(recording.processes.map((row) => [row.process, row]));
+  const [bands, showsDevice] = [bandRows(recording), recording.summary.devices.length > 1];
+  /** @type {Map<string, Group>} */
+  const groups = new Map();
+
+  /** @type {(key: string, title: string, detail: (string | null | undefined | false)[]) => Group} */
+  const group = (key, title, detail) => {
+    const known = groups.get(key) ?? { key, title, detail: detail.filter(Boolean).join(" · "), rows: [] };
+    groups.set(key, known);
+    return known;
+  };
+  /** @param {Exact} id */
+  const processGroup = (id) => {
+    const row = processes.get(id);
+    if (!row) return group(`p${id}`, id === 0 ? "Whole run" : `Process ${id}`, []);
+    return group(`p${id}`, processTitle(row), [
+      row.signal != null && `killed by signal ${row.signal}`,
+      row.host,
+      row.command,
+    ]);
+  };
+
+  const rank = (/** @type {Exact} */ id) => processes.get(id)?.rank ?? null;
+  const ids = new Set([...bands.keys(), ...recording.tracks.flatMap(({ process }) => process ?? [])]);
+  for (const id of [...ids].sort((a, b) => compare(rank(a), rank(b)) || compare(a, b))) {
+    processGroup(id).rows.push(
+      ...(bands.get(id) ?? []).map(({ title, lines }) => ({ key: `${id}${title}`, title, detail: "", lines })),
+    );
+  }
+  // The sort is stable, so kernels stay above copies and ranges above calls.
+  const tracks = recording.tracks.toSorted(
+    (a, b) => Number(isOnDevice(b)) - Number(isOnDevice(a)) || compare(a.device, b.device) || compare(a.place, b.place),
+  );
+  for (const track of tracks) {
+    const device = track.process == null ? recording.devices.find((row) => row.device === track.device) : undefined;
+    const own =
+      track.process == null
+        ? group(`d${track.device}`, `Device ${track.device}`, [device?.name, device?.host])
+        : processGroup(track.process);
+    own.rows.push(trackRow(track, threads.get(`${track.process} ${track.place}`), showsDevice));
+  }
+  return [...groups.values()];
+}
+
+/** @param {Row} row */
+export function rowHint({ title, detail, track }) {
+  const crowded =
+    track?.lanes.some(({ role }) => role === "crowded") && "Its last lane holds all that overlaps more deeply.";
+  return [
+    `${title} ${detail}`,
+    track && amount(track.count, track.kind === "samples" ? "sample" : "event"),
+    track?.description,
+    crowded,
+  ]
+    .filter(Boolean)
+    .join("\n");
+}
+
+/**
+ * @param {Group[]} groups
+ * @param {Set<string>} toggled the groups that the user has opened or closed
+ * @param {Set<string>} pinned the rows that go first
+ * @returns {Layout}
+ */
+export function layOut(groups, toggled, pinned) {
+  /** @type {Layout} */
+  const layout = { headers: [], rows: [], lanes: new Map(), height: 0 };
+
+  /** @type {(row: Row, group: Group) => void} */
+  const place = (row, group) => {
+    const { track, lines = [] } = row;
+    const isCounter = track?.kind === "samples";
+    const [top, height] = [layout.height, isCounter ? COUNTER_HEIGHT : LANE_HEIGHT];
+    track?.lanes.forEach(({ number, role }, depth) => {
+      layout.lanes.set(number, { track, role, height, top: top + PADDING + (isCounter ? 0 : depth * height) });
+    });
+    layout.height += 2 * PADDING + height * (isCounter ? 1 : (track?.lanes ?? lines).length);
+    layout.rows.push({ row, group, top, height: layout.height - top });
+  };
+
+  for (const group of groups) group.rows.filter(({ key }) => pinned.has(key)).forEach((row) => place(row, group));
+  for (const group of groups) {
+    const rows = group.rows.filter(({ key }) => !pinned.has(key));
+    const isOpen = (groups.length <= MOST_OPEN_GROUPS || group === groups[0]) !== toggled.has(group.key);
+    const top = layout.height;
+    layout.headers.push({ group, isOpen, top, height: HEADER_HEIGHT });
+    layout.height += HEADER_HEIGHT;
+    if (!isOpen) {
+      const weight = (/** @type {Track} */ track) => (track.kind === "kernels" ? track.count : -1 / track.count);
+      const [track] = rows.flatMap((row) => row.track ?? []).sort((a, b) => weight(b) - weight(a));
+      const box = { top: top + (HEADER_HEIGHT - LANE_HEIGHT) / 2, height: LANE_HEIGHT };
+      if (track) layout.lanes.set(track.lanes[0].number, { ...box, track, role: track.lanes[0].role, isPreview: true });
+    }
+    // What is missing is never folded away.
+    rows.filter((row) => isOpen || (row.lines && row.title !== "Capture")).forEach((row) => place(row, group));
+  }
+  return layout;
+}

@@ -1,0 +1,261 @@
+// The timeline tab: its elements, and the loop that keeps them up with the scene.
+
+import { integer, remember } from "./address.js";
+import { ask } from "./ask.js";
+import { fill, h } from "./dom.js";
+import { count, time } from "./format.js";
+import { listenToKeys } from "./keys.js";
+import { Painter, blank } from "./paint.js";
+import { listenToPointer } from "./pointer.js";
+import { builtIn, reduced } from "./report.js";
+import { rowHint } from "./rows.js";
+import { activityOf, paintMap, paintRuler } from "./ruler.js";
+import { Scene } from "./scene.js";
+import { searchBox } from "./search.js";
+import { Selection } from "./selection.js";
+import { empty, failure, isAbort, recordAgain } from "./widgets.js";
+
+/** Events are merged to cells this many pixels wide. */
+const CELL_PIXELS = 2;
+/** What is fetched beyond each edge of the view, so that a pan has something to show at once. */
+const SIDE_MARGIN = 0.15;
+const VERTICAL_MARGIN_PIXELS = 60;
+const MAP_CELLS = 600;
+const MAP_LANES = 8;
+
+export class Timeline {
+  canvas = h("canvas", { role: "img", "aria-label": "Tracks. Press ? for the keys" });
+  ruler = h("canvas", { class: "ruler", title: "Drag to select a span" });
+  map = h("canvas", { class: "map", title: "All of the recording. Drag to move the view" });
+  labels = h("div", { class: "labels" });
+  scroller = h("div", { class: "tracks", tabindex: 0, "aria-label": "Tracks" }, this.labels, this.canvas);
+  status = h("span", { class: "note grow" });
+  spanLabel = h("div", { class: "corner" });
+  #frame = 0;
+  #isFetching = false;
+  #fetched = "";
+
+  /** @param {Visit} visit */
+  constructor(visit) {
+    this.visit = visit;
+    this.scene = new Scene(visit.recording, visit.params);
+    this.selection = new Selection(this);
+  }
+
+  /** Call after any change to the scene. */
+  update() {
+    if (this.visit.signal.aborted) return;
+    remember(this.scene.params);
+    if (!this.#frame) this.#frame = requestAnimationFrame(() => this.#paint());
+    void this.#fetch();
+  }
+
+  #paint() {
+    const { scene, canvas, ruler, map } = this;
+    this.#frame = 0;
+    if (this.visit.signal.aborted) return;
+    new Painter(canvas, scene).paint();
+    paintRuler(blank(ruler), scene, ruler.clientHeight);
+    paintMap(blank(map), scene, map.clientHeight);
+    fill(this.spanLabel, `${time(scene.viewport.span)} in view`);
+    canvas.ariaBusy = String(this.#isFetching);
+  }
+
+  /** One request is out at a time. Meanwhile the last answer is drawn, moved and stretched. */
+  async #fetch() {
+    const { viewport } = this.scene;
+    const lanes = this.scene.visibleLanes(VERTICAL_MARGIN_PIXELS).map(([number]) => number);
+    const wanted = String([viewport.start, viewport.span, viewport.width, lanes]);
+    if (this.#isFetching || wanted === this.#fetched) return;
+    [this.#isFetching, this.#fetched, this.canvas.ariaBusy] = [true, wanted, "true"];
+    const margin = BigInt(Math.round(viewport.span * SIDE_MARGIN));
+    const span = { start: viewport.start - margin, end: viewport.end + margin };
+    const pixels = Math.ceil((viewport.width * (1 + 2 * SIDE_MARGIN)) / CELL_PIXELS);
+    try {
+      const answer = await ask("slices", { span, pixels, lanes }, this.visit.signal);
+      this.scene.drawn = {
+        start: span.start,
+        names: answer.names,
+        lanes: new Map(lanes.map((lane, at) => [lane, answer.lanes[at]])),
+      };
+      this.status.querySelector(".failure")?.remove();
+    } catch (error) {
+      this.fail(error);
+    }
+    this.#isFetching = false;
+    this.update();
+  }
+
+  /** @param {unknown} error */
+  fail(error) {
+    if (!isAbort(error)) fill(this.status, failure(error));
+  }
+
+  async fetchActivity() {
+    const { tracks } = this.visit.recording;
+    const own =
+      [tracks.filter(({ kind }) => kind === "kernels"), tracks.filter(({ kind }) => kind !== "samples")].find(
+        (some) => some.length > 0,
+      ) ?? [];
+    const lanes = own
+      .sort((a, b) => b.count - a.count)
+      .slice(0, MAP_LANES)
+      .map((track) => track.lanes[0].number);
+    const span = this.scene.viewport.extent;
+    const answer = await ask("slices", { span, pixels: MAP_CELLS, lanes }, this.visit.signal);
+    this.scene.activity = activityOf(answer.lanes, Number(span.end - span.start), MAP_CELLS);
+    this.update();
+  }
+
+  /** Takes the sizes and the scroll from the page. */
+  measure() {
+    const { scene, scroller, canvas } = this;
+    canvas.style.height = `${scroller.clientHeight}px`;
+    for (const above of [this.ruler, this.map]) above.style.width = `${canvas.clientWidth}px`;
+    [scene.viewport.width, scene.height, scene.scrollTop] = [
+      Math.max(1, canvas.clientWidth),
+      scroller.clientHeight,
+      scroller.scrollTop,
+    ];
+    this.update();
+  }
+
+  /**
+   * Opens or closes a group, or pins or frees a row.
+   * @param {Set<string>} set
+   * @param {string} key
+   */
+  flip(set, key) {
+    const hadFocus = this.labels.contains(document.activeElement);
+    this.scene.flip(set, key);
+    this.showLabels();
+    if (hadFocus)
+      [...this.labels.querySelectorAll("button")].find(({ value }) => value === key)?.focus({ preventScroll: true });
+    this.measure();
+  }
+
+  showLabels() {
+    const { layout, toggled, pinned } = this.scene;
+    const headers = layout.headers.map(({ group: { key, title, detail }, isOpen, top, height }) => {
+      const attributes = {
+        class: "group",
+        value: key,
+        title: detail,
+        "aria-expanded": String(isOpen),
+        style: { height: `${height}px` },
+      };
+      return { top, element: h("button", { ...attributes, onclick: () => this.flip(toggled, key) }, title) };
+    });
+    const rows = layout.rows.map(({ row, group, top, height }) => {
+      const isPinned = pinned.has(row.key);
+      const attributes = {
+        value: row.key,
+        title: "Pin to the top",
+        "aria-label": `Pin ${row.title} ${row.detail}`,
+        "aria-pressed": String(isPinned),
+      };
+      const pin = row.track && h("button", { ...attributes, onclick: () => this.flip(pinned, row.key) }, "↑");
+      const title = h("span", {}, isPinned && layout.headers.length > 1 && `${group.title}: `, row.title);
+      const style = `row ${row.track?.kind ?? "bands"}`;
+      return {
+        top,
+        element: h(
+          "div",
+          { class: style, title: rowHint(row), style: { height: `${height}px` } },
+          title,
+          h("small", {}, row.detail),
+          pin,
+        ),
+      };
+    });
+    fill(
+      this.labels,
+      [...headers, ...rows].sort((a, b) => a.top - b.top).map(({ element }) => element),
+    );
+  }
+
+  /**
+   * Opens a lane's group, and scrolls to it.
+   * @param {number} number
+   */
+  revealLane(number) {
+    const { scene, scroller } = this;
+    const group = scene.groups.find(({ rows }) =>
+      rows.some(({ track }) => track?.lanes.some((lane) => lane.number === number)),
+    );
+    if (group && !scene.layout.lanes.has(number)) this.flip(scene.toggled, group.key);
+    const lane = scene.layout.lanes.get(number);
+    if (
+      lane &&
+      (lane.top < scroller.scrollTop || lane.top + lane.height > scroller.scrollTop + scroller.clientHeight)
+    ) {
+      scroller.scrollTop = lane.top - scroller.clientHeight / 3;
+    }
+    this.measure();
+  }
+
+  /** @param {(viewport: Scene["viewport"]) => void} change */
+  move(change) {
+    change(this.scene.viewport);
+    this.update();
+  }
+}
+
+/** @param {Recording} recording */
+function reduction({ tracks, argument }) {
+  const lanes = tracks.reduce((sum, track) => sum + track.lanes.length, 0);
+  const ways = [
+    reduced?.cell_ns != null && `events within ${time(reduced.cell_ns)} are merged`,
+    builtIn && lanes < builtIn.lane_count && `${count(lanes)} of ${count(builtIn.lane_count)} lanes are kept`,
+  ].filter(Boolean);
+  return ways.length > 0 && `Reduced: ${ways.join(", and ")}. \`wavetap view ${argument}\` has it all.`;
+}
+
+/** @param {Visit} visit */
+export async function showTimeline(visit) {
+  const { root, recording, params, signal } = visit;
+  const timeline = new Timeline(visit);
+  const { scene, scroller, selection } = timeline;
+  if (scene.groups.length === 0) {
+    return fill(
+      root,
+      empty("No events", "Record a program that uses CUDA, HIP, OpenCL, NVTX or ROCTx.", recordAgain(recording, "")),
+    );
+  }
+  /** @type {(text: string, title: string, change: (viewport: Scene["viewport"]) => void) => HTMLElement} */
+  const button = (text, title, change) =>
+    h("button", { title, "aria-label": title, onclick: () => timeline.move(change) }, text);
+  const search = searchBox(timeline);
+  const zoom = [
+    button("−", "Zoom out (S)", (view) => view.zoom(2)),
+    button("+", "Zoom in (W)", (view) => view.zoom(0.5)),
+    button("All", "Show everything (0)", (view) => view.showAll()),
+  ];
+  fill(
+    timeline.status,
+    reduction(recording) || "WASD, wheel and drag to move. Click an event. Shift+drag for a span's statistics.",
+  );
+  fill(
+    root,
+    h("div", { class: "toolbar" }, search.elements, timeline.status, zoom),
+    h("div", { class: "axes" }, timeline.spanLabel, timeline.map, timeline.ruler),
+    scroller,
+    selection.panel,
+  );
+  timeline.showLabels();
+  scroller.scrollTop = Number(integer(params, "scroll") ?? 0);
+  timeline.measure();
+  scroller.focus({ preventScroll: true });
+
+  const resizes = new ResizeObserver(() => timeline.measure());
+  resizes.observe(scroller);
+  signal.addEventListener("abort", () => resizes.disconnect());
+  scroller.addEventListener("scroll", () => timeline.measure());
+  addEventListener("themechange", () => timeline.update(), { signal });
+  listenToKeys(timeline, listenToPointer(timeline));
+
+  const [event, hasView] = [params.get("event"), params.has("start")];
+  if (scene.marked) selection.showSpan();
+  const restored = event && selection.select(event, hasView ? "stay" : "zoom");
+  await Promise.all([restored, search.restore(), timeline.fetchActivity().catch((error) => timeline.fail(error))]);
+}

@@ -1,0 +1,148 @@
+//! The page as one file, with its answers built in and cut down until they fit.
+
+use serde_json::{Value, json};
+
+use crate::question::Question;
+use crate::timeline::slices::{self, MOST_PIXELS};
+use crate::timeline::{Span, tracks};
+use crate::{Cancel, Result, Viewer, assets};
+
+/// Under 5 MB, however those are counted.
+const MOST_BYTES: usize = 4_900_000;
+const TIMELINE_BYTES: usize = 2_400_000;
+const MOST_LANES: usize = 240;
+const FIRST_PIXELS: u32 = 64;
+/// The longest kernels have their own metrics and heatmaps.
+const DETAILED_KERNELS: usize = 40;
+const MOST_TEXT_CHARS: usize = 20_000;
+
+/// JSON that cannot end the script element that it is in.
+fn embedded(value: &Value) -> String {
+    value.to_string().replace('<', "\\u003c")
+}
+
+/// Cuts lists of rows to `rows`, and texts to `chars`. A cut text ends in a digest of the whole, so
+/// that names which differed still do.
+fn cut(value: &mut Value, rows: usize, chars: usize) {
+    match value {
+        Value::String(text) => {
+            if let Some((end, _)) = text.char_indices().nth(chars) {
+                *text = format!("{}… ({:08x})", &text[..end], crc32fast::hash(text.as_bytes()));
+            }
+        }
+        Value::Array(items) => {
+            if items.first().is_some_and(|first| first.is_object() || first.is_string()) {
+                items.truncate(rows);
+            }
+            items.iter_mut().for_each(|item| cut(item, rows, chars));
+        }
+        Value::Object(fields) => fields.values_mut().for_each(|field| cut(field, rows, chars)),
+        _ => {}
+    }
+}
+
+impl Viewer {
+    /// The first lanes of the tracks that there is room for, the device's work first.
+    fn reported_lanes(&self) -> Vec<usize> {
+        let tracks = tracks::each(&self.index);
+        let lanes = tracks
+            .flat_map(|(first, lanes)| (0..lanes.len()).map(move |depth| (depth, first + depth)));
+        let mut lanes: Vec<_> = lanes.collect();
+        lanes.sort_unstable();
+        lanes.into_iter().take(MOST_LANES).map(|(_, number)| number).collect()
+    }
+
+    /// The whole recording at the finest resolution that fits.
+    fn reduced_timeline(&self, lanes: &[usize]) -> Result<Value> {
+        let Some((start, end)) = self.index.extent() else { return Ok(Value::Null) };
+        let (mut pixels, mut best) = (FIRST_PIXELS, Value::Null);
+        while pixels <= MOST_PIXELS {
+            let slices = slices::of(&self.index, Span { start, end }, pixels, lanes)?;
+            let cell_ns = slices.is_merged.then(|| end.abs_diff(start) / u64::from(pixels));
+            let reduced = json!({ "lanes": lanes, "cell_ns": cell_ns, "slices": slices });
+            if embedded(&reduced).len() > TIMELINE_BYTES {
+                break;
+            }
+            best = reduced;
+            match cell_ns {
+                Some(_) => pixels *= 2,
+                None => break,
+            }
+        }
+        Ok(best)
+    }
+
+    fn answers(&self, lanes: &[usize]) -> Result<Value> {
+        let ask = |question| self.answer(question, &Cancel::default());
+        let (mut recording, kernels) = (ask(Question::Recording)?, ask(Question::Kernels)?);
+        keep_tracks_of(&mut recording, lanes);
+        let mut details = Vec::new();
+        for kernel in kernels.as_array().into_iter().flatten().take(DETAILED_KERNELS) {
+            let name = kernel["name"].as_str().unwrap_or_default();
+            let longest = serde_json::from_value(kernel["longest"].clone()).ok();
+            details.push(json!({
+                "kernel": name,
+                "metrics": ask(Question::Metrics { kernel: name.into() })?,
+                "memory": ask(Question::Memory { kernel: Some(name.into()) })?,
+                "event": longest.map(|id| ask(Question::Event { id })).transpose()?,
+            }));
+        }
+        Ok(json!({
+            "recording": recording,
+            "kernels": kernels,
+            "details": details,
+            "diagnoses": ask(Question::Diagnoses)?,
+            "memory": ask(Question::Memory { kernel: None })?,
+            "diff": ask(Question::Diff)?,
+            "lane_count": self.index.lanes.len(),
+        }))
+    }
+
+    /// One HTML file that loads nothing else.
+    pub fn report(&self) -> Result<String> {
+        let mut lanes = self.reported_lanes();
+        let mut timeline = self.reduced_timeline(&lanes)?;
+        // Only long and ever different names make the coarsest timeline too large.
+        while timeline.is_null() && !lanes.is_empty() {
+            lanes.truncate(lanes.len() / 2);
+            timeline = self.reduced_timeline(&lanes)?;
+        }
+        let (answers, timeline) = (self.answers(&lanes)?, embedded(&timeline));
+        let text: String = self.index.wording.text.chars().take(MOST_TEXT_CHARS).collect();
+        let (mut rows, mut chars) = (4096, 4096);
+        loop {
+            let mut shorter = answers.clone();
+            cut(&mut shorter, rows, chars);
+            let is_cut = shorter != answers;
+            shorter["most_rows"] = json!(is_cut.then_some(rows));
+            let page = assets::standalone(&text, &embedded(&shorter), &timeline);
+            if page.len() <= MOST_BYTES || rows == 0 {
+                return Ok(page);
+            }
+            (rows, chars) = (rows / 2, (chars / 2).max(128));
+        }
+    }
+}
+
+/// Leaves out other lanes, and the tracks, processes and threads that then have none.
+fn keep_tracks_of(recording: &mut Value, lanes: &[usize]) {
+    fn retain(list: &mut Value, keep: impl FnMut(&mut Value) -> bool) {
+        if let Some(items) = list.as_array_mut() {
+            items.retain_mut(keep);
+        }
+    }
+    let (mut processes, mut threads) = (Vec::new(), Vec::new());
+    retain(&mut recording["tracks"], |track| {
+        retain(&mut track["lanes"], |lane| lanes.iter().any(|number| lane["number"] == *number));
+        let is_kept = track["lanes"].get(0).is_some();
+        if is_kept {
+            processes.push(track["process"].clone());
+            threads.push((track["process"].clone(), track["place"].clone()));
+        }
+        is_kept
+    });
+    retain(&mut recording["processes"], |row| processes.contains(&row["process"]));
+    retain(&mut recording["threads"], |row| {
+        threads.iter().any(|(process, tid)| (process, tid) == (&row["process"], &row["tid"]))
+    });
+}

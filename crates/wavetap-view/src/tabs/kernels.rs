@@ -1,0 +1,28 @@
+//! The kernel table: the summary's figures, with the index's histograms.
+
+use foldhash::HashMap;
+use serde_json::{Value, json};
+
+use crate::index::{Index, Kind};
+use crate::timeline::EventId;
+
+/// Longest first.
+pub fn table(index: &Index) -> Value {
+    let names = index.table(Kind::Kernels).names.iter();
+    let launches: HashMap<_, _> =
+        names.filter_map(|name| Some((&*name.text, name.kernel.as_ref()?))).collect();
+    let row = |summed: &Value| {
+        let mut row = summed.clone();
+        row["label"] = summed["name"].clone();
+        if let Some(own) = summed["name"].as_str().and_then(|name| launches.get(name)) {
+            let longest =
+                own.longest.map(|(_, row, start)| EventId { start, kind: Kind::Kernels, row });
+            row["label"] = own.short_name.as_str().into();
+            row["longest"] = json!(longest);
+            row["histogram"] =
+                json!({ "edges": own.durations.edges(), "counts": own.durations.counts() });
+        }
+        row
+    };
+    index.summary["kernels"].as_array().into_iter().flatten().map(row).collect()
+}

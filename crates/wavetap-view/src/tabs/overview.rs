@@ -1,0 +1,52 @@
+//! What the page needs before it can show anything.
+
+use serde_json::{Value, json};
+use wavetap_analysis::names::command_line;
+use wavetap_store::schema::{
+    TABLES, Table, devices, losses, pauses, processes, threads, unfinished, windows,
+};
+
+use crate::timeline::tracks;
+use crate::{Result, Viewer, json};
+
+/// Of the tables that say whose tracks are whose.
+const MOST_ROWS: usize = 200_000;
+/// Of each of the summary's lists. The kernel table has all kernels.
+const MOST_NAMES: usize = 200;
+
+pub fn recording(viewer: &Viewer) -> Result<Value> {
+    let (recording, index) = (&viewer.recording, &viewer.index);
+    let rows = |table| json::rows(recording, table, MOST_ROWS);
+    let mut summary = index.summary.clone();
+    let mut name_counts = json::Row::new();
+    for list in ["kernels", "calls", "ranges"] {
+        if let Some(names) = summary[list].as_array_mut() {
+            name_counts.insert(list.into(), names.len().into());
+            names.truncate(MOST_NAMES);
+        }
+    }
+    let describe = |table: &&Table| {
+        let rows = recording.runs.values().filter_map(|run| run.rows.get(table.name));
+        let columns: Vec<_> = table.columns.iter().map(|column| column.name).collect();
+        json!({ "name": table.name, "columns": columns, "rows": rows.fold(0, |sum, rows| rows.saturating_add(sum)) })
+    };
+    Ok(json!({
+        "title": viewer.title,
+        "argument": command_line([viewer.title.as_bytes()]),
+        "baseline": viewer.baseline.as_ref().map(|(title, _)| title),
+        "version": env!("CARGO_PKG_VERSION"),
+        "summary": summary,
+        "name_counts": name_counts,
+        "caveats": index.wording.caveats,
+        "extent": index.extent(),
+        "tracks": tracks::all(index),
+        "processes": rows(&processes::TABLE)?,
+        "threads": rows(&threads::TABLE)?,
+        "devices": rows(&devices::TABLE)?,
+        "losses": rows(&losses::TABLE)?,
+        "windows": rows(&windows::TABLE)?,
+        "pauses": rows(&pauses::TABLE)?,
+        "unfinished": rows(&unfinished::TABLE)?,
+        "tables": Value::from_iter(TABLES.iter().map(describe)),
+    }))
+}

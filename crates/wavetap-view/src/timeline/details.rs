@@ -1,0 +1,126 @@
+//! All that is known of one event: its row, its place, and the launch or the work that it joins to.
+
+use serde_json::{Value, json};
+use wavetap_store::schema::range_stacks;
+
+use super::EventId;
+use crate::index::event::{Event, NO_LINK};
+use crate::index::tree::Part;
+use crate::index::{Index, Kind, Lane};
+use crate::json::{self, Row};
+use crate::{Cancel, Error, Result, Viewer};
+
+/// A graph launch may have thousands of kernels.
+const MOST_LINKS: usize = 200;
+
+fn numbered_lanes(index: &Index) -> impl Iterator<Item = (usize, &Lane)> {
+    index.lanes.iter().enumerate()
+}
+
+fn locate(index: &Index, id: EventId) -> Result<(usize, Event)> {
+    for (number, lane) in numbered_lanes(index).filter(|(_, lane)| lane.kind == id.kind) {
+        let mut found = None;
+        index.walk(lane, |part| match part {
+            Part::Node(node) => found.is_none() && node.touches(id.start, id.start),
+            Part::Event(event) => {
+                found = found.or((EventId::of(id.kind, event) == id).then_some(*event));
+                false
+            }
+        })?;
+        if let Some(event) = found {
+            return Ok((number, event));
+        }
+    }
+    Err(Error::Request(format!("this recording has no event {}", String::from(id))))
+}
+
+fn placed(index: &Index, lane: usize, event: &Event) -> Value {
+    let kind = index.lanes[lane].kind;
+    json!({
+        "id": EventId::of(kind, event),
+        "kind": kind,
+        "lane": lane,
+        "label": index.name(kind, event.name).label(),
+        "start": event.start,
+        "end": event.end,
+        "unfinished": event.unfinished,
+    })
+}
+
+/// The events of the same process that have its correlation id, on the other side of the launch.
+fn linked(index: &Index, own: &Lane, link: i64, cancel: &Cancel) -> Result<Vec<(usize, Event)>> {
+    let kinds: &[_] = match own.kind {
+        _ if link == NO_LINK => &[],
+        Kind::Kernels | Kind::Copies => &[Kind::ApiCalls],
+        Kind::ApiCalls => &[Kind::Kernels, Kind::Copies],
+        Kind::Ranges | Kind::Samples => &[],
+    };
+    let is_candidate =
+        |lane: &Lane| kinds.contains(&lane.kind) && lane.key.process == own.key.process;
+    let mut found = Vec::new();
+    for (number, lane) in numbered_lanes(index).filter(|(_, lane)| is_candidate(lane)) {
+        // Ids mostly grow with time, so few nodes span this one.
+        index.walk(lane, |part| match part {
+            Part::Node(node) => {
+                (node.least_link..=node.most_link).contains(&link) && !cancel.is_set()
+            }
+            Part::Event(event) => {
+                found.extend((event.link == link).then_some((number, *event)));
+                false
+            }
+        })?;
+    }
+    found.sort_by_key(|(_, event)| event.order());
+    cancel.check().map(|()| found)
+}
+
+fn stored_row(viewer: &Viewer, id: EventId) -> Result<Row> {
+    let (table, first_rows) = (id.kind.table(), &viewer.index.table(id.kind).first_rows);
+    let mut scans = viewer.recording.scan_by_run(table, |_| true)?;
+    let own = first_rows.iter().rfind(|(_, first)| *first <= id.row);
+    let scan = own.and_then(|(run, first)| {
+        let discarded = viewer.recording.runs.get(run)?.discarded_rows.as_ref();
+        let discarded = discarded.and_then(|rows| rows.get(table.name)).unwrap_or(&0);
+        Some(scans.remove(run)?.starting_at(discarded.saturating_add(id.row - first)))
+    });
+    let batch = scan.and_then(|mut scan| scan.next()).transpose()?;
+    let row = batch.filter(|batch| batch.num_rows() > 0).map(|batch| json::row(table, &batch, 0));
+    row.filter(|row| id.kind == Kind::Samples || row["start_ns"] == id.start).ok_or_else(|| {
+        Error::Request(
+            "the recording has changed since it was opened. Run `wavetap view` again".into(),
+        )
+    })
+}
+
+/// The ranges that were open at a launch, outermost first.
+fn ranges_around(viewer: &Viewer, row: &Row) -> Result<Vec<String>> {
+    let number = |column| row.get(column).and_then(Value::as_i64);
+    let Some(wanted) = number("process").zip(number("stack_id")) else { return Ok(Vec::new()) };
+    let mut ranges = Vec::new();
+    for batch in viewer.recording.scan(&range_stacks::TABLE, |_| true)? {
+        let batch = batch?;
+        let rows = range_stacks::Columns(&batch);
+        let keys = rows.process().values().iter().zip(rows.stack_id().values());
+        for (at, _) in
+            keys.enumerate().filter(|(_, (process, stack))| (**process, **stack) == wanted)
+        {
+            ranges.push((rows.position().value(at), rows.name().value(at).to_owned()));
+        }
+    }
+    ranges.sort();
+    Ok(ranges.into_iter().map(|(_, name)| name).collect())
+}
+
+pub fn of(viewer: &Viewer, id: EventId, cancel: &Cancel) -> Result<Value> {
+    let index = &viewer.index;
+    let (lane, event) = locate(index, id)?;
+    let links = linked(index, &index.lanes[lane], event.link, cancel)?;
+    let row = stored_row(viewer, id)?;
+    let mut details = placed(index, lane, &event);
+    details["link_count"] = links.len().into();
+    details["links"] =
+        links.iter().take(MOST_LINKS).map(|(lane, event)| placed(index, *lane, event)).collect();
+    details["ranges"] = ranges_around(viewer, &row)?.into();
+    details["row"] = row.into();
+    Ok(details)
+}

@@ -1,0 +1,100 @@
+//! Exact totals by name for a span. An event that crosses its edge counts for the part within.
+
+use std::cmp::Reverse;
+use std::{panic, thread};
+
+use serde_json::{Value, json};
+
+use super::Span;
+use crate::index::event::value_of;
+use crate::index::tree::Part;
+use crate::index::{Index, Kind, Lane, Role};
+use crate::{Cancel, Result};
+
+const MOST_ROWS: usize = 100;
+
+#[derive(Clone, Copy, Default)]
+struct Total {
+    count: u64,
+    ns: u64,
+    longest: u64,
+}
+
+/// The time that something spends in the span, or `None` if it only ends or begins at the edge.
+#[inline]
+fn overlap(span: Span, start: i64, end: i64) -> Option<u64> {
+    let (from, to) = (start.max(span.start), end.min(span.end));
+    (from < to || (from == to && start == end)).then(|| to.abs_diff(from))
+}
+
+fn by_name(index: &Index, kind: Kind, span: Span, cancel: &Cancel) -> Result<Value> {
+    const NODES_BETWEEN_CHECKS: u32 = 1 << 18;
+    let (names, mut nodes) = (&index.table(kind).names, 0u32);
+    let mut totals = vec![Total::default(); names.len()];
+    for lane in index.lanes.iter().filter(|lane| lane.kind == kind) {
+        index.walk(lane, |part| match part {
+            Part::Node(node) => {
+                nodes = nodes.wrapping_add(1);
+                if nodes % NODES_BETWEEN_CHECKS == 0 {
+                    index.limit_memory();
+                }
+                node.touches(span.start, span.end) && !cancel.is_set()
+            }
+            Part::Event(event) => {
+                if let Some(ns) = overlap(span, event.start, event.end) {
+                    let total = &mut totals[event.name as usize];
+                    total.count += 1;
+                    (total.ns, total.longest) =
+                        (total.ns.saturating_add(ns), total.longest.max(ns));
+                }
+                false
+            }
+        })?;
+    }
+    let mut rows: Vec<_> = names.iter().zip(totals).filter(|(_, total)| total.count > 0).collect();
+    rows.sort_by_key(|(_, total)| Reverse(total.ns));
+    let shown = rows.iter().take(MOST_ROWS).map(|(name, Total { count, ns, longest })| {
+        json!({ "name": name.text, "label": name.label(), "count": count, "total_ns": ns, "max_ns": longest })
+    });
+    Ok(json!({
+        "kind": kind,
+        "count": rows.iter().map(|(_, total)| total.count).sum::<u64>(),
+        "total_ns": rows.iter().map(|(_, total)| total.ns).fold(0, u64::saturating_add),
+        "names": rows.len(),
+        "rows": shown.collect::<Vec<_>>(),
+    }))
+}
+
+fn counter(index: &Index, number: usize, lane: &Lane, span: Span) -> Result<Option<Value>> {
+    let (mut sum, mut covered, mut links) = (0.0, 0.0, None::<(i64, i64)>);
+    index.walk(lane, |part| match part {
+        Part::Node(node) => node.touches(span.start, span.end),
+        Part::Event(event) => {
+            if let Some(ns) = overlap(span, event.start, event.end) {
+                (sum, covered) = (sum + value_of(event.link) * ns as f64, covered + ns as f64);
+                let (least, most) = links.unwrap_or((event.link, event.link));
+                links = Some((least.min(event.link), most.max(event.link)));
+            }
+            false
+        }
+    })?;
+    Ok(links.map(|(least, most)| {
+        json!({ "lane": number, "least": value_of(least), "mean": sum / covered, "most": value_of(most) })
+    }))
+}
+
+pub fn of(index: &Index, span: Span, cancel: &Cancel) -> Result<Value> {
+    let kinds = [Kind::Kernels, Kind::Copies, Kind::Ranges, Kind::ApiCalls];
+    let tables = thread::scope(|scope| {
+        let threads = kinds.map(|kind| scope.spawn(move || by_name(index, kind, span, cancel)));
+        threads.map(|thread| thread.join().unwrap_or_else(|why| panic::resume_unwind(why)))
+    });
+    let (tables, mut counters) = (tables.into_iter().collect::<Result<Vec<_>>>()?, Vec::new());
+    for (number, lane) in
+        index.lanes.iter().enumerate().filter(|(_, lane)| lane.role == Role::Values)
+    {
+        cancel.check()?;
+        counters.extend(counter(index, number, lane, span)?);
+    }
+    cancel.check().map(|()| json!({ "tables": tables, "counters": counters }))
+}

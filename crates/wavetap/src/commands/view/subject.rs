@@ -1,0 +1,65 @@
+//! What `view` and `report` both take: a recording, and what to show with it.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use wavetap_analysis::Summary;
+use wavetap_view::{Options, Viewer, Wording};
+
+use crate::Result;
+use crate::commands::summary::DEFAULT_TOP;
+use crate::print::progress::progress;
+use crate::print::{self, summary::Style};
+use crate::source::{self, Source};
+
+#[derive(Args)]
+pub struct Subject {
+    /// A recording, or another profiler's file or folder
+    #[arg(value_name = "REC")]
+    pub recording: PathBuf,
+
+    /// An earlier recording to compare with, in the Diff tab
+    #[arg(long, value_name = "REC")]
+    pub baseline: Option<PathBuf>,
+
+    /// Read the source that memory findings name and the recording lacks, looking in this folder first
+    #[arg(long, value_name = "DIR")]
+    source: Vec<PathBuf>,
+
+    /// Keep the index in this file [default: in the recording's folder, if it is large]
+    #[arg(long, value_name = "FILE")]
+    index: Option<PathBuf>,
+}
+
+fn word(summary: &Summary) -> Wording {
+    let text = print::summary::text(summary, Style { full_names: false, top: DEFAULT_TOP });
+    Wording { caveats: print::summary::caveats(summary), text }
+}
+
+fn title(path: &Path) -> String {
+    path.display().to_string()
+}
+
+impl Subject {
+    /// The viewer can read its recordings for as long as the sources are kept.
+    pub fn open(&self) -> Result<(Viewer, Vec<Source>)> {
+        if let Some(folder) = self.source.iter().find(|folder| !folder.is_dir()) {
+            return Err(format!("{} is not a folder. Give --source one", folder.display()).into());
+        }
+        let own = source::open(&self.recording)?;
+        let baseline = self.baseline.as_deref().map(source::open).transpose()?;
+        let titled = self.baseline.as_deref().map(title).zip(baseline.as_ref());
+        let options = Options {
+            title: title(&self.recording),
+            index: self.index.clone(),
+            is_temporary: own.recording.root() != self.recording,
+            baseline: titled.map(|(title, source)| (title, source.recording.clone())),
+            sources: self.source.clone(),
+            word,
+            progress: &progress("Indexing"),
+            warn: &|warning| print::message(&format!("warning: {warning}")),
+        };
+        let viewer = Viewer::open(own.recording.clone(), options)?;
+        Ok((viewer, baseline.into_iter().chain([own]).collect()))
+    }
+}
