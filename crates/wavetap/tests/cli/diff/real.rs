@@ -1,7 +1,9 @@
+use std::fs;
+
 use serde_json::{Value, json};
 
-use super::{column, diff, document, exits, named, recorded};
-use crate::support::{Place, kernels, markers, sample};
+use super::{column, diff, document, exits, named, recorded, written};
+use crate::support::{Place, build, kernels, markers, repository, sample};
 
 #[test]
 fn bert_on_two_vendors_is_compared_by_operator() {
@@ -55,4 +57,32 @@ fn a_program_with_no_kernels_is_judged_by_its_ranges() {
     let place = recorded([(&[], &[&program, "flood", "4"]), (&[], &[&program, "flood", "30"])]);
     assert_eq!(column(&document(&place)["ranges"], "/b/count"), json!([15, 15]));
     exits(diff(&place, "--fail-above 1e15"), 0).says(&["in ranges"]);
+}
+
+#[test]
+fn a_stride_that_was_fixed_shows_under_its_new_line() {
+    let (program, before) =
+        (build("accesses", "accesses", &["-lOpenCL"]), repository("tests/programs/accesses.cl"));
+    let (edited, source) = (Place::new(), fs::read_to_string(&before).unwrap());
+    let after = edited.path("accesses.cl");
+    let moved = source.replace("KERNEL(misaligned)", "\nKERNEL(misaligned)");
+    fs::write(&after, moved.replace("in[I * 8];  // strided", "in[I];")).unwrap();
+    let flags = ["--memory", "--simulate", "--kernels", "^(strided|misaligned)$"];
+    let [before, after] =
+        [&before, &after].map(|path| [&program, "patterns", "0", path.to_str().unwrap()]);
+    let place = recorded([(&flags, &before), (&flags, &after)]);
+    let memory = &document(&place)["memory"];
+    assert_eq!(column(memory, "/kernel"), json!(["strided", "misaligned"]));
+    assert_eq!(column(memory, "/presence"), json!(["both", "both"]));
+    // Each of 8 warps read 32 sectors where 4 would do.
+    assert_eq!(column(memory, "/a/excess"), json!([224.0, 8.0]));
+    assert_eq!(column(memory, "/b/excess"), json!([0.0, 8.0]));
+    assert_ne!(memory[1]["a"]["place"], memory[1]["b"]["place"]);
+
+    // Beside a GPU's recording, the simulated one is judged as that GPU would.
+    written::inspect(&place, "amd", "gfx942", 1, &[("strided", "out[I] = in[I];", 8)]);
+    let (found, own) =
+        (place.json(&["diff", "amd", "b"]), place.json(&["memory", "b", "--model", "gfx942"]));
+    let needed = &named(&own["findings"], "kernel", "strided")["needed"];
+    assert_eq!(found["memory"][0]["b"]["needed"].as_f64().unwrap(), needed.as_f64().unwrap());
 }

@@ -62,7 +62,7 @@ fn a_discarded_past_and_unfinished_launches_leave_the_gate_undecided() {
 }
 
 /// Each line has its kernel, its text, and the sectors that a launch used where it needed 4.
-fn inspect(place: &Place, name: &str, model: &str, launches: i64, lines: &[(&str, &str, i64)]) {
+pub fn inspect(place: &Place, name: &str, model: &str, launches: i64, lines: &[(&str, &str, i64)]) {
     let (mut sites, mut sources) =
         (memory_sites::Builder::default(), memory_sources::Builder::default());
     let (mut dispatches, file) = (memory_dispatches::Builder::default(), format!("/{name}/k.cu"));
