@@ -82,6 +82,8 @@ pub struct Sink {
     /// The hosts of the files that do not say what time it was.
     host_clocks: BTreeSet<Option<String>>,
     warnings: Vec<String>,
+    /// A file is of a recording that was itself cut short.
+    pub has_unfinished_run: bool,
 }
 
 fn encode(mut writers: Vec<TableWriter>, batches: Receiver<Batch>) -> Result<RowCounts> {
@@ -124,6 +126,7 @@ impl Sink {
             unix_offset_ns: None,
             host_clocks: BTreeSet::new(),
             warnings: Vec::new(),
+            has_unfinished_run: false,
         })
     }
 
@@ -279,7 +282,7 @@ impl Sink {
             command: sources,
             start_ns,
             end_ns,
-            finished: true,
+            finished: !self.has_unfinished_run,
             imported: true,
             rows,
             ..Run::default()

@@ -94,6 +94,7 @@ impl Setup<'_> {
             Some("duration_only") => {
                 self.omit("kernels whose source gave no start are laid end to end");
             }
+            Some("instrumented") => self.omit("kernels that --memory inspected have slowed times"),
             Some("untimed") => self.omit("kernels whose source gave no times have no length"),
             _ => {}
         }

@@ -11,7 +11,7 @@ use crate::sink::{BATCH_ROWS, BATCH_TEXT_BYTES};
 use crate::trace::Span;
 use crate::{Error, Result, Sink, Skipped};
 
-const TIMES: [&str; 3] = ["start_ns", "end_ns", "time_ns"];
+const TIMES: [&str; 4] = ["start_ns", "end_ns", "time_ns", "launched_ns"];
 
 pub fn is_export(database: &Database) -> bool {
     database.has("kernels", "start_ns") && database.has("processes", "process")
@@ -37,6 +37,7 @@ pub fn copy(database: &Database, sink: &mut Sink) -> Result<()> {
     database.rows("manifest", ["unix_offset_ns", "finished"], |[offset, finished]| {
         placing.clock_shift =
             sink.clock_shift(offset.integer().filter(|&offset| offset != 0), None);
+        sink.has_unfinished_run |= finished.integer() == Some(0);
         match finished.integer() {
             Some(0) => sink.warn(&format!(
                 "{} is of a recording that was cut short.",
@@ -174,6 +175,10 @@ impl Placing {
         let ids = match column.name {
             _ if !is_known && column.nullable && value.is_null() => return Ok(None),
             _ if !is_known => return Err(lacking("missing, or of another type")),
+            // Rows of no process, such as samples, are lost under 0.
+            "process" if value.integer() == Some(0) && !self.processes.contains_key(&0) => {
+                return Ok(Some(0));
+            }
             "process" => &self.processes,
             "device" => &self.devices,
             name if TIMES.contains(&name) => return Ok(self.time(value)),

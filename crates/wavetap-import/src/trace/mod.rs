@@ -140,14 +140,16 @@ pub enum Timing {
     Ordinary,
     Counted,
     Serialized,
+    Instrumented,
     DurationOnly,
     Untimed,
 }
 
 impl Timing {
-    const NAMES: [(Self, &str); 4] = [
+    const NAMES: [(Self, &str); 5] = [
         (Self::Counted, "counted"),
         (Self::Serialized, "serialized"),
+        (Self::Instrumented, "instrumented"),
         (Self::DurationOnly, "duration_only"),
         (Self::Untimed, "untimed"),
     ];
@@ -164,7 +166,7 @@ impl Timing {
     }
 
     pub fn has_start(self) -> bool {
-        matches!(self, Self::Ordinary | Self::Counted | Self::Serialized)
+        !matches!(self, Self::DurationOnly | Self::Untimed)
     }
 }
 

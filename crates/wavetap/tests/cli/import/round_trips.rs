@@ -3,7 +3,7 @@
 use serde_json::Value;
 use wavetap_store::schema::TABLES;
 
-use super::import;
+use super::{import, place_with, small_input, write_database};
 use crate::export::{awkward, real_run};
 use crate::support::{Place, sample};
 
@@ -141,4 +141,41 @@ fn sqlite_gives_back_every_table() {
             assert_eq!(before, after, "{}", table.name);
         }
     }
+}
+
+/// A place with the small export, changed by `sql`, as `changed`.
+fn changed_export(sql: &str) -> Place {
+    let place = place_with("export.sql");
+    write_database(&place, "changed", &(small_input("export.sql") + sql));
+    place
+}
+
+#[test]
+fn an_export_of_a_run_that_was_cut_short_or_lost_samples_still_says_so() {
+    let place = changed_export(
+        "UPDATE manifest SET finished = 0;
+         CREATE TABLE losses AS SELECT 0 AS process, 'samples' AS kind, 7 AS count, 'full' AS reason;",
+    );
+    import(&place, &["changed"]).succeeds();
+    assert_eq!(place.json(&["summary", "rec"])["runs_cut_short"], 1);
+    assert_eq!(place.rows("SELECT * FROM losses"), ["0,samples,7,full"]);
+}
+
+#[test]
+fn unfinished_launches_move_to_the_first_files_clock() {
+    let place = changed_export(
+        "UPDATE manifest SET unix_offset_ns = unix_offset_ns + 500;
+         CREATE TABLE unfinished AS SELECT 5 AS process, 'running' AS state, 10 AS launched_ns, 20 AS start_ns;",
+    );
+    import(&place, &["input", "changed"]).succeeds();
+    assert_eq!(place.rows("SELECT launched_ns, start_ns FROM unfinished"), ["510,520"]);
+}
+
+#[test]
+fn instrumented_times_do_not_come_back_as_ordinary_ones() {
+    let place = changed_export("ALTER TABLE kernels ADD timing DEFAULT 'instrumented';");
+    let export = ["export", "changed", "--to", "chrome", "-o", "out"];
+    place.wavetap(&export).succeeds().says(&["slowed times (2)"]);
+    import(&place, &["out"]).succeeds();
+    assert_eq!(place.rows("SELECT timing FROM kernels"), ["instrumented"; 2]);
 }
