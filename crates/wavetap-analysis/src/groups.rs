@@ -26,12 +26,9 @@ impl<T: Default> Groups<T> {
         self.all.len() as u32 - 1
     }
 
-    /// Each row's group. A name is looked up once for the batch, not once for each row.
+    /// Each row's group.
     pub fn indexes(&mut self, names: Texts) -> Vec<u32> {
-        let mut by_key = vec![None; arrow_array::Array::len(names.dictionary)];
-        let keys = names.keys.values().iter().map(|&key| key as usize);
-        keys.map(|key| *by_key[key].get_or_insert_with(|| self.index(names.dictionary.value(key))))
-            .collect()
+        each_text(names, |name| self.index(name))
     }
 
     pub fn get(&mut self, index: u32) -> &mut T {
@@ -41,4 +38,12 @@ impl<T: Default> Groups<T> {
     pub fn name(&self, index: u32) -> &str {
         &self.all[index as usize].0
     }
+}
+
+/// What `look_up` gives for each row. It is asked once for each text in the batch, not for each row.
+pub fn each_text<T: Copy>(texts: Texts, mut look_up: impl FnMut(&str) -> T) -> Vec<T> {
+    let mut by_key = vec![None; arrow_array::Array::len(texts.dictionary)];
+    let keys = texts.keys.values().iter().map(|&key| key as usize);
+    keys.map(|key| *by_key[key].get_or_insert_with(|| look_up(texts.dictionary.value(key))))
+        .collect()
 }

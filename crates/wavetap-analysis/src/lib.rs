@@ -1,11 +1,16 @@
 //! Reports over a recording's tables. Nothing here knows a vendor.
 
 mod busy;
+pub mod collectives;
+mod device_time;
 mod durations;
 mod groups;
 pub mod names;
+pub mod ranks;
+mod reading;
 pub mod sampled;
 pub mod spreadsheet;
+pub mod stragglers;
 pub mod summary;
 mod totals;
 

@@ -1,14 +1,17 @@
 //! Where the time went. Field names are the keys of `summary --format json`, and so are stable.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 use wavetap_store::{Recording, Result, Run};
 
+use crate::device_time::Work;
 use crate::durations::{Durations, Statistics};
 use crate::groups::Groups;
+use crate::ranks::Job;
 use crate::sampled::Sampled;
-use crate::totals::{Totals, WorkName};
+use crate::totals::Totals;
 
 const GAPS: usize = 10;
 
@@ -40,12 +43,17 @@ pub struct Summary {
     pub losses: Vec<Loss>,
     pub waited_ns: u64,
     pub notes: Vec<Note>,
+    #[serde(flatten)]
+    pub job: Job,
+    /// Where several runs share the recording, why some of their files could not be read.
+    pub damaged: Vec<String>,
 }
 
 /// How many kernels have each value of the column `timing`.
 #[derive(Serialize, Default, Debug)]
 pub struct Timings {
     pub counted: u64,
+    pub instrumented: u64,
     pub duration_only: u64,
     pub untimed: u64,
 }
@@ -125,9 +133,9 @@ fn ranked<T, K: Ord>(mut rows: Vec<T>, key: impl Fn(&T) -> (K, &str)) -> Vec<T> 
     rows
 }
 
-fn timed(groups: &Groups<Durations>) -> Vec<Timed> {
+fn timed<T>(groups: &Groups<T>, durations: fn(&T) -> &Durations) -> Vec<Timed> {
     let times: Vec<_> =
-        groups.all.iter().map(|(name, durations)| (name, durations.statistics())).collect();
+        groups.all.iter().map(|(name, totals)| (name, durations(totals).statistics())).collect();
     let whole: f64 = times.iter().filter_map(|(_, time)| time.total_ns).map(|ns| ns as f64).sum();
     let share = |time: Statistics| {
         time.total_ns.filter(|_| whole > 0.0).map(|ns| (ns as f64 / whole * 1e5).round() / 1e3)
@@ -142,9 +150,13 @@ fn timed(groups: &Groups<Durations>) -> Vec<Timed> {
 
 impl Summary {
     pub fn of(recording: &Recording) -> Result<Self> {
-        let summary =
-            Self::new(Totals::of(recording)?, &recording.runs.values().collect::<Vec<_>>());
-        Ok(Self { sampled: Sampled::of(recording)?, ..summary })
+        let mut summary = Self::of_runs(Totals::of(recording)?, &recording.runs, true);
+        match Sampled::of(recording) {
+            Ok(sampled) => summary.sampled = sampled,
+            Err(error) if summary.runs > 1 => summary.damaged.push(error.to_string()),
+            Err(error) => return Err(error),
+        }
+        Ok(summary)
     }
 
     /// Whether something was recorded, to its end, with no loss. Imported files cannot show that.
@@ -154,9 +166,19 @@ impl Summary {
             && self.runs_cut_short == 0
             && self.losses.is_empty()
             && self.sampled.gaps.is_empty()
+            && self.damaged.is_empty()
+            && self.job.missing_ranks.is_empty()
+            && self.job.missing_tasks.is_empty()
     }
 
-    pub fn new(mut totals: Totals, runs: &[&Run]) -> Self {
+    /// Of `runs` alone, whatever others share their recording.
+    pub fn new(totals: Totals, runs: &[&Run]) -> Self {
+        Self::of_runs(totals, &(0..).zip(runs.iter().map(|&run| run.clone())).collect(), false)
+    }
+
+    fn of_runs(mut totals: Totals, runs: &BTreeMap<u64, Run>, is_everything: bool) -> Self {
+        totals.device_time.settle();
+        let (job, runs) = (Job::new(&totals, runs, is_everything), Vec::from_iter(runs.values()));
         let start_ns = runs.iter().map(|run| run.start_ns).min().unwrap_or(0);
         let wall_ns = runs
             .iter()
@@ -171,24 +193,23 @@ impl Summary {
             .or(runs.first());
 
         let (mut devices, mut gaps) = (Vec::new(), Vec::new());
-        for (&device, busy) in &mut totals.busy {
-            busy.finish();
-            let has_starts = !totals.without_starts.contains(&device);
+        for (&device, time) in &totals.device_time.devices {
+            let (busy, has_starts) = (time.busy.cover, !time.lacks_starts);
             devices.push(DeviceUse {
                 device,
                 name: totals.device_names.remove(&device),
-                busy_ns: busy.busy_ns,
+                busy_ns: busy.ns,
                 busy_is_lower_bound: busy.is_lower_bound,
-                idle_ns: wall_ns.filter(|_| has_starts).map(|ns| ns.saturating_sub(busy.busy_ns)),
+                idle_ns: wall_ns.filter(|_| has_starts).map(|ns| ns.saturating_sub(busy.ns)),
                 active_ns: busy
                     .span
                     .filter(|_| has_starts)
                     .map(|(first, last)| last.abs_diff(first)),
             });
-            gaps.extend(busy.gaps.iter().filter(|_| has_starts).take(GAPS).map(|gap| {
+            gaps.extend(time.busy.gaps.iter().filter(|_| has_starts).take(GAPS).map(|gap| {
                 let next = match gap.next {
-                    WorkName::Kernel(group) => totals.kernels.name(group),
-                    WorkName::Copy(group) => totals.copies.name(group),
+                    Work::Compute(group) | Work::Collective(group) => totals.kernels.name(group),
+                    Work::Copy(group) => totals.copies.name(group),
                 };
                 IdleGap { device, start_ns: gap.start, length_ns: gap.length, next: next.into() }
             }));
@@ -225,12 +246,12 @@ impl Summary {
             signal: telling.and_then(|run| run.signal),
             start_ns,
             wall_ns,
-            processes: totals.processes,
+            processes: totals.processes.len() as u64,
             devices,
-            kernels: timed(&totals.kernels),
+            kernels: timed(&totals.kernels, |kernel| &kernel.durations),
             timings: totals.timings,
             copies: ranked(copies.collect(), |row| (row.time.total_ns, &row.kind)),
-            calls: timed(&totals.calls),
+            calls: timed(&totals.calls, |call| call),
             ranges: ranked(ranges.collect(), |row| ((row.device_ns, row.time.total_ns), &row.name)),
             marks: totals.marks,
             gaps,
@@ -246,6 +267,8 @@ impl Summary {
                 .into_iter()
                 .map(|(severity, text)| Note { severity, text })
                 .collect(),
+            job,
+            damaged: totals.damaged.into_values().collect(),
         }
     }
 }

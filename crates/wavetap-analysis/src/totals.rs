@@ -2,6 +2,7 @@
 //! is ready at once; `summary` feeds them the same rows from the files.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::Range;
 
 use arrow_array::Int64Array;
 use foldhash::HashMap;
@@ -9,39 +10,23 @@ use wavetap_store::column::Nullable;
 use wavetap_store::schema::{
     Table, api_calls, copies, devices, kernels, losses, notes, processes, range_stacks, ranges,
 };
-use wavetap_store::{RecordBatch, Recording, Result, Scan};
+use wavetap_store::{RecordBatch, Recording, Result};
 
-use crate::busy::Busy;
+use crate::collectives::is_collective;
+use crate::device_time::{DeviceTime, Work};
 use crate::durations::Durations;
-use crate::groups::Groups;
+use crate::groups::{Groups, each_text};
 use crate::names;
+use crate::ranks::Process;
 use crate::summary::Timings;
 
-const BUSY_WINDOW: usize = 256 << 10;
 const RECENT_STACKS: usize = 256 << 10;
-/// The columns that totals are made from, in whichever table has them.
-const COLUMNS: [&str; 15] = [
-    "process",
-    "device",
-    "name",
-    "kind",
-    "domain",
-    "start_ns",
-    "end_ns",
-    "bytes",
-    "stack_id",
-    "count",
-    "reason",
-    "severity",
-    "text",
-    "waited_ns",
-    "timing",
-];
 
-#[derive(Clone, Copy)]
-pub enum WorkName {
-    Kernel(u32),
-    Copy(u32),
+#[derive(Default)]
+pub struct KernelTotals {
+    pub durations: Durations,
+    /// Once it has been worked out.
+    is_collective: Option<bool>,
 }
 
 #[derive(Default)]
@@ -62,34 +47,49 @@ pub struct RangeTotals {
 
 #[derive(Default)]
 pub struct Totals {
-    pub(crate) kernels: Groups<Durations>,
+    pub(crate) kernels: Groups<KernelTotals>,
     pub(crate) copies: Groups<CopyTotals>,
     pub(crate) calls: Groups<Durations>,
     pub(crate) ranges: Groups<RangeTotals>,
     pub(crate) marks: u64,
-    pub(crate) busy: BTreeMap<i64, Busy<WorkName>>,
+    pub(crate) device_time: DeviceTime,
     pub(crate) timings: Timings,
-    /// Devices with a kernel whose start is not known.
-    pub(crate) without_starts: BTreeSet<i64>,
     pub(crate) device_names: HashMap<i64, String>,
-    pub(crate) processes: u64,
+    pub(crate) processes: BTreeMap<i64, Process>,
     pub(crate) waited_ns: u64,
     /// By reason and table. `None` if any of the counts is unknown.
     pub(crate) losses: BTreeMap<(String, String), Option<u64>>,
+    /// Processes that lost kernels.
+    pub(crate) lacking_kernels: BTreeSet<i64>,
+    /// Why some of a run's files could not be read, by run.
+    pub(crate) damaged: BTreeMap<u64, String>,
     /// Severity and text, each once.
     pub(crate) notes: Vec<(String, String)>,
     /// The range groups in each stack, by process and stack id.
-    stacks: HashMap<(i64, i64), Vec<u32>>,
+    pub(crate) stacks: HashMap<(i64, i64), Vec<u32>>,
     /// `None` keeps every stack.
     stack_order: Option<VecDeque<(i64, i64)>>,
 }
 
 fn durations<'a>(start: &'a Int64Array, end: &'a Int64Array) -> impl Iterator<Item = u64> + 'a {
-    start
-        .values()
-        .iter()
-        .zip(end.values())
-        .map(|(start, end)| end.saturating_sub(*start).max(0) as u64)
+    start.values().iter().zip(end.values()).map(|(&start, &end)| duration(start, end))
+}
+
+fn duration(start: i64, end: i64) -> u64 {
+    end.saturating_sub(start).max(0) as u64
+}
+
+/// Neighbouring rows that have the same key, which then needs looking up only once.
+fn alike<K: PartialEq>(
+    rows: usize,
+    key_of: impl Fn(usize) -> K,
+) -> impl Iterator<Item = (K, Range<usize>)> {
+    let mut next = 0;
+    std::iter::from_fn(move || {
+        let (first, key) = (next, (next < rows).then(|| key_of(next))?);
+        next = (first + 1..rows).find(|&row| key_of(row) != key).unwrap_or(rows);
+        Some((key, first..next))
+    })
 }
 
 pub(crate) fn device_names(recording: &Recording) -> Result<HashMap<i64, String>> {
@@ -117,61 +117,6 @@ impl Totals {
         Self { stack_order: Some(VecDeque::new()), ..Self::default() }
     }
 
-    pub fn of(recording: &Recording) -> Result<Self> {
-        let mut totals = Self::default();
-        let wanted = |column: &str| COLUMNS.contains(&column);
-        for table in [
-            &range_stacks::TABLE,
-            &ranges::TABLE,
-            &api_calls::TABLE,
-            &processes::TABLE,
-            &devices::TABLE,
-            &losses::TABLE,
-            &notes::TABLE,
-        ] {
-            for batch in recording.scan(table, wanted)? {
-                totals.add(table, &batch?);
-            }
-        }
-        let mut sources = Vec::new();
-        for table in [&kernels::TABLE, &copies::TABLE] {
-            sources.extend(
-                recording
-                    .scan_by_run(table, wanted)?
-                    .into_iter()
-                    .map(|(run, scan)| (run, table, scan)),
-            );
-        }
-        // A few runs at a time, which is as many as are likely to share a device.
-        sources.sort_by_key(|(run, ..)| (&recording.runs[run].host, *run));
-        for together in sources.chunks_mut(16) {
-            totals.add_in_time_order(together)?;
-        }
-        Ok(totals)
-    }
-
-    /// Interleaves the sources' batches by their first start, as `Busy` needs.
-    fn add_in_time_order(&mut self, sources: &mut [(u64, &Table, Scan)]) -> Result<()> {
-        let mut heads = sources
-            .iter_mut()
-            .map(|(.., scan)| scan.next().transpose())
-            .collect::<Result<Vec<_>>>()?;
-        let first_start =
-            |batch: &RecordBatch| kernels::Columns(batch).start_ns().values().first().copied();
-        while let Some((_, earliest)) = heads
-            .iter()
-            .zip(0..)
-            .filter_map(|(head, index)| Some((first_start(head.as_ref()?), index)))
-            .min()
-        {
-            let (_, table, scan) = &mut sources[earliest];
-            if let Some(batch) = std::mem::replace(&mut heads[earliest], scan.next().transpose()?) {
-                self.add(table, &batch);
-            }
-        }
-        Ok(())
-    }
-
     /// A stack's rows must come before the work that names it.
     pub fn add(&mut self, table: &Table, batch: &RecordBatch) {
         let rows = 0..batch.num_rows();
@@ -193,7 +138,7 @@ impl Totals {
                 }
             }
             "processes" => {
-                self.processes += batch.num_rows() as u64;
+                self.processes.extend(Process::all(processes::Columns(batch)));
                 let waits = processes::Columns(batch).waited_ns().iter().flatten();
                 self.waited_ns = waits.fold(self.waited_ns, u64::saturating_add_signed);
             }
@@ -219,28 +164,41 @@ impl Totals {
     }
 
     fn add_kernels(&mut self, kernels: kernels::Columns) {
-        let groups = self.kernels.indexes(kernels.name());
+        let work = each_text(kernels.name(), |name| {
+            let group = self.kernels.index(name);
+            let has_own_group = self.kernels.name(group) == name;
+            let is_collective = match &mut self.kernels.get(group).is_collective {
+                known if has_own_group => *known.get_or_insert_with(|| is_collective(name)),
+                _ => is_collective(name),
+            };
+            if is_collective { Work::Collective(group) } else { Work::Compute(group) }
+        });
         let (timing, device) = (kernels.timing(), kernels.device());
         for (row, duration) in durations(kernels.start_ns(), kernels.end_ns()).enumerate() {
-            let (totals, timing) = (self.kernels.get(groups[row]), timing.get(row));
+            let durations = &mut self.kernels.get(work[row].group()).durations;
+            let Some(timing) = timing.get(row) else {
+                durations.add(duration);
+                continue;
+            };
+            let device = self.device_time.devices.entry(device.value(row)).or_default();
             match timing {
-                Some("counted" | "serialized") => self.timings.counted += 1,
-                Some("duration_only") => {
+                "counted" | "serialized" => self.timings.counted += 1,
+                "instrumented" => self.timings.instrumented += 1,
+                "duration_only" => {
                     self.timings.duration_only += 1;
-                    self.without_starts.insert(device.value(row));
+                    device.lacks_starts = true;
                 }
-                Some("untimed") => {
+                "untimed" => {
                     self.timings.untimed += 1;
-                    totals.untimed += 1;
-                    self.without_starts.insert(device.value(row));
-                    self.busy_of(device.value(row)).is_lower_bound = true;
+                    durations.untimed += 1;
+                    (device.lacks_starts, device.busy.cover.is_lower_bound) = (true, true);
                     continue;
                 }
                 _ => {}
             }
-            totals.add(duration);
+            durations.add(duration);
         }
-        self.add_device_time(kernels.0, groups.into_iter().map(WorkName::Kernel));
+        self.add_device_time(kernels.0, &work);
     }
 
     fn add_copies(&mut self, copies: copies::Columns) {
@@ -255,29 +213,32 @@ impl Totals {
                 totals.sized_ns = totals.sized_ns.saturating_add(duration);
             }
         }
-        self.add_device_time(copies.0, groups.into_iter().map(WorkName::Copy));
-    }
-
-    fn busy_of(&mut self, device: i64) -> &mut Busy<WorkName> {
-        self.busy.entry(device).or_insert_with(|| Busy::new(BUSY_WINDOW))
+        self.add_device_time(copies.0, &groups.into_iter().map(Work::Copy).collect::<Vec<_>>());
     }
 
     /// Kernels and copies have these columns alike.
-    fn add_device_time(&mut self, batch: &RecordBatch, names: impl Iterator<Item = WorkName>) {
-        let work = kernels::Columns(batch);
-        let (process, device, stack, start, end) =
-            (work.process(), work.device(), work.stack_id(), work.start_ns(), work.end_ns());
-        for (row, (name, duration)) in names.zip(durations(start, end)).enumerate() {
-            self.busy_of(device.value(row)).add(start.value(row), end.value(row), name);
-            for &group in stack
-                .get(row)
-                .and_then(|stack| self.stacks.get(&(process.value(row), stack)))
-                .into_iter()
-                .flatten()
-            {
+    fn add_device_time(&mut self, batch: &RecordBatch, work: &[Work]) {
+        let columns = kernels::Columns(batch);
+        let [process, device, start, end] =
+            [columns.process(), columns.device(), columns.start_ns(), columns.end_ns()]
+                .map(|column| &column.values()[..]);
+        for ((device, process), rows) in alike(work.len(), |row| (device[row], process[row])) {
+            self.device_time.add(
+                device,
+                process,
+                rows.map(|row| (start[row], end[row], work[row])),
+            );
+        }
+
+        let stack = columns.stack_id();
+        for (key, rows) in alike(work.len(), |row| Some((process[row], stack.get(row)?))) {
+            let Some(groups) = key.and_then(|key| self.stacks.get(&key)) else { continue };
+            let kernels = if matches!(work[rows.start], Work::Copy(_)) { 0 } else { rows.len() };
+            let ns = rows.map(|row| duration(start[row], end[row])).fold(0, u64::saturating_add);
+            for &group in groups {
                 let range = self.ranges.get(group);
-                range.device_ns = range.device_ns.saturating_add(duration);
-                range.kernels += u64::from(matches!(name, WorkName::Kernel(_)));
+                range.device_ns = range.device_ns.saturating_add(ns);
+                range.kernels += kernels as u64;
             }
         }
     }
@@ -339,6 +300,9 @@ impl Totals {
 
     fn add_losses(&mut self, losses: losses::Columns) {
         for (row, count) in losses.count().iter().enumerate() {
+            if losses.kind().value(row) == kernels::TABLE.name {
+                self.lacking_kernels.insert(losses.process().value(row));
+            }
             let total = self
                 .losses
                 .entry((losses.reason().value(row).into(), losses.kind().value(row).into()))

@@ -9,21 +9,11 @@ use std::thread::{self, JoinHandle};
 
 use regex::Regex;
 use rustix::net::{Shutdown, shutdown};
+pub use wavetap_analysis::collectives::NAMES as COLLECTIVES;
 use wavetap_analysis::names;
 use wavetap_wire::Settings;
 use wavetap_wire::counting::{self, Selection, Subject};
 
-/// Parts of the names of kernels that wait for their peers on other GPUs, in lower case.
-pub const COLLECTIVES: [&str; 8] = [
-    "nccl",
-    "rccl",
-    "msccl",
-    "nvshmem",
-    "deep_ep",
-    "cross_device_reduce",
-    "symmetricmemory",
-    "multimem_all",
-];
 const NAMES_TO_SHOW: usize = 8;
 
 /// The words for what is done to a chosen launch.

@@ -20,6 +20,8 @@ pub fn create_recording(
         wavetap_version: env!("CARGO_PKG_VERSION").into(),
         host: rustix::system::uname().nodename().to_string_lossy().into(),
         rank: wavetap_wire::launcher_rank(),
+        world_size: wavetap_wire::launcher_world_size(),
+        clock_error_ns: clock_error_ns(),
         command,
         ..Run::default()
     };
@@ -33,13 +35,35 @@ pub fn create_recording(
     Ok((writer, run, shift_ns))
 }
 
+/// Names this process's `CLOCK_MONOTONIC`, which a container's time namespace can move.
 fn boot_id() -> String {
     let host = || rustix::system::uname().nodename().to_string_lossy().into();
-    fs::read_to_string("/proc/sys/kernel/random/boot_id")
-        .map_or_else(|_| host(), |id| id.trim().into())
+    let boot: String = fs::read_to_string("/proc/sys/kernel/random/boot_id")
+        .map_or_else(|_| host(), |id| id.trim().into());
+    let offsets = fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
+    match offsets.split_whitespace().collect::<Vec<_>>()[..] {
+        [_, seconds, ns, ..] if (seconds, ns) != ("0", "0") => format!("{boot} {seconds} {ns}"),
+        _ => boot,
+    }
 }
 
+/// From the quickest of a few readings, since one that was interrupted is off by the interruption.
 fn unix_offset_ns() -> i64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_nanos() as i64)
-        - monotonic_ns() as i64
+    let reading = |_| {
+        let before = monotonic_ns() as i64;
+        let unix = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_nanos() as i64);
+        let took = monotonic_ns() as i64 - before;
+        (took, unix - (before + took / 2))
+    };
+    (0..5).map(reading).min().map_or(0, |(_, offset)| offset)
+}
+
+/// The bound that NTP or PTP keeps in the kernel, or `None` if nothing sets the clock.
+fn clock_error_ns() -> Option<i64> {
+    // SAFETY: the struct is plain numbers, and with no modes set the call only fills it.
+    let (state, clock) = unsafe {
+        let mut clock: libc::timex = std::mem::zeroed();
+        (libc::adjtimex(&mut clock), clock)
+    };
+    (state >= 0 && state != libc::TIME_ERROR).then(|| clock.maxerror.saturating_mul(1000))
 }

@@ -6,8 +6,8 @@ use std::env;
 #[derive(Clone, Debug)]
 pub struct Job {
     pub id: String,
-    /// Named by the user, who may add to it as they like. A launcher's id can repeat from one job to
-    /// the next, so under one, each rank may record only once.
+    /// A rank may record more than once: the user named the job, or its launcher has restarted it.
+    /// Otherwise that is taken for another job, since a launcher's id can repeat.
     pub chosen: bool,
 }
 
@@ -23,6 +23,7 @@ impl Job {
         let id = id
             .or_else(|| variable("PMIX_NAMESPACE").map(|id| format!("pmix {id}")))
             .or_else(slurm)?;
-        Some(Self { id, chosen: false })
+        let is_restart = variable("TORCHELASTIC_RESTART_COUNT").is_some_and(|count| count != "0");
+        Some(Self { id, chosen: is_restart })
     }
 }

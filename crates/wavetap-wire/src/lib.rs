@@ -19,7 +19,7 @@ pub use clock::{Clock, monotonic_ns};
 pub use handshake::{Arrival, Hello, LifeToken, collector_is_listening, send_hello, socket_path};
 pub use log::Log;
 pub use pool::{Pool, Priority, RingReader, RingWriter, Span};
-pub use rank::launcher_rank;
+pub use rank::{launcher_rank, launcher_world_size};
 pub use region::{CHUNK_BYTES, Ending, Geometry, MAX_BUFFER_BYTES, Region, Status, Table};
 pub use settings::{COLLECTOR_VARIABLE, OnFull, Settings};
 

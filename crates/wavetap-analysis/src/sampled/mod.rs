@@ -146,11 +146,15 @@ impl Sampled {
 
     fn add_counters(&mut self, recording: &Recording) -> Result<()> {
         let (mut amounts, mut last) = (Vec::<(Amount, bool)>::new(), 0);
+        let mut by_device = BTreeMap::<i64, Vec<usize>>::new();
         each_row(recording, |row| {
             let is_its =
                 |counter: &SampledCounter| counter.device == row.device && counter.name == row.name;
             if !self.counters.get(last).is_some_and(is_its) {
-                last = self.counters.iter().position(is_its).unwrap_or_else(|| {
+                let places = by_device.entry(row.device).or_default();
+                let known = places.iter().copied().find(|&at| is_its(&self.counters[at]));
+                last = known.unwrap_or_else(|| {
+                    places.push(amounts.len());
                     self.counters.push(SampledCounter {
                         device: row.device,
                         name: row.name.into(),

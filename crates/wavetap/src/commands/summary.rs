@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::{Value as Json, json};
 use wavetap_analysis::Summary;
+use wavetap_analysis::ranks::Job;
 use wavetap_store::{RowSink, Value};
 
 use crate::Result;
@@ -44,7 +45,7 @@ pub struct Arguments {
     #[arg(long)]
     full_names: bool,
 
-    /// How many kernels and ranges the table shows; CSV and JSON have them all
+    /// How many kernels, ranges and ranks the table shows; CSV and JSON have them all
     #[arg(long, value_name = "N", default_value_t = DEFAULT_TOP as u32, value_parser = clap::value_parser!(u32).range(1..))]
     top: u32,
 
@@ -76,6 +77,18 @@ fn write_csv(summary: &Summary) -> Result<()> {
     let mut printer = Printer::new(Format::Csv);
     printer.header(&[&["section", "name"][..], &CSV_COLUMNS].concat())?;
     let whole = json!([{ "name": summary.command, "count": summary.processes, "total_ns": summary.wall_ns, "start_ns": summary.start_ns }]);
+    let Job { ranks, stragglers, collectives, missing_ranks, .. } = &summary.job;
+    let ranks = json!(Vec::from_iter(ranks.iter().map(|rank| json!({
+        "rank": rank.rank, "count": rank.kernels, "compute_ns": rank.compute_ns, "reason": rank.state,
+    }))));
+    let stragglers = json!(Vec::from_iter(stragglers.iter().map(|slow| json!({
+        "rank": slow.rank, "excess_ns": slow.excess_ns, "reason": slow.cause,
+    }))));
+    let missing = json!(Vec::from_iter(missing_ranks.iter().map(|rank| json!({ "rank": rank }))));
+    let collectives = json!(Vec::from_iter(collectives.iter().flat_map(|all| [
+        json!({ "name": "all", "count": all.kernels, "total_ns": all.total_ns }),
+        json!({ "name": "exposed", "total_ns": all.exposed_ns }),
+    ])));
     // Each section's rows, and the keys that hold their name and total.
     for (section, rows, name, total) in [
         ("run", whole, "name", "total_ns"),
@@ -86,6 +99,10 @@ fn write_csv(summary: &Summary) -> Result<()> {
         ("range", json!(summary.ranges), "name", "total_ns"),
         ("gap", json!(summary.gaps), "next", "length_ns"),
         ("loss", json!(summary.losses), "kind", "total_ns"),
+        ("rank", ranks, "rank", "compute_ns"),
+        ("straggler", stragglers, "rank", "excess_ns"),
+        ("missing_rank", missing, "rank", "total_ns"),
+        ("collectives", collectives, "name", "total_ns"),
     ] {
         for row in rows.as_array().into_iter().flatten() {
             let keys = std::iter::once(name)

@@ -1,16 +1,18 @@
 //! The summary as one screen of text.
 
+mod caveats;
+mod ranks;
+
 use std::collections::HashMap;
 
-use wavetap_analysis::summary::Timings;
 use wavetap_analysis::{Statistics, Summary, names};
 
+pub use self::caveats::{caveats, import_notes};
 use super::{aligned, visible};
 use crate::units;
 
 const NAME_CHARS: usize = 56;
 const SHOWN_DEVICES: usize = 8;
-const SHOWN_NOTES: usize = 4;
 
 #[derive(Clone, Copy)]
 pub struct Style {
@@ -72,7 +74,9 @@ fn headline(summary: &Summary, style: Style) -> String {
     let mut facts = Vec::from_iter(summary.wall_ns.map(|ns| format!("{} {span}", units::time(ns))));
     facts.extend(summary.exit_code.map(|code| format!("exit code {code}")));
     facts.extend(summary.signal.map(|signal| format!("killed by signal {signal}")));
-    facts.extend((summary.runs > 1).then(|| format!("{} runs", summary.runs)));
+    let ranks = summary.job.ranks.len();
+    let (count, noun) = if ranks > 1 { (ranks, "ranks") } else { (summary.runs, "runs") };
+    facts.extend((count > 1).then(|| format!("{} {noun}", units::count(count as u64))));
     let kernels = summary.kernels.iter().map(|kernel| kernel.time.count).sum();
     for (count, one, many) in [
         (summary.processes, "process", "processes"),
@@ -161,6 +165,7 @@ pub fn text(summary: &Summary, style: Style) -> String {
 
     [
         headline(summary, style),
+        ranks::text(&summary.job, style.top),
         section(
             &[
                 "Busy",
@@ -190,74 +195,4 @@ pub fn text(summary: &Summary, style: Style) -> String {
         },
     ]
     .concat()
-}
-
-/// Every reason that the recording may not be the whole truth, a line each.
-pub fn caveats(summary: &Summary) -> Vec<String> {
-    let mut lines = Vec::new();
-    if summary.runs_cut_short > 0 || summary.runs == 0 {
-        let which = if summary.runs > 1 {
-            format!(" in {} of {} runs", summary.runs_cut_short, summary.runs)
-        } else {
-            String::new()
-        };
-        lines.push(format!("Warning: the recording was cut short{which}: wavetap was killed, or is still recording. What came later is missing."));
-    }
-    for same_reason in summary
-        .losses
-        .chunk_by(|a, b| a.reason == b.reason && a.count.is_some() == b.count.is_some())
-    {
-        let amounts = same_reason.iter().map(|loss| {
-            let noun = loss.kind.replace("api_calls", "API calls");
-            loss.count.map_or(noun.clone(), |count| format!("{} {noun}", units::count(count)))
-        });
-        let unknown = if same_reason[0].count.is_none() { "an unknown number of " } else { "" };
-        lines.push(format!(
-            "Lost {unknown}{}: {}.",
-            amounts.collect::<Vec<_>>().join(", "),
-            same_reason[0].reason
-        ));
-    }
-    for (reason, &count) in &summary.sampled.gaps {
-        lines.push(format!("Gaps in the device counters ({}): {reason}.", units::count(count)));
-    }
-    if summary.waited_ns > 0 {
-        lines.push(format!(
-            "Threads waited {} for buffer space, which skews the timing: raise --buffer-size.",
-            units::time(summary.waited_ns)
-        ));
-    }
-    let Timings { counted, duration_only, untimed } = summary.timings;
-    for (count, caveat) in [
-        (
-            counted,
-            "Durations were taken under counter collection, which slows and serialises kernels",
-        ),
-        (duration_only, "Idle time is not known, since the files give only durations"),
-        (untimed, "Times are not known, since the files give none"),
-    ] {
-        let kernels = if count == 1 { "kernel" } else { "kernels" };
-        lines.extend((count > 0).then(|| format!("{caveat} ({} {kernels}).", units::count(count))));
-    }
-    lines.extend(
-        summary
-            .notes
-            .iter()
-            .filter(|note| note.severity == "warning")
-            .map(|note| format!("Warning: {}", note.text)),
-    );
-    if summary.imported {
-        let notes = summary.notes.iter().filter(|note| note.severity == "info");
-        lines.extend(import_notes(&notes.map(|note| &*note.text).collect::<Vec<_>>()));
-    }
-    lines
-}
-
-/// An import's notes say what it left out, and how far its reader can be trusted.
-pub fn import_notes(notes: &[&str]) -> Vec<String> {
-    let mut lines: Vec<_> =
-        notes.iter().take(SHOWN_NOTES).map(|text| format!("Note: {text}")).collect();
-    let more = notes.len() - lines.len();
-    lines.extend((more > 0).then(|| format!("The table `notes` has {more} more.")));
-    lines
 }

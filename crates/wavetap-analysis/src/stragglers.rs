@@ -1,0 +1,79 @@
+//! The ranks that hold the others up. `python/wavetap/_ranks.py` has the same rules.
+//!
+//! Ranks that meet in collectives all finish together, so the slow one is the one that waits least.
+//! Only lengths of time are compared, which hosts' clocks need not agree for.
+
+use std::cmp::Reverse;
+
+use serde::Serialize;
+
+use crate::ranks::{Rank, State};
+
+/// A straggler is more than a tenth over the median, by more than a hundredth of the job's length.
+const OVER_MEDIAN: u64 = 10;
+const OF_LENGTH: u64 = 100;
+
+#[derive(Clone, Copy, Serialize, PartialEq, Eq, Debug)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    /// Its kernels ran for longer.
+    Compute,
+    /// It spent longer outside collectives, though most of the excess was not in kernels.
+    Idle,
+}
+
+#[derive(Serialize, PartialEq, Eq, Debug)]
+pub struct Straggler {
+    pub rank: i64,
+    pub cause: Cause,
+    /// Over `median_ns`: of compute or, for `idle`, of all the time outside collectives.
+    pub excess_ns: u64,
+    pub median_ns: u64,
+}
+
+struct Times {
+    rank: i64,
+    is_whole: bool,
+    active: u64,
+    compute: u64,
+    /// Not spent only in collectives.
+    own: u64,
+}
+
+pub(crate) fn among(ranks: &[Rank]) -> Vec<Straggler> {
+    let times = ranks.iter().filter(|rank| rank.kernels > 0).filter_map(|rank| {
+        Some(Times {
+            rank: rank.rank,
+            is_whole: rank.state == State::Whole,
+            active: rank.active_ns?,
+            compute: rank.compute_ns?,
+            own: rank.active_ns?.saturating_sub(rank.exposed_ns?),
+        })
+    });
+    let times: Vec<_> = times.collect();
+    // A rank that ended early would make the others look slow, unless they all did.
+    let any_whole = times.iter().any(|times| times.is_whole);
+    let median = |figure: fn(&Times) -> u64| {
+        let usual = times.iter().filter(|times| times.is_whole || !any_whole);
+        let mut figures: Vec<_> = usual.map(figure).collect();
+        figures.sort_unstable();
+        figures.get(figures.len().saturating_sub(1) / 2).copied().unwrap_or(0)
+    };
+    let (length, compute, own) =
+        (median(|times| times.active), median(|times| times.compute), median(|times| times.own));
+
+    let judge = |times: &Times| {
+        let over = |cause, ns: u64, median_ns: u64| {
+            let excess_ns = ns.saturating_sub(median_ns);
+            let stands_out = excess_ns > (median_ns / OVER_MEDIAN).max(length / OF_LENGTH);
+            stands_out.then_some(Straggler { rank: times.rank, cause, excess_ns, median_ns })
+        };
+        let is_mostly_idle =
+            times.own.saturating_sub(own) / 2 > times.compute.saturating_sub(compute);
+        let idle = over(Cause::Idle, times.own, own).filter(|_| is_mostly_idle);
+        idle.or(over(Cause::Compute, times.compute, compute))
+    };
+    let mut stragglers: Vec<_> = times.iter().filter_map(judge).collect();
+    stragglers.sort_by_key(|straggler| Reverse(straggler.excess_ns));
+    stragglers
+}

@@ -1,0 +1,151 @@
+//! The summary's part on a parallel job.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use wavetap_analysis::collectives::Collectives;
+use wavetap_analysis::ranks::{Job, Rank, State};
+use wavetap_analysis::stragglers::{Cause, Straggler};
+
+use super::{or_dash, section};
+use crate::units;
+
+const SHOWN_SPANS: usize = 8;
+
+fn share(part: u64, whole: u64) -> String {
+    format!("{:.1}%", part as f64 / whole.max(1) as f64 * 100.0)
+}
+
+/// Such as `Ranks 1, 4-7 and 9 more`. The numbers are in order.
+fn listed(noun: &str, numbers: &[i64]) -> String {
+    let spans: Vec<_> = numbers.chunk_by(|a, b| a + 1 == *b).collect();
+    let (shown, rest) = spans.split_at(spans.len().min(SHOWN_SPANS));
+    let shown = shown.iter().map(|span| match span {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => span[0].to_string(),
+    });
+    let more = match rest.concat().len() {
+        0 => String::new(),
+        more => format!(" and {} more", units::count(more as u64)),
+    };
+    let plural = if numbers.len() == 1 { "" } else { "s" };
+    format!("{noun}{plural} {}{more}", shown.collect::<Vec<_>>().join(", "))
+}
+
+fn remark(state: State) -> Option<&'static str> {
+    Some(match state {
+        State::Whole => return None,
+        State::LostKernels => "lost kernels",
+        State::CutShort => "cut short",
+        State::Failed => "failed",
+        State::Killed => "killed",
+        State::Damaged => "damaged",
+    })
+}
+
+fn excess(straggler: &Straggler) -> String {
+    let what = match straggler.cause {
+        Cause::Compute => "in compute",
+        Cause::Idle => "outside collectives, mostly idle",
+    };
+    let Straggler { excess_ns, median_ns, .. } = *straggler;
+    format!("straggler: +{} (+{}) {what}", units::time(excess_ns), share(excess_ns, median_ns))
+}
+
+fn collectives(all: &Collectives) -> String {
+    format!(
+        "Collectives ran for {}{}, of which {} ({}) was not hidden behind compute.\n",
+        if all.is_approximate { "about " } else { "" },
+        units::time(all.total_ns),
+        units::time(all.exposed_ns),
+        share(all.exposed_ns, all.total_ns)
+    )
+}
+
+/// Stragglers come first, then ranks that ended badly, and then those that computed longest.
+fn table(job: &Job, top: usize) -> String {
+    let stragglers: BTreeMap<_, _> =
+        job.stragglers.iter().map(|straggler| (straggler.rank, straggler)).collect();
+    let mut ranks: Vec<_> = job.ranks.iter().collect();
+    ranks.sort_by_key(|rank| {
+        let excess_ns = stragglers.get(&rank.rank).map(|straggler| straggler.excess_ns);
+        Reverse((excess_ns, rank.state, rank.compute_ns))
+    });
+    let shown_times = if job.collectives.is_some() { 4 } else { 2 };
+    let row = |rank: &Rank| {
+        let about = if rank.is_approximate { "≈ " } else { "" };
+        let times = [rank.active_ns, rank.compute_ns, rank.collective_ns, rank.exposed_ns]
+            .map(|ns| or_dash(ns, |ns| format!("{about}{}", units::time(ns))));
+        let host = rank.host.as_ref().filter(|_| job.hosts > 1);
+        let mut name =
+            vec![host.map_or(rank.rank.to_string(), |host| format!("{} on {host}", rank.rank))];
+        name.extend(remark(rank.state).map(String::from));
+        name.extend(stragglers.get(&rank.rank).map(|straggler| excess(straggler)));
+        [&[units::count(rank.kernels)], &times[..shown_times], &[name.join(", ")]].concat()
+    };
+    let header = ["Kernels", "First to last", "Compute", "Collectives", "Not hidden"];
+    section(&header[..=shown_times], "Rank", top, ranks.into_iter().map(row))
+}
+
+pub fn text(job: &Job, top: usize) -> String {
+    let mut lines = Vec::from_iter(job.collectives.as_ref().map(collectives));
+    if job.ranks.len() < 2 {
+        return lines.iter().map(|line| format!("\n{line}")).collect();
+    }
+    let mut stragglers: Vec<_> = job.stragglers.iter().map(|straggler| straggler.rank).collect();
+    stragglers.sort_unstable();
+    if !stragglers.is_empty() {
+        lines.push(format!("Slower than the median: {}.\n", listed("rank", &stragglers)));
+    }
+    table(job, top) + &lines.concat()
+}
+
+pub fn clocks(job: &Job) -> Option<String> {
+    let bound = match job.clock_error_ns {
+        Some(ns) => format!("to within {}", units::time(ns)),
+        None => "with an unknown uncertainty, since not all were known to be synchronised".into(),
+    };
+    (job.hosts > 1).then(|| {
+        format!(
+            "The times of {} hosts are aligned by wall clock, {bound}.",
+            units::count(job.hosts as u64)
+        )
+    })
+}
+
+pub fn caveats(job: &Job) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (noun, missing) in [("rank", &job.missing_ranks), ("launcher task", &job.missing_tasks)] {
+        lines.extend(
+            (!missing.is_empty()).then(|| {
+                format!("Warning: nothing was recorded here of {}.", listed(noun, missing))
+            }),
+        );
+    }
+    for state in
+        [State::Killed, State::Failed, State::CutShort].iter().filter(|_| job.ranks.len() > 1)
+    {
+        let ranks = job.ranks.iter().filter(|rank| rank.state == *state);
+        let numbers: Vec<_> = ranks.map(|rank| rank.rank).collect();
+        lines.extend(remark(*state).filter(|_| !numbers.is_empty()).map(|remark| {
+            format!(
+                "Warning: {remark}: {}. The figures cover what ran until then.",
+                listed("rank", &numbers)
+            )
+        }));
+    }
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ranks_are_listed_in_spans_and_not_without_end() {
+        assert_eq!(listed("rank", &[3]), "rank 3");
+        assert_eq!(listed("rank", &[0, 2, 3, 4, 7, 8]), "ranks 0, 2-4, 7-8");
+        let odd: Vec<_> = (0..500).map(|at| at * 2 + 1).collect();
+        assert_eq!(listed("rank", &odd), "ranks 1, 3, 5, 7, 9, 11, 13, 15 and 492 more");
+    }
+}
