@@ -35,6 +35,7 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Run a command, record its GPU work, and print where the time went
+    #[command(args_override_self = true)]
     Record(Box<commands::record::Arguments>),
     /// Show where the time went in a recording
     Summary(commands::summary::Arguments),
@@ -89,7 +90,8 @@ fn main() -> ExitCode {
     )
     .command
     {
-        Command::Record(arguments) => commands::record::run(*arguments),
+        Command::Record(arguments) => commands::launchers::hand_over(&arguments)
+            .and_then(|()| commands::record::run(*arguments)),
         Command::Summary(arguments) => commands::summary::run(arguments),
         Command::Query(arguments) => commands::query::run(arguments),
         Command::Analyze(arguments) => commands::analyze::run(arguments),

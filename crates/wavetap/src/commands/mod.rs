@@ -7,6 +7,7 @@ pub mod export;
 pub mod generate;
 pub mod import;
 mod known_answers;
+pub mod launchers;
 pub mod list;
 pub mod memory;
 pub mod monitor;

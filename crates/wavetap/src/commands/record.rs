@@ -272,7 +272,7 @@ fn unknown_api_warning(pattern: &str) -> Option<String> {
 }
 
 /// The script, if an interpreter is running one, and otherwise the program.
-fn program_name(command: &[OsString]) -> String {
+pub fn program_name(command: &[OsString]) -> String {
     let is_script = |path: &&Path| {
         path.extension().is_some_and(|extension| extension == "py" || extension == "sh")
     };

@@ -1,0 +1,97 @@
+use std::fs;
+
+use serde_json::json;
+
+use super::generated::{STEPS, recording_of, troubled_job, usual_ranks};
+use super::of_each;
+
+#[test]
+fn stragglers_are_the_ranks_that_the_others_wait_for() {
+    let place = troubled_job();
+    assert_eq!(
+        place.json(&["summary", "rec"])["stragglers"],
+        json!([
+            { "rank": 6, "cause": "idle", "excess_ns": 800 * (STEPS - 1), "median_ns": 1000 * STEPS },
+            { "rank": 1, "cause": "compute", "excess_ns": 500 * STEPS, "median_ns": 1000 * STEPS },
+        ])
+    );
+    place.wavetap(&["summary", "rec"]).succeeds().prints(&[
+        "9 ranks",
+        "1 on node0, straggler: +10.0 µs (+50.0%) in compute",
+        "Slower than the median: ranks 1, 6.",
+    ]);
+    place.wavetap(&["summary", "rec", "--format", "csv"]).succeeds().prints(&[
+        "\nrank,1,60,30000,",
+        "\nstraggler,6,,15200,",
+        "\nmissing_rank,11,",
+    ]);
+}
+
+#[test]
+fn only_the_collective_time_with_no_compute_beside_it_is_exposed() {
+    let place = recording_of(&usual_ranks(2));
+    let summary = place.json(&["summary", "rec"]);
+    assert_eq!(
+        summary["ranks"][1],
+        json!({
+            "rank": 1, "host": "node0", "state": "whole", "kernels": 3 * STEPS, "active_ns": 2000 * STEPS,
+            "compute_ns": 1000 * STEPS, "collective_ns": 1100 * STEPS, "exposed_ns": 1000 * STEPS,
+            "is_approximate": false,
+        })
+    );
+    assert_eq!(
+        (&summary["collectives"]["kernels"], &summary["stragglers"]),
+        (&json!(2 * STEPS), &json!([]))
+    );
+    place.wavetap(&["summary", "rec"]).succeeds().prints(&[
+        "Collectives ran for 44.0 µs, of which 40.0 µs (90.9%) was not hidden behind compute.",
+        "Nothing was lost.",
+    ]);
+}
+
+#[test]
+fn missing_killed_and_damaged_ranks_are_named_and_the_rest_are_summed() {
+    let place = troubled_job();
+    fs::write(place.path("rec/kernels/4-000000000030.parquet"), "").unwrap();
+    let summary = place.json(&["summary", "rec"]);
+    assert_eq!(summary["missing_ranks"], json!([8, 9, 11]));
+    assert_eq!(of_each(&summary["ranks"], "kernels"), json!([60, 60, 60, 15, 30, 60, 60, 60, 60]));
+    assert_eq!(of_each(&summary["stragglers"], "rank"), json!([6, 1]));
+    let text = place.wavetap(&["summary", "rec"]).succeeds().prints(&[
+        "nothing was recorded here of ranks 8-9, 11.",
+        "Warning: killed: rank 3.",
+        "4 on node1, damaged",
+        "4-000000000030.parquet",
+    ]);
+    assert!(!text.stdout.contains("Nothing was lost"));
+}
+
+#[test]
+fn a_rank_that_ended_early_makes_no_straggler_of_the_others() {
+    let mut ranks = usual_ranks(2);
+    (ranks[0].steps, ranks[0].run.finished) = (5, false);
+    assert_eq!(recording_of(&ranks).json(&["summary", "rec"])["stragglers"], json!([]));
+}
+
+#[test]
+fn a_job_that_was_killed_whole_still_shows_its_straggler() {
+    let mut ranks = usual_ranks(3);
+    ranks.iter_mut().for_each(|rank| rank.run.finished = false);
+    ranks[2].compute_ns = 1200;
+    let summary = recording_of(&ranks).json(&["summary", "rec"]);
+    assert_eq!(of_each(&summary["stragglers"], "rank"), json!([2]));
+}
+
+#[test]
+fn the_clocks_uncertainty_is_that_of_the_two_worst_hosts_or_is_unknown() {
+    let mut ranks = usual_ranks(12);
+    for (rank, at) in ranks.iter_mut().zip(0..) {
+        rank.run.clock_error_ns = Some(at * 1000);
+    }
+    let aligned = "The times of 3 hosts are aligned by wall clock";
+    recording_of(&ranks).wavetap(&["summary", "rec"]).prints(&[aligned, "to within 18.0 µs"]);
+    ranks[5].run.clock_error_ns = None;
+    let place = recording_of(&ranks);
+    place.wavetap(&["summary", "rec"]).prints(&[aligned, "an unknown uncertainty"]);
+    assert_eq!(place.json(&["summary", "rec"])["clock_error_ns"], json!(null));
+}
