@@ -1,14 +1,16 @@
 //! Builds the agent, for the executable to carry: `cargo install` installs nothing but executables.
 
-use std::env;
 use std::path::PathBuf;
 use std::process::Command;
+use std::{env, fs};
 
 fn main() {
     let variable = |name| env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"));
     let workspace = PathBuf::from(variable("CARGO_MANIFEST_DIR")).join("../..");
-    let (target, build_folder) =
-        (variable("TARGET"), PathBuf::from(variable("OUT_DIR")).join("agent"));
+    let (target, output) = (variable("TARGET"), PathBuf::from(variable("OUT_DIR")));
+    // Lints, tests and packages each have an OUT_DIR, and with this they build the agent only once.
+    let shared_folder = env::var_os("WAVETAP_AGENT_BUILD_DIR").map(|folder| workspace.join(folder));
+    let build_folder = shared_folder.unwrap_or_else(|| output.join("agent"));
 
     // Always optimised, so that tests run the agent that users get.
     let status = Command::new(variable("CARGO"))
@@ -30,10 +32,10 @@ fn main() {
         .status();
     assert!(status.is_ok_and(|status| status.success()), "the agent did not build");
 
-    println!(
-        "cargo::rustc-env=WAVETAP_AGENT={}",
-        build_folder.join(target).join("agent/libwavetap_agent.so").display()
-    );
+    let agent = output.join("libwavetap_agent.so");
+    fs::copy(build_folder.join(target).join("agent/libwavetap_agent.so"), &agent)
+        .expect("the agent was built");
+    println!("cargo::rustc-env=WAVETAP_AGENT={}", agent.display());
     for input in
         ["Cargo.toml", "crates/wavetap-agent", "crates/wavetap-vendor", "crates/wavetap-wire"]
     {
