@@ -36,7 +36,7 @@ _RUNS_PER_TASK = 8
 _MERGE_WIDTH = 16
 _TOTALS = pa.schema({"name": pa.string(), **dict.fromkeys(["count", "total_ns", "min_ns", "max_ns"], pa.int64())})
 _RANKS = pa.schema(
-    {"rank": pa.int64(), "host": pa.string(), "state": pa.string()}
+    {"rank": pa.int64(), "host": pa.string(), "state": pa.string(), "was_paused": pa.bool_()}
     | dict.fromkeys(["kernels", "active_ns", "compute_ns", "collective_ns", "exposed_ns"], pa.int64())
 )
 _STRAGGLERS = pa.schema({"rank": pa.int64(), "cause": pa.string(), "excess_ns": pa.int64(), "median_ns": pa.int64()})

@@ -3,7 +3,10 @@
 
 use std::collections::BTreeMap;
 
+use wavetap_store::schema::pauses;
+
 use crate::busy::{Busy, Cover};
+use crate::capture::Capture;
 
 /// A device's work may be out of order by up to half as many kernels and copies.
 const WINDOW: usize = 256 << 10;
@@ -60,14 +63,14 @@ impl Lane {
 pub struct Device {
     pub busy: Busy<Work>,
     pub lanes: Vec<Lane>,
-    /// Some kernel's start is not known.
+    /// Some kernel's start is not known, or some pause was told of too late.
     pub lacks_starts: bool,
     held: Vec<Stretch>,
     last_turn: u64,
 }
 
 impl Device {
-    fn add(&mut self, window: usize, process: i64, work: impl Iterator<Item = (i64, i64, Work)>) {
+    fn add(&mut self, process: i64, work: impl Iterator<Item = (i64, i64, Work)>) {
         let lane =
             self.lanes.iter().rposition(|lane| lane.process == process).unwrap_or_else(|| {
                 self.lanes.push(Lane { process, ..Lane::default() });
@@ -79,17 +82,21 @@ impl Device {
             work,
             lane,
         }));
+    }
+
+    fn add_up_if_full(&mut self, window: usize, capture: &Capture) {
         if self.held.len() >= window {
-            self.add_up(window / 2);
+            self.add_up(window / 2, capture);
         }
     }
 
-    fn add_up(&mut self, keep: usize) {
+    fn add_up(&mut self, keep: usize, capture: &Capture) {
+        let pauses: Vec<_> = self.lanes.iter().map(|lane| capture.pauses(lane.process)).collect();
         self.held.sort_by_key(|stretch| stretch.start);
         let ready = self.held.len().saturating_sub(keep);
         for Stretch { start, end, work, lane } in self.held.drain(..ready) {
-            self.busy.add(start, end, work);
-            let lane = &mut self.lanes[lane as usize];
+            let (lane, pauses) = (&mut self.lanes[lane as usize], pauses[lane as usize]);
+            self.busy.add(start, end, work, pauses);
             match work {
                 Work::Compute(_) => lane.compute.add(start, end),
                 Work::Collective(_) => {
@@ -99,12 +106,13 @@ impl Device {
                 Work::Copy(_) => continue,
             }
             lane.kernels += 1;
+            lane.either.idles_until(start, pauses);
             lane.either.add(start, end);
         }
     }
 
-    fn release(&mut self, keep: usize) {
-        self.add_up(keep);
+    fn release(&mut self, keep: usize, capture: &Capture) {
+        self.add_up(keep, capture);
         self.held.shrink_to_fit();
     }
 }
@@ -112,6 +120,7 @@ impl Device {
 #[derive(Default)]
 pub struct DeviceTime {
     pub devices: BTreeMap<i64, Device>,
+    pub capture: Capture,
     held: usize,
     turn: u64,
 }
@@ -123,20 +132,30 @@ impl DeviceTime {
         let device = self.devices.entry(device).or_default();
         device.last_turn = self.turn;
         self.held -= device.held.len();
-        device.add(WINDOW, process, work);
+        device.add(process, work);
+        device.add_up_if_full(WINDOW, &self.capture);
         self.held += device.held.len();
 
         while self.held > MOST_HELD {
             let holding = self.devices.values_mut().filter(|device| device.held.len() > TAIL);
             let Some(quietest) = holding.min_by_key(|device| device.last_turn) else { break };
             self.held -= quietest.held.len() - TAIL;
-            quietest.release(TAIL);
+            quietest.release(TAIL, &self.capture);
+        }
+    }
+
+    /// Pauses should come before the work. If not, idle time cannot be told from them.
+    pub fn add_pauses(&mut self, pauses: pauses::Columns) {
+        let any = pauses.0.num_rows() > 0;
+        self.capture.add_pauses(pauses);
+        for device in self.devices.values_mut() {
+            device.lacks_starts |= any && device.busy.cover.span.is_some();
         }
     }
 
     /// Adds up all that is held back, for when no earlier work will come.
     pub fn settle(&mut self) {
-        self.devices.values_mut().for_each(|device| device.release(0));
+        self.devices.values_mut().for_each(|device| device.release(0, &self.capture));
         self.held = 0;
     }
 }
@@ -160,9 +179,10 @@ mod tests {
         let mut device = Device::default();
         for &(start, end, collective) in kernels {
             let work = if collective { Work::Collective(0) } else { Work::Compute(0) };
-            device.add(window, 1, std::iter::once((start, end, work)));
+            device.add(1, std::iter::once((start, end, work)));
+            device.add_up_if_full(window, &Capture::default());
         }
-        device.release(0);
+        device.release(0, &Capture::default());
         device
     }
 

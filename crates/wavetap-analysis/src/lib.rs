@@ -1,6 +1,7 @@
 //! Reports over a recording's tables. Nothing here knows a vendor.
 
 mod busy;
+mod capture;
 pub mod collectives;
 mod device_time;
 mod durations;
@@ -13,6 +14,7 @@ pub mod spreadsheet;
 pub mod stragglers;
 pub mod summary;
 mod totals;
+pub mod unfinished;
 
 pub use durations::Statistics;
 pub use summary::Summary;

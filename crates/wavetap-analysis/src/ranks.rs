@@ -64,8 +64,10 @@ pub struct Rank {
     pub rank: i64,
     pub host: Option<String>,
     pub state: State,
+    /// Only part of it was captured.
+    pub was_paused: bool,
     pub kernels: u64,
-    /// From the start of its first kernel to the end of its last.
+    /// From the start of its first kernel to the end of its last, less gaps that touch a pause.
     pub active_ns: Option<u64>,
     /// Time with a kernel running that is not a collective.
     pub compute_ns: Option<u64>,
@@ -87,7 +89,7 @@ impl Rank {
         self.kernels += lane.kernels;
         self.is_approximate |= lane.is_approximate();
         for (total, ns) in [
-            (&mut self.active_ns, lane.either.span.map_or(0, |(first, last)| last.abs_diff(first))),
+            (&mut self.active_ns, lane.either.active_ns().unwrap_or(0)),
             (&mut self.compute_ns, lane.compute.ns),
             (&mut self.collective_ns, lane.collective.ns),
             (&mut self.exposed_ns, lane.exposed_ns()),
@@ -98,7 +100,7 @@ impl Rank {
 }
 
 pub(crate) struct Process {
-    rank: Option<i64>,
+    pub rank: Option<i64>,
     host: Option<String>,
     state: State,
 }
@@ -135,6 +137,7 @@ fn ranks_of_processes(totals: &Totals) -> BTreeMap<i64, Rank> {
         if rank.kernels == 0 || lanes.contains_key(id) {
             let lost = totals.lacking_kernels.contains(id).then_some(State::LostKernels);
             rank.state = rank.state.max(process.state).max(lost.unwrap_or_default());
+            rank.was_paused |= !totals.device_time.capture.pauses(*id).is_empty();
         }
         lanes
             .get(id)

@@ -6,7 +6,8 @@ use std::sync::mpsc::{self, SyncSender};
 use std::thread;
 
 use wavetap_store::schema::{
-    Table, api_calls, copies, devices, kernels, losses, notes, processes, range_stacks, ranges,
+    Table, api_calls, copies, devices, kernels, losses, notes, pauses, processes, range_stacks,
+    ranges, unfinished, windows,
 };
 use wavetap_store::{Error, RecordBatch, Recording, Result, Scan};
 
@@ -83,7 +84,15 @@ fn decode(recording: &Recording, sender: SyncSender<Step>) -> Result<()> {
     let send = |steps: &mut dyn Iterator<Item = Step>| {
         steps.map_while(|step| sender.send(step).ok()).for_each(drop);
     };
-    for table in [&processes::TABLE, &devices::TABLE, &losses::TABLE, &notes::TABLE] {
+    for table in [
+        &processes::TABLE,
+        &devices::TABLE,
+        &losses::TABLE,
+        &notes::TABLE,
+        &windows::TABLE,
+        &pauses::TABLE,
+        &unfinished::TABLE,
+    ] {
         send(&mut Source::all(recording, table)?.into_values().flat_map(Source::steps));
     }
     let [stacks, ranges, kernels, copies] =

@@ -33,34 +33,53 @@ pub struct Straggler {
 
 struct Times {
     rank: i64,
-    is_whole: bool,
+    /// It counts towards the medians.
+    is_usual: bool,
     active: u64,
     compute: u64,
     /// Not spent only in collectives.
     own: u64,
 }
 
+impl Times {
+    /// As if it had been active for `length`. `None` if too little of it was seen to tell.
+    fn scaled_to(self, length: u64) -> Option<Self> {
+        let scale =
+            |ns| (u128::from(ns) * u128::from(length) / u128::from(self.active.max(1))) as u64;
+        let (compute, own) = (scale(self.compute), scale(self.own));
+        (self.active >= length / 2).then_some(Self { active: length, compute, own, ..self })
+    }
+}
+
+/// The lower one, so that the slower of two ranks stands out.
+fn median(all: &[Times], figure: fn(&Times) -> u64) -> u64 {
+    let mut figures: Vec<_> = all.iter().filter(|times| times.is_usual).map(figure).collect();
+    figures.sort_unstable();
+    figures.get(figures.len().saturating_sub(1) / 2).copied().unwrap_or(0)
+}
+
 pub(crate) fn among(ranks: &[Rank]) -> Vec<Straggler> {
-    let times = ranks.iter().filter(|rank| rank.kernels > 0).filter_map(|rank| {
+    let timed: Vec<_> =
+        ranks.iter().filter(|rank| rank.kernels > 0 && rank.active_ns.is_some()).collect();
+    // A rank that ended early would make the others look slow, unless they all did.
+    let any_whole = timed.iter().any(|rank| rank.state == State::Whole);
+    let times = timed.iter().filter_map(|rank| {
         Some(Times {
             rank: rank.rank,
-            is_whole: rank.state == State::Whole,
+            is_usual: rank.state == State::Whole || !any_whole,
             active: rank.active_ns?,
             compute: rank.compute_ns?,
             own: rank.active_ns?.saturating_sub(rank.exposed_ns?),
         })
     });
-    let times: Vec<_> = times.collect();
-    // A rank that ended early would make the others look slow, unless they all did.
-    let any_whole = times.iter().any(|times| times.is_whole);
-    let median = |figure: fn(&Times) -> u64| {
-        let usual = times.iter().filter(|times| times.is_whole || !any_whole);
-        let mut figures: Vec<_> = usual.map(figure).collect();
-        figures.sort_unstable();
-        figures.get(figures.len().saturating_sub(1) / 2).copied().unwrap_or(0)
-    };
-    let (length, compute, own) =
-        (median(|times| times.active), median(|times| times.compute), median(|times| times.own));
+    let mut times: Vec<_> = times.collect();
+    let length = median(&times, |times| times.active);
+    // Windows that hold different work differ in length by chance, so only shares can be compared.
+    let differ = timed.iter().any(|rank| rank.kernels != timed[0].kernels);
+    if differ && timed.iter().any(|rank| rank.was_paused) {
+        times = times.into_iter().filter_map(|times| times.scaled_to(length)).collect();
+    }
+    let (compute, own) = (median(&times, |times| times.compute), median(&times, |times| times.own));
 
     let judge = |times: &Times| {
         let over = |cause, ns: u64, median_ns: u64| {

@@ -6,12 +6,14 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use wavetap_store::{Recording, Result, Run};
 
+use crate::capture::Span;
 use crate::device_time::Work;
 use crate::durations::{Durations, Statistics};
 use crate::groups::Groups;
 use crate::ranks::Job;
 use crate::sampled::Sampled;
 use crate::totals::Totals;
+use crate::unfinished::Unfinished;
 
 const GAPS: usize = 10;
 
@@ -29,6 +31,8 @@ pub struct Summary {
     pub start_ns: i64,
     /// For an import, from its first record to its last. Null if it has no start times.
     pub wall_ns: Option<u64>,
+    /// The part of that in which some process was captured. Null unless any was paused or discarded.
+    pub captured_ns: Option<u64>,
     pub processes: u64,
     pub devices: Vec<DeviceUse>,
     /// This list and those below are longest first.
@@ -40,6 +44,7 @@ pub struct Summary {
     pub marks: u64,
     pub gaps: Vec<IdleGap>,
     pub sampled: Sampled,
+    pub unfinished: Vec<Unfinished>,
     pub losses: Vec<Loss>,
     pub waited_ns: u64,
     pub notes: Vec<Note>,
@@ -65,10 +70,12 @@ pub struct DeviceUse {
     /// Time with at least one kernel or copy running.
     pub busy_ns: u64,
     pub busy_is_lower_bound: bool,
-    /// The rest of the wall time. This and the next are null if any work's start is not known.
+    /// The rest of the wall time or `captured_ns`. This and the next are null if any work's start is not known.
     pub idle_ns: Option<u64>,
-    /// From the start of its first work to the end of its last.
+    /// From the start of its first work to the end of its last, less gaps that touch a pause.
     pub active_ns: Option<u64>,
+    /// For how long it was watched. Null unless one of its processes was paused or discarded.
+    pub captured_ns: Option<u64>,
 }
 
 #[derive(Serialize, Debug)]
@@ -148,9 +155,59 @@ fn timed<T>(groups: &Groups<T>, durations: fn(&T) -> &Durations) -> Vec<Timed> {
     ranked(rows.collect(), |row| (row.time.total_ns, &row.name))
 }
 
+fn device_use(totals: &Totals, wall: Option<Span>) -> Vec<DeviceUse> {
+    let each = totals.device_time.devices.iter().map(|(&device, time)| {
+        let (busy, has_starts) = (time.busy.cover, !time.lacks_starts);
+        let (active_ns, wall) =
+            (busy.active_ns().filter(|_| has_starts), wall.filter(|_| has_starts));
+        let processes = time.lanes.iter().map(|lane| lane.process);
+        // Work runs on after the window in which it was launched.
+        let captured_ns = wall
+            .and_then(|wall| totals.device_time.capture.captured_ns(processes, wall))
+            .map(|ns| ns.max(active_ns.unwrap_or(0)));
+        let seen_ns = captured_ns.or(wall.map(|(start, end)| end.abs_diff(start)));
+        DeviceUse {
+            device,
+            name: totals.device_names.get(&device).cloned(),
+            busy_ns: busy.ns,
+            busy_is_lower_bound: busy.is_lower_bound,
+            idle_ns: seen_ns.map(|ns| ns.saturating_sub(busy.ns)),
+            active_ns,
+            captured_ns,
+        }
+    });
+    each.collect()
+}
+
+fn longest_gaps(totals: &Totals) -> Vec<IdleGap> {
+    let devices = totals.device_time.devices.iter().filter(|(_, time)| !time.lacks_starts);
+    let each = devices.flat_map(|(&device, time)| {
+        time.busy.gaps.iter().take(GAPS).map(move |gap| {
+            let next = match gap.next {
+                Work::Compute(group) | Work::Collective(group) => totals.kernels.name(group),
+                Work::Copy(group) => totals.copies.name(group),
+            };
+            IdleGap { device, start_ns: gap.start, length_ns: gap.length, next: next.into() }
+        })
+    });
+    let mut gaps: Vec<_> = each.collect();
+    gaps.sort_by_key(|gap| Reverse(gap.length_ns));
+    gaps.truncate(GAPS);
+    gaps
+}
+
 impl Summary {
     pub fn of(recording: &Recording) -> Result<Self> {
-        let mut summary = Self::of_runs(Totals::of(recording)?, &recording.runs, true);
+        Self::read(recording, true)
+    }
+
+    /// For a recording that was opened as if it held one run alone.
+    pub fn of_own_run(recording: &Recording) -> Result<Self> {
+        Self::read(recording, false)
+    }
+
+    fn read(recording: &Recording, is_everything: bool) -> Result<Self> {
+        let mut summary = Self::of_runs(Totals::of(recording)?, &recording.runs, is_everything);
         match Sampled::of(recording) {
             Ok(sampled) => summary.sampled = sampled,
             Err(error) if summary.runs > 1 => summary.damaged.push(error.to_string()),
@@ -166,6 +223,7 @@ impl Summary {
             && self.runs_cut_short == 0
             && self.losses.is_empty()
             && self.sampled.gaps.is_empty()
+            && self.unfinished.is_empty()
             && self.damaged.is_empty()
             && self.job.missing_ranks.is_empty()
             && self.job.missing_tasks.is_empty()
@@ -192,30 +250,9 @@ impl Summary {
             .find(|run| run.signal.is_some() || run.exit_code.is_some_and(|code| code != 0))
             .or(runs.first());
 
-        let (mut devices, mut gaps) = (Vec::new(), Vec::new());
-        for (&device, time) in &totals.device_time.devices {
-            let (busy, has_starts) = (time.busy.cover, !time.lacks_starts);
-            devices.push(DeviceUse {
-                device,
-                name: totals.device_names.remove(&device),
-                busy_ns: busy.ns,
-                busy_is_lower_bound: busy.is_lower_bound,
-                idle_ns: wall_ns.filter(|_| has_starts).map(|ns| ns.saturating_sub(busy.ns)),
-                active_ns: busy
-                    .span
-                    .filter(|_| has_starts)
-                    .map(|(first, last)| last.abs_diff(first)),
-            });
-            gaps.extend(time.busy.gaps.iter().filter(|_| has_starts).take(GAPS).map(|gap| {
-                let next = match gap.next {
-                    Work::Compute(group) | Work::Collective(group) => totals.kernels.name(group),
-                    Work::Copy(group) => totals.copies.name(group),
-                };
-                IdleGap { device, start_ns: gap.start, length_ns: gap.length, next: next.into() }
-            }));
-        }
-        gaps.sort_by_key(|gap| Reverse(gap.length_ns));
-        gaps.truncate(GAPS);
+        let wall = wall_ns.map(|ns| (start_ns, start_ns.saturating_add_unsigned(ns)));
+        let (devices, gaps, capture) =
+            (device_use(&totals, wall), longest_gaps(&totals), &totals.device_time.capture);
 
         let copies = totals.copies.all.iter().map(|(kind, copies)| {
             // Mapping may move nothing, so its size over its time is no bandwidth.
@@ -246,6 +283,8 @@ impl Summary {
             signal: telling.and_then(|run| run.signal),
             start_ns,
             wall_ns,
+            captured_ns: wall
+                .and_then(|wall| capture.captured_ns(capture.paused_processes(), wall)),
             processes: totals.processes.len() as u64,
             devices,
             kernels: timed(&totals.kernels, |kernel| &kernel.durations),
@@ -256,6 +295,7 @@ impl Summary {
             marks: totals.marks,
             gaps,
             sampled: Sampled::default(),
+            unfinished: totals.unfinished.finish(|process| totals.processes.get(&process)?.rank),
             losses: totals
                 .losses
                 .into_iter()

@@ -8,7 +8,8 @@ use arrow_array::Int64Array;
 use foldhash::HashMap;
 use wavetap_store::column::Nullable;
 use wavetap_store::schema::{
-    Table, api_calls, copies, devices, kernels, losses, notes, processes, range_stacks, ranges,
+    Table, api_calls, copies, devices, kernels, losses, notes, pauses, processes, range_stacks,
+    ranges, unfinished, windows,
 };
 use wavetap_store::{RecordBatch, Recording, Result};
 
@@ -19,6 +20,7 @@ use crate::groups::{Groups, each_text};
 use crate::names;
 use crate::ranks::Process;
 use crate::summary::Timings;
+use crate::unfinished::Queues;
 
 const RECENT_STACKS: usize = 256 << 10;
 
@@ -53,6 +55,7 @@ pub struct Totals {
     pub(crate) ranges: Groups<RangeTotals>,
     pub(crate) marks: u64,
     pub(crate) device_time: DeviceTime,
+    pub(crate) unfinished: Queues,
     pub(crate) timings: Timings,
     pub(crate) device_names: HashMap<i64, String>,
     pub(crate) processes: BTreeMap<i64, Process>,
@@ -117,7 +120,7 @@ impl Totals {
         Self { stack_order: Some(VecDeque::new()), ..Self::default() }
     }
 
-    /// A stack's rows must come before the work that names it.
+    /// Stacks and pauses must come before the work that they concern.
     pub fn add(&mut self, table: &Table, batch: &RecordBatch) {
         let rows = 0..batch.num_rows();
         match table.name {
@@ -126,6 +129,9 @@ impl Totals {
             "ranges" => self.add_ranges(ranges::Columns(batch)),
             "range_stacks" => self.add_stacks(range_stacks::Columns(batch)),
             "losses" => self.add_losses(losses::Columns(batch)),
+            "windows" => self.device_time.capture.add_windows(windows::Columns(batch)),
+            "pauses" => self.device_time.add_pauses(pauses::Columns(batch)),
+            "unfinished" => self.unfinished.add(unfinished::Columns(batch)),
             "api_calls" => {
                 let calls = api_calls::Columns(batch);
                 for (group, duration) in self

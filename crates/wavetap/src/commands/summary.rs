@@ -99,6 +99,7 @@ fn write_csv(summary: &Summary) -> Result<()> {
         ("range", json!(summary.ranges), "name", "total_ns"),
         ("gap", json!(summary.gaps), "next", "length_ns"),
         ("loss", json!(summary.losses), "kind", "total_ns"),
+        ("unfinished", json!(summary.unfinished), "name", "total_ns"),
         ("rank", ranks, "rank", "compute_ns"),
         ("straggler", stragglers, "rank", "excess_ns"),
         ("missing_rank", missing, "rank", "total_ns"),

@@ -72,6 +72,7 @@ pub(super) fn section(
 fn headline(summary: &Summary, style: Style) -> String {
     let span = if summary.imported { "from first to last event" } else { "wall" };
     let mut facts = Vec::from_iter(summary.wall_ns.map(|ns| format!("{} {span}", units::time(ns))));
+    facts.extend(summary.captured_ns.map(|ns| format!("{} of it captured", units::time(ns))));
     facts.extend(summary.exit_code.map(|code| format!("exit code {code}")));
     facts.extend(summary.signal.map(|signal| format!("killed by signal {signal}")));
     let ranks = summary.job.ranks.len();
@@ -90,6 +91,33 @@ fn headline(summary: &Summary, style: Style) -> String {
         );
     }
     format!("{}\n{}\n", visible(&style.fit(&summary.command, 100)), facts.join(", "))
+}
+
+fn since_start(summary: &Summary, ns: i64) -> String {
+    format!("{:.3} s", ns.saturating_sub(summary.start_ns) as f64 / 1e9)
+}
+
+fn unfinished(summary: &Summary, style: Style) -> String {
+    let number = |number: Option<i64>| number.map_or("-".into(), |number| number.to_string());
+    let has_ranks = summary.unfinished.iter().any(|launch| launch.rank.is_some());
+    let rows = summary.unfinished.iter().map(|launch| {
+        let name = launch.name.as_deref().unwrap_or("unknown");
+        let name = if style.full_names { name.into() } else { names::shorten(&[name]).concat() };
+        let ranges =
+            launch.range_names.iter().map(|names| format!(" in {}", style.fit(names, NAME_CHARS)));
+        vec![
+            number(if has_ranks { launch.rank } else { Some(launch.process) }),
+            number(launch.device),
+            number(launch.queue),
+            units::count(launch.count),
+            launch.launched_ns.map_or("-".into(), |ns| since_start(summary, ns)),
+            launch.state.clone(),
+            style.fit(&name, NAME_CHARS) + &String::from_iter(ranges),
+        ]
+    });
+    let owner = if has_ranks { "Rank" } else { "Process" };
+    let header = [owner, "Device", "Queue", "Never finished", "Launched", "State"];
+    section(&header, "Stuck at", style.top, rows)
 }
 
 pub fn text(summary: &Summary, style: Style) -> String {
@@ -119,7 +147,7 @@ pub fn text(summary: &Summary, style: Style) -> String {
         vec![
             busy,
             or_dash(device.idle_ns, units::time),
-            share(summary.wall_ns),
+            share(device.captured_ns.or(summary.wall_ns)),
             share(device.active_ns),
             name,
         ]
@@ -153,11 +181,9 @@ pub fn text(summary: &Summary, style: Style) -> String {
             .concat()
     });
     let gaps = summary.gaps.iter().take(style.top.div_ceil(3)).map(|gap| {
-        let since_start =
-            format!("{:.3} s", gap.start_ns.saturating_sub(summary.start_ns) as f64 / 1e9);
         vec![
             units::time(gap.length_ns),
-            since_start,
+            since_start(summary, gap.start_ns),
             gap.device.to_string(),
             kernel_name(&gap.next),
         ]
@@ -165,12 +191,17 @@ pub fn text(summary: &Summary, style: Style) -> String {
 
     [
         headline(summary, style),
+        unfinished(summary, style),
         ranks::text(&summary.job, style.top),
         section(
             &[
                 "Busy",
                 "Idle",
-                if summary.imported { "Of all" } else { "Of wall" },
+                match summary.captured_ns {
+                    Some(_) => "Of capture",
+                    None if summary.imported => "Of all",
+                    None => "Of wall",
+                },
                 "Of first to last work",
             ],
             "Device",

@@ -43,6 +43,14 @@ pub fn caveats(summary: &Summary) -> Vec<String> {
     for (reason, &count) in &summary.sampled.gaps {
         lines.push(format!("Gaps in the device counters ({}): {reason}.", units::count(count)));
     }
+    let unfinished: u64 = summary.unfinished.iter().map(|queue| queue.count).sum();
+    lines.extend((unfinished > 0).then(|| {
+        let launches = if unfinished == 1 { "launch" } else { "launches" };
+        format!(
+            "Warning: {} {launches} never finished: see the table `unfinished`.",
+            units::count(unfinished)
+        )
+    }));
     if summary.waited_ns > 0 {
         lines.push(format!(
             "Threads waited {} for buffer space, which skews the timing: raise --buffer-size.",
@@ -50,6 +58,10 @@ pub fn caveats(summary: &Summary) -> Vec<String> {
         ));
     }
     let Timings { counted, instrumented, duration_only, untimed } = summary.timings;
+    let why_untimed = match summary.imported {
+        true => "Times are not known, since the files give none",
+        false => "Times are not known, since --memory does not take them on CUDA",
+    };
     for (count, caveat) in [
         (
             counted,
@@ -60,7 +72,7 @@ pub fn caveats(summary: &Summary) -> Vec<String> {
             "Durations were taken on the host under --memory, which slows kernels many times over",
         ),
         (duration_only, "Idle time is not known, since the files give only durations"),
-        (untimed, "Times are not known, since the files give none"),
+        (untimed, why_untimed),
     ] {
         let kernels = if count == 1 { "kernel" } else { "kernels" };
         lines.extend((count > 0).then(|| format!("{caveat} ({} {kernels}).", units::count(count))));

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::ranks::generated::{recording_of, troubled_job, usual_ranks};
+use crate::ranks::generated::{partly_captured_job, recording_of, troubled_job, usual_ranks};
 use crate::support::{Place, WAVETAP, kernels, ran, repository};
 
 fn python(place: &Place, wrapper: &[&str], script: &str) -> Command {
@@ -169,7 +169,12 @@ fn the_fleet_on_two_workers_agrees_with_the_summary() {
         .zip(0..)
         .for_each(|(rank, at)| (rank.compute_ns, rank.steps) = (1000 + at * at / 9, 5));
     let script = r#"for rank in 0 1 2; do RANK=$rank "$0" threads $((50 + rank * 200)); done"#;
-    let places = [troubled, recording_of(&many), Place::with(&["sh", "-c", script, &kernels()])];
+    let places = [
+        troubled,
+        recording_of(&many),
+        partly_captured_job(),
+        Place::with(&["sh", "-c", script, &kernels()]),
+    ];
 
     let mut fleet = python(&places[0], &["timeout", "240"], FLEET);
     let fleet = ran(fleet.args(places.iter().map(|place| place.path("rec"))));

@@ -2,7 +2,7 @@ use std::fs;
 
 use serde_json::json;
 
-use super::generated::{STEPS, recording_of, troubled_job, usual_ranks};
+use super::generated::{STEPS, partly_captured_job, recording_of, troubled_job, usual_ranks};
 use super::of_each;
 
 #[test]
@@ -36,7 +36,7 @@ fn only_the_collective_time_with_no_compute_beside_it_is_exposed() {
         json!({
             "rank": 1, "host": "node0", "state": "whole", "kernels": 3 * STEPS, "active_ns": 2000 * STEPS,
             "compute_ns": 1000 * STEPS, "collective_ns": 1100 * STEPS, "exposed_ns": 1000 * STEPS,
-            "is_approximate": false,
+            "was_paused": false, "is_approximate": false,
         })
     );
     assert_eq!(
@@ -94,4 +94,48 @@ fn the_clocks_uncertainty_is_that_of_the_two_worst_hosts_or_is_unknown() {
     let place = recording_of(&ranks);
     place.wavetap(&["summary", "rec"]).prints(&[aligned, "an unknown uncertainty"]);
     assert_eq!(place.json(&["summary", "rec"])["clock_error_ns"], json!(null));
+}
+
+#[test]
+fn time_that_was_not_captured_is_not_idle() {
+    let mut ranks = usual_ranks(1);
+    (ranks[0].idle_ns, ranks[0].paused, ranks[0].discarded) = (500, 10..15, 5);
+    let place = recording_of(&ranks);
+    let summary = place.json(&["summary", "rec"]);
+    let device =
+        ["captured_ns", "busy_ns", "idle_ns", "active_ns"].map(|key| &summary["devices"][0][key]);
+    assert_eq!(json!(device), json!([20_000, 15_000, 5_000, 19_000]));
+    assert_eq!(of_each(&summary["gaps"], "length_ns"), json!(vec![500; 8]));
+    place.wavetap(&["summary", "rec"]).prints(&[
+        "40.0 µs wall, 20.0 µs of it captured",
+        "Of capture",
+        "75.0%",
+    ]);
+}
+
+#[test]
+fn a_rank_that_was_captured_for_longer_is_no_straggler() {
+    assert_eq!(
+        partly_captured_job().json(&["summary", "rec"])["stragglers"],
+        json!([{ "rank": 2, "cause": "compute", "excess_ns": 3000, "median_ns": 10_000 }])
+    );
+}
+
+#[test]
+fn each_queue_shows_the_launch_that_it_is_stuck_at() {
+    let mut ranks = usual_ranks(2);
+    ranks[1].unfinished = vec![
+        (3, "wait", "queued"),
+        (7, "early", "unknown"),
+        (7, "hang", "running"),
+        (7, "next", "queued"),
+        (3, "late", "queued"),
+    ];
+    let place = recording_of(&ranks);
+    let queues = &place.json(&["summary", "rec"])["unfinished"];
+    assert_eq!(
+        json!(["rank", "queue", "name", "count"].map(|key| of_each(queues, key))),
+        json!([[1, 1], [7, 3], ["hang", "wait"], [3, 2]])
+    );
+    place.wavetap(&["summary", "rec"]).prints(&["running  hang", "5 launches never finished"]);
 }
