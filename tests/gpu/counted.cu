@@ -12,13 +12,7 @@
 #include <thread>
 #include <vector>
 
-#define CHECK(call)                                                  \
-  do {                                                               \
-    if (cudaError_t error = (call)) {                                \
-      fprintf(stderr, "%s: %s\n", #call, cudaGetErrorString(error)); \
-      _exit(1);                                                      \
-    }                                                                \
-  } while (0)
+#include "check.h"
 
 __global__ void add(int* data) { data[blockIdx.x * blockDim.x + threadIdx.x] += 1; }
 __global__ void other(int* data) { data[blockIdx.x * blockDim.x + threadIdx.x] += 1; }

@@ -11,13 +11,7 @@
 #include <thread>
 #include <vector>
 
-#define CHECK(call)                                                   \
-  do {                                                                \
-    if (cudaError_t error = (call)) {                                 \
-      fprintf(stderr, "%s: %s\n", #call, cudaGetErrorString(error));  \
-      _exit(1);                                                       \
-    }                                                                 \
-  } while (0)
+#include "check.h"
 
 __global__ void tick() {}
 __global__ void node() {}

@@ -1,7 +1,9 @@
 //! The little of the CUDA driver API that wavetap itself calls.
 
-use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::path::Path;
+
+use wavetap_wire::record::{Device, UNKNOWN};
 
 use crate::LoadError;
 use crate::loading::function_table;
@@ -60,7 +62,61 @@ pub fn visible_uuids() -> Option<Vec<String>> {
 }
 
 function_table! {
-    /// The one call that the agent makes, which is valid before `cuInit` and after shutdown.
+    /// Calls that need no context.
+    DeviceQueries {
+        fn cuDeviceGetName(*mut u8, c_int, c_int) -> c_int;
+        fn cuDeviceGetUuid(*mut [u8; 16], c_int) -> c_int;
+        fn cuDeviceTotalMem_v2(*mut u64, c_int) -> c_int;
+        fn cuDeviceGetAttribute(*mut c_int, c_int, c_int) -> c_int;
+    }
+}
+
+mod attribute {
+    pub const MAX_BLOCK_THREADS: i32 = 1;
+    pub const SHARED_BYTES_PER_BLOCK: i32 = 8;
+    pub const WARP_SIZE: i32 = 10;
+    pub const CLOCK_KILOHERTZ: i32 = 13;
+    pub const MULTIPROCESSORS: i32 = 16;
+    pub const CAPABILITY: [i32; 2] = [75, 76];
+}
+
+/// A device's record and its tail, for when there is no CUPTI to give them.
+pub fn describe_device(index: c_int) -> Option<(Device, Vec<u8>)> {
+    let driver = DeviceQueries::load(Path::new("libcuda.so.1")).ok()?;
+    let ask = |attribute| {
+        let mut value = 0;
+        // SAFETY: the arguments are plain values and a place for the answer.
+        (unsafe { (driver.cuDeviceGetAttribute)(&mut value, attribute, index) } == 0)
+            .then_some(value as u64)
+    };
+    let (mut name, mut uuid, mut memory_bytes) = ([0; 256], [0; 16], UNKNOWN);
+    // SAFETY: as above. The name's last byte stays 0.
+    unsafe {
+        ((driver.cuDeviceGetName)(name.as_mut_ptr(), 255, index) == 0).then_some(())?;
+        ((driver.cuDeviceGetUuid)(&mut uuid, index) == 0).then_some(())?;
+        (driver.cuDeviceTotalMem_v2)(&mut memory_bytes, index);
+    }
+    let device = Device {
+        id: index as u32,
+        index: index as u32,
+        memory_bytes,
+        memory_bytes_per_second: UNKNOWN,
+        compute_units: ask(attribute::MULTIPROCESSORS).unwrap_or(UNKNOWN),
+        clock_hz: ask(attribute::CLOCK_KILOHERTZ).map_or(UNKNOWN, |kilohertz| kilohertz * 1000),
+        wave_size: ask(attribute::WARP_SIZE).unwrap_or(UNKNOWN),
+        max_block_threads: ask(attribute::MAX_BLOCK_THREADS).unwrap_or(UNKNOWN),
+        shared_bytes_per_block: ask(attribute::SHARED_BYTES_PER_BLOCK).unwrap_or(UNKNOWN),
+        is_host: 0,
+    };
+    let [major, minor] = attribute::CAPABILITY.map(ask);
+    let (uuid, architecture) =
+        (format!("GPU-{}", crate::format_uuid(uuid)), format!("sm_{}{}", major?, minor?));
+    let name = CStr::from_bytes_until_nul(&name).ok()?.to_bytes();
+    Some((device, [name, uuid.as_bytes(), architecture.as_bytes(), b"cuda"].join(&0)))
+}
+
+function_table! {
+    /// A call that is valid before `cuInit` and after shutdown.
     VersionQuery {
         fn cuDriverGetVersion(*mut c_int) -> c_int;
     }

@@ -3,12 +3,14 @@
 mod classes;
 pub mod cuda_driver;
 pub mod cupti;
+mod installations;
 mod loading;
 pub mod nvml;
 mod objects;
 pub mod opencl;
 pub mod perf;
 pub mod rocm;
+pub mod sanitizer;
 
 pub use loading::LoadError;
 pub use objects::{LoadedObject, find_object, loaded_paths};

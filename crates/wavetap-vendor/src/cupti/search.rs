@@ -1,11 +1,11 @@
 //! Chooses a CUPTI. Only one can work in a process, so one that is already loaded always wins.
 
-use std::path::{Path, PathBuf};
-use std::{env, fmt, fs};
+use std::path::PathBuf;
+use std::{env, fmt};
 
 use super::Cupti;
 use crate::cuda_driver::VersionQuery;
-use crate::loaded_paths;
+use crate::{installations, loaded_paths};
 
 /// Names the library to use when the program has loaded none.
 pub const CUPTI_VARIABLE: &str = "WAVETAP_CUPTI";
@@ -49,7 +49,7 @@ pub fn find() -> Result<Cupti, NotFound> {
     if searching {
         // A CUPTI cannot work with a driver from an earlier major release.
         let driver = VersionQuery::installed().and_then(|driver| driver.version());
-        let folders = folders(&loaded);
+        let folders = installations::folders(&loaded, &IN_TOOLKIT, &IN_SITE_PACKAGES);
         for major in
             MAJORS.into_iter().filter(|major| driver.is_none_or(|(newest, _)| *major <= newest))
         {
@@ -76,53 +76,4 @@ pub fn find() -> Result<Cupti, NotFound> {
         }
     }
     Err(NotFound(problems))
-}
-
-/// Where to look: the program's own Python environment, then toolkits, then other environments.
-fn folders(loaded: &[PathBuf]) -> Vec<PathBuf> {
-    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let on_path = |program| {
-        let folders = env::split_paths(&env::var_os("PATH")?).collect::<Vec<_>>();
-        Some(folders.into_iter().find(|folder| folder.join(program).exists())?.parent()?.to_owned())
-    };
-    let own_sites =
-        loaded.iter().filter_map(|path| path.ancestors().find(|folder| is_site(folder)));
-    let mut own_sites: Vec<_> = own_sites.map(Path::to_owned).collect();
-    own_sites.sort();
-    own_sites.dedup();
-
-    let mut toolkits: Vec<_> =
-        ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"].into_iter().filter_map(variable).collect();
-    toolkits.extend(on_path("nvcc"));
-    toolkits.extend(["/usr/local/cuda", "/opt/cuda"].map(PathBuf::from));
-    toolkits.extend(children(Path::new("/usr/local"), "cuda-"));
-
-    let mut pythons: Vec<_> =
-        ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(variable).collect();
-    pythons.extend(on_path("python3"));
-    pythons.extend(variable("HOME").map(|home| home.join(".local")));
-    pythons.push("/usr/local".into());
-    let versions = pythons.iter().flat_map(|prefix| children(&prefix.join("lib"), "python3"));
-    let other_sites =
-        versions.flat_map(|version| children(&version, "")).filter(|folder| is_site(folder));
-
-    let mut folders: Vec<_> =
-        own_sites.iter().flat_map(|site| IN_SITE_PACKAGES.map(|part| site.join(part))).collect();
-    folders.extend(toolkits.iter().flat_map(|toolkit| IN_TOOLKIT.map(|part| toolkit.join(part))));
-    folders.extend(other_sites.flat_map(|site| IN_SITE_PACKAGES.map(|part| site.join(part))));
-    folders
-}
-
-fn is_site(folder: &Path) -> bool {
-    folder.ends_with("site-packages") || folder.ends_with("dist-packages")
-}
-
-/// The entries whose names start with `prefix`, last in name order first.
-fn children(folder: &Path, prefix: &str) -> Vec<PathBuf> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let matching =
-        entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()));
-    let mut paths: Vec<_> = matching.map(|entry| entry.path()).collect();
-    paths.sort_by(|a, b| b.cmp(a));
-    paths
 }

@@ -10,19 +10,20 @@ use crate::decode::memory::inspection::Location;
 
 const INSTRUCTION_BYTES: usize = 16;
 
-const BULK: &str = "bulk and tensor copies (TMA) cannot be analysed";
-const WARPGROUP: &str = "tensor cores' direct reads of shared memory cannot be analysed";
-const TEXTURE: &str = "texture and surface accesses cannot be analysed";
-
-/// Instructions that reach memory and that the patches do not see, by the low nine bits of the opcode.
-const UNPATCHABLE: &[(u16, &str)] = &[
-    (0x1b4, BULK),      // UTMALDG
-    (0x1b5, BULK),      // UTMASTG
-    (0x1b6, BULK),      // UTMAREDG
-    (0x1ba, BULK),      // UBLKCP
-    (0x1bb, BULK),      // UBLKRED
-    (0x1f0, WARPGROUP), // HGMMA
-    (0x160, TEXTURE),   // TEX
+/// Instructions that reach memory unseen by the patches, by the low nine bits of their opcodes, which
+/// nvdisasm shows to be the same from sm_75 to sm_120.
+const UNPATCHABLE: [(&[u16], &str); 4] = [
+    // UTMALDG, UTMASTG, UTMAREDG, UBLKCP, UBLKRED
+    (&[0x1b4, 0x1b5, 0x1b6, 0x1ba, 0x1bb], "bulk and tensor copies (TMA) are not covered"),
+    // HGMMA, IGMMA, BGMMA, QGMMA, UTC*MMA, UTCCP
+    (
+        &[0x1f0, 0x1f1, 0x1f2, 0x1f3, 0x1ea, 0x1e7],
+        "tensor cores' own reads of shared memory are not covered",
+    ),
+    // STAS, REDAS
+    (&[0x1bd, 0x1be], "asynchronous stores to a cluster's shared memory are not covered"),
+    // TEX, TLD4, TLD, TXD, SULD, SUST
+    (&[0x160, 0x163, 0x166, 0x16c, 0x199, 0x19d], "textures and surfaces are not covered"),
 ];
 
 struct Function {
@@ -70,7 +71,7 @@ impl Cubin {
 fn unpatchable_in(code: &[u8]) -> BTreeSet<&'static str> {
     let reason = |instruction: &[u8]| {
         let opcode = u16::from_le_bytes([instruction[0], instruction[1]]) & 0x1ff;
-        UNPATCHABLE.iter().find(|(known, _)| *known == opcode).map(|(_, reason)| *reason)
+        UNPATCHABLE.iter().find(|(known, _)| known.contains(&opcode)).map(|(_, reason)| *reason)
     };
     code.chunks_exact(INSTRUCTION_BYTES).filter_map(reason).collect()
 }
