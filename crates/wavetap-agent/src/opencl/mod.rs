@@ -9,6 +9,7 @@ mod pending;
 mod queues;
 mod runtime;
 mod simulator;
+mod unloading;
 mod wrappers;
 
 use std::ffi::c_void;
