@@ -1,6 +1,8 @@
 // Runs the kernels of accesses.cl. Usage: accesses MODE COUNT SOURCE
 #include "opencl.h"
 
+#include <sys/resource.h>
+
 enum { ELEMENTS = 8192 };
 
 static struct opencl cl;
@@ -134,7 +136,50 @@ static void gated(long _) {
   pthread_join(opener, NULL);
 }
 
-// What cannot be judged in full: an image, a loop of `turns`, and a launch that is never waited for.
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static int callbacks_begun;
+
+static void take_mutex(cl_event event, cl_int status, void* _) {
+  __atomic_add_fetch(&callbacks_begun, 1, __ATOMIC_SEQ_CST);
+  pthread_mutex_lock(&mutex);
+  pthread_mutex_unlock(&mutex);
+}
+
+static void* finish_queue(void* _) {
+  CHECK(clFinish(cl.queue));
+  return NULL;
+}
+
+// One callback waits for a thread that is calling OpenCL, and another is set after its event.
+static void callbacks(long _) {
+  start();
+  cl_event done;
+  pthread_t finisher;
+  enqueue_stride(cl.queue, make_buffer(0), 1, NULL, &done);
+  CHECK(clSetEventCallback(done, CL_COMPLETE, take_mutex, NULL));
+  pthread_mutex_lock(&mutex);
+  REQUIRE(!pthread_create(&finisher, NULL, finish_queue, NULL));
+  while (__atomic_load_n(&callbacks_begun, __ATOMIC_SEQ_CST) < 1) usleep(1000);
+  make_buffer(0);
+  pthread_mutex_unlock(&mutex);
+  pthread_join(finisher, NULL);
+  CHECK(clSetEventCallback(done, CL_COMPLETE, take_mutex, NULL));
+  while (__atomic_load_n(&callbacks_begun, __ATOMIC_SEQ_CST) < 2) usleep(1000);
+}
+
+// For the benchmark: `groups` work-groups of about 8,000 accesses each.
+static void many(long groups) {
+  start();
+  cl_kernel kernel = bind("long_loop", in, make_buffer(0));
+  CHECK(clSetKernelArg(kernel, 2, sizeof(int), &(int){31}));
+  CHECK(clEnqueueNDRangeKernel(cl.queue, kernel, 1, NULL, &(size_t){groups * 256}, &(size_t){256}, 0, NULL, NULL));
+  CHECK(clFinish(cl.queue));
+  struct rusage usage;
+  getrusage(RUSAGE_SELF, &usage);
+  printf("kilobytes %ld\n", usage.ru_maxrss);
+}
+
+// What cannot be judged in full: an image, a loop of `turns`, a trap, and a launch that is never waited for.
 static void unseen(long turns) {
   start();
   cl_mem out = make_buffer(0);
@@ -145,6 +190,7 @@ static void unseen(long turns) {
   cl_kernel kernel = bind("long_loop", in, out);
   CHECK(clSetKernelArg(kernel, 2, sizeof(int), &(int){turns}));
   CHECK(clEnqueueTask(cl.queue, kernel, 0, NULL, NULL));
+  enqueue(cl.queue, bind("trapped", in, out), NULL, NULL);
   CHECK(clFinish(cl.queue));
   enqueue(cl.queue, bind("unit", in, out), NULL, NULL);
 }
@@ -152,5 +198,6 @@ static void unseen(long turns) {
 int main(int argc, char** argv) {
   REQUIRE(argc == 4);
   return run_mode(argv, (struct mode[]){{"patterns", patterns}, {"repeats", repeats}, {"threads", threads},
-                                        {"gated", gated}, {"unseen", unseen}, {}});
+                                        {"gated", gated}, {"callbacks", callbacks}, {"many", many},
+                                        {"unseen", unseen}, {}});
 }

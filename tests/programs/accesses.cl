@@ -104,7 +104,13 @@ kernel void any_stride(global const int* in, global int* out, int stride) {
 kernel void long_loop(global const int* in, global int* out, int turns) {
   int sum = 0;
   for (int turn = 0; turn < turns; turn++) sum += in[turn % 4096];
-  out[I] = sum;
+  out[I % 4096] = sum;
+}
+
+// Oclgrind gives up at the trap.
+KERNEL(trapped) {
+  out[I] = in[I];
+  if (I == 130) __builtin_trap();
 }
 
 kernel void textured(read_only image2d_t in, global int* out) {

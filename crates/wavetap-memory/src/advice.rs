@@ -33,6 +33,10 @@ pub(crate) fn remedy(model: &Model, request: Request, pattern: Pattern) -> Optio
             "Rows begin or end inside a {line}. Make the array's pitch and the tile's width \
              multiples of {line_bytes} bytes"
         ),
+        Pattern::PartialBroadcast { .. } => format!(
+            "Each address costs a {line}. Load the values once, as a contiguous tile in shared \
+             memory, or widen the block in x so that a whole wave shares one address"
+        ),
         Pattern::Divergent { .. } => {
             "Give the work to consecutive lanes, or pack the elements that are used together".into()
         }

@@ -27,6 +27,10 @@ pub enum Pattern {
         rows: usize,
         row_bytes: u64,
     },
+    /// Lanes share a few addresses, which lie apart.
+    PartialBroadcast {
+        addresses: usize,
+    },
     /// Contiguous, but for the lanes that are inactive.
     Divergent {
         active_lanes: usize,
@@ -80,6 +84,9 @@ impl Pattern {
         let row_bytes = runs.iter().map(|run| run.end - run.start).max().unwrap_or(0);
         let full_rows = runs.iter().filter(|run| run.end - run.start == row_bytes).count();
         match stride {
+            _ if row_bytes == request.bytes && runs.len() * 4 <= active.len() => {
+                Self::PartialBroadcast { addresses: runs.len() }
+            }
             Some(stride_bytes) => Self::Stride { stride_bytes },
             None if row_bytes > request.bytes && full_rows + 1 >= runs.len() => {
                 Self::Rows { rows: runs.len(), row_bytes }
@@ -125,6 +132,9 @@ impl fmt::Display for Pattern {
             Self::Divergent { active_lanes } => {
                 write!(out, "divergent, with gaps between {active_lanes} active lanes")
             }
+            Self::PartialBroadcast { addresses } => {
+                write!(out, "broadcast of {addresses} separate addresses")
+            }
             Self::Scattered => write!(out, "scattered"),
             Self::Conflict { ways, stride_bytes: None } => write!(out, "{ways}-way conflict"),
             Self::Conflict { ways, stride_bytes: Some(stride) } => {
@@ -154,7 +164,7 @@ mod tests {
         assert_eq!(global(|lane| lane * 32), "stride of 32 bytes");
         assert_eq!(global(|lane| 4096 - lane * 8), "stride of -8 bytes");
         assert_eq!(global(|lane| lane % 16 * 4096 + lane / 16 * 4), "stride of 4096 bytes");
-        assert_eq!(global(|lane| lane / 16 * 4096), "stride of 4096 bytes");
+        assert_eq!(global(|lane| lane / 16 * 4096), "broadcast of 2 separate addresses");
         assert_eq!(global(|lane| lane * 4 + 12), "misaligned by 12 bytes");
         assert_eq!(global(|lane| lane / 4 * 4096 + lane % 4 * 4), "8 separate rows of 16 bytes");
         assert_eq!(global(|lane| lane * lane * 68 % 9001 * 4), "scattered");

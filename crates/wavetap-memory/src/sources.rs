@@ -80,5 +80,7 @@ fn read_lines(path: PathBuf) -> Option<BTreeMap<i64, String>> {
     if !metadata.is_file() || !(1..=MAX_FILE_BYTES).contains(&metadata.len()) {
         return None;
     }
-    Some((1..).zip(names::text(&fs::read(path).ok()?).lines().map(String::from)).collect())
+    let bytes = fs::read(path).ok()?;
+    let text = names::text(&bytes);
+    Some((1..).zip(text.trim_start_matches('\u{feff}').lines().map(String::from)).collect())
 }

@@ -4,6 +4,7 @@
 // - Oclgrind's newer functions have the loader's names, so its table leads back to the loader, for ever.
 // - It has no locks, and runs a kernel inside whichever call waits for it.
 // - Its clFlush waits, even for a user event that the same thread is about to set.
+// - It never makes a callback that is set after its event has completed.
 // - Left to choose, it makes work-groups of one work-item, which would hide every fault of coalescing.
 #pragma once
 #define CL_TARGET_OPENCL_VERSION 300
@@ -40,18 +41,19 @@ struct State {
 
 // Never destroyed, since programs call OpenCL from exit handlers.
 inline State* state = new State;
-inline std::atomic<int> unset_user_events;
+inline std::atomic<int> unset_user_events, running_callbacks;
 inline std::atomic<bool> kernel_is_running;
 // For this thread's next launch.
 inline thread_local std::optional<Order> next_order;
 
-// One thread's turn in Oclgrind. The thread before it may be spinning on a user event that this one has
-// yet to set, so while there is such an event, a long wait with no kernel running ends without the lock.
+// One thread's turn in Oclgrind. The thread before it may be waiting for this one: spinning on a user
+// event, or blocked in one of the program's callbacks. While that could be so, a long wait with no kernel
+// running ends without the lock.
 class Turn {
  public:
   Turn() : lock(state->mutex, std::defer_lock) {
     while (!lock.try_lock_for(std::chrono::milliseconds(200)) &&
-           (unset_user_events == 0 || kernel_is_running)) {
+           (unset_user_events + running_callbacks == 0 || kernel_is_running)) {
     }
   }
 
@@ -59,12 +61,17 @@ class Turn {
   std::unique_lock<std::recursive_timed_mutex> lock;
 };
 
+inline cl_int status_of(cl_event event) {
+  cl_int status = CL_QUEUED;
+  real.clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, nullptr);
+  return status;
+}
+
 // The order for the kernel that Oclgrind is starting. Its event is the only one that is running.
 inline std::optional<Order> take_running_order() {
   for (auto entry = state->ordered.begin(); entry != state->ordered.end();) {
     const auto [event, order] = *entry;
-    cl_int status = CL_QUEUED;
-    real.clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, nullptr);
+    const cl_int status = status_of(event);
     if (status > CL_RUNNING) {
       ++entry;
       continue;
@@ -151,6 +158,27 @@ inline cl_int set_user_event(cl_event event, cl_int outcome) {
   return status;
 }
 
+using Callback = void (*)(cl_event, cl_int, void*);
+
+inline void call_back(cl_event event, cl_int status, void* request) {
+  const auto* own = static_cast<std::pair<Callback, void*>*>(request);
+  running_callbacks++;
+  own->first(event, status, own->second);
+  running_callbacks--;
+  delete own;
+}
+
+inline cl_int set_callback(cl_event event, cl_int stage, Callback callback, void* data) {
+  const Turn turn;
+  const bool is_valid = event && callback && stage >= CL_COMPLETE && stage <= CL_SUBMITTED;
+  if (!is_valid) return real.clSetEventCallback(event, stage, callback, data);
+  auto* request = new std::pair(callback, data);
+  const cl_int status = status_of(event);
+  if (status > CL_COMPLETE) return real.clSetEventCallback(event, stage, call_back, request);
+  call_back(event, status, request);
+  return CL_SUCCESS;
+}
+
 // Every OpenCL function takes at most 14 integers or pointers, and is not harmed by being given more.
 using Word = uintptr_t;
 using Function = Word (*)(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word);
@@ -192,6 +220,7 @@ inline void install(void* library) {
   take_turns(table, std::make_index_sequence<entries>());
   table->clEnqueueNDRangeKernel = enqueue_kernel;
   table->clEnqueueTask = enqueue_task;
+  table->clSetEventCallback = set_callback;
   table->clFlush = flush;
   table->clCreateUserEvent = create_user_event;
   table->clSetUserEventStatus = set_user_event;

@@ -90,9 +90,9 @@ class Group {
 
   void passed_barrier() { wave.flush(); }
 
-  Seen finish() {
+  Seen finish(bool is_complete) {
     wave.flush();
-    seen.groups = 1;
+    seen.groups = is_complete;
     seen.requests = wave.sent;
     seen.overflow = wave.overflowed;
     return std::move(seen);

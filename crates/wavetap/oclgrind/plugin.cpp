@@ -127,7 +127,27 @@ class Launch {
 };
 
 // The group that this worker thread is running, if it is inspected.
-thread_local std::unique_ptr<Group> group;
+thread_local Group* group;
+
+// Owns `group`. When Oclgrind meets something that it cannot run, the thread ends in the middle of one.
+thread_local struct Worker {
+  Launch* launch = nullptr;
+  std::unique_ptr<Group> owned;
+
+  void begin(Launch& of, std::unique_ptr<Group> next) {
+    launch = &of;
+    owned = std::move(next);
+    group = owned.get();
+  }
+
+  void end(bool is_complete) {
+    if (owned) launch->add(owned->finish(is_complete));
+    owned.reset();
+    group = nullptr;
+  }
+
+  ~Worker() { end(false); }
+} worker;
 
 class Inspector : public oclgrind::Plugin {
  public:
@@ -145,21 +165,18 @@ class Inspector : public oclgrind::Plugin {
   }
 
   void workGroupBegin(const WorkGroup* begun) override {
-    if (launch) group = launch->begin(*begun, buffer_numbers);
+    if (launch) worker.begin(*launch, launch->begin(*begun, buffer_numbers));
   }
 
   void workGroupBarrier(const WorkGroup*, uint32_t) override {
     if (group) group->passed_barrier();
   }
 
-  void workGroupComplete(const WorkGroup*) override {
-    if (group) launch->add(group->finish());
-    group.reset();
-  }
+  void workGroupComplete(const WorkGroup*) override { worker.end(true); }
 
   void instructionExecuted(const WorkItem* item, const llvm::Instruction* instruction,
                            const oclgrind::TypedValue&) override {
-    if (launch && group) group->executed(*item, instruction);
+    if (group) group->executed(*item, instruction);
   }
 
   void memoryLoad(const Memory* memory, const WorkItem*, size_t address, size_t bytes) override {

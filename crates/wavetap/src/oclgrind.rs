@@ -21,8 +21,13 @@ const DRIVER: &str = "liboclgrind-rt-icd.so";
 const DRIVER_VARIABLE: &str = "WAVETAP_OCLGRIND";
 const PLUGIN: &str = "libwavetap_oclgrind.so";
 const PLUGINS_VARIABLE: &str = "OCLGRIND_PLUGINS";
-/// Oclgrind's own limit is 32 KB, which kernels written for a GPU exceed.
-const SHARED_LIMIT: (&str, &str) = ("OCLGRIND_LOCAL_MEM_SIZE", "65536");
+/// Set unless the user has.
+const DEFAULTS: [(&str, &str); 2] = [
+    // Oclgrind's own limit is 32 KB, which kernels written for a GPU exceed.
+    ("OCLGRIND_LOCAL_MEM_SIZE", "65536"),
+    // A cached binary has no source to show.
+    ("PYOPENCL_NO_CACHE", "1"),
+];
 
 /// Gives the variables to set, and tells the user.
 pub fn prepare() -> Result<Vec<(OsString, OsString)>> {
@@ -45,8 +50,8 @@ pub fn prepare() -> Result<Vec<(OsString, OsString)>> {
         (PLUGINS_VARIABLE.into(), env::join_paths(others.chain([folder.join(PLUGIN)]))?),
         ("OCL_ICD_VENDORS".into(), folder.into()),
     ];
-    let (name, bytes) = SHARED_LIMIT;
-    variables.extend(env::var_os(name).is_none().then(|| (name.into(), bytes.into())));
+    let unset = DEFAULTS.iter().filter(|(name, _)| env::var_os(name).is_none());
+    variables.extend(unset.map(|(name, value)| (name.into(), value.into())));
     Ok(variables)
 }
 

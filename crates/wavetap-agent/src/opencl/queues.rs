@@ -148,7 +148,10 @@ impl Backend for Layer {
     fn poll(&self, ending: bool) -> Progress {
         let mut waiting = false;
         for queue in self.queues.active().iter() {
-            queue.harvest(self, true);
+            // Oclgrind would hold this thread until the kernel ends, and it would report out of turn.
+            if ending || !simulator::is_in_use() {
+                queue.harvest(self, true);
+            }
             // Flushing Oclgrind would run the work on this thread, while the process ends around it.
             let may_finish = !queue.pending.is_empty() && !simulator::is_in_use();
             waiting |= may_finish;

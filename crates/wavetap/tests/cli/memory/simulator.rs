@@ -95,10 +95,11 @@ fn launches_on_several_queues_and_threads_keep_their_own_results() {
 }
 
 #[test]
-fn user_events_do_not_hang_the_simulator() {
+fn user_events_and_callbacks_do_not_hang_the_simulator() {
     let (place, _) = recorded(&[], "gated", 0);
     let used = "SELECT used FROM memory_sites WHERE kind = 'load' ORDER BY dispatch_id";
     assert_eq!(place.numbers(used), [32, 64]);
+    assert_eq!(recorded(&[], "callbacks", 0).0.numbers(used), [32]);
 }
 
 #[test]
@@ -140,9 +141,15 @@ fn a_filter_that_matches_nothing_leaves_metadata_and_names_the_kernels_seen() {
 fn what_was_not_seen_is_not_called_clean() {
     let (place, _) = recorded(&[], "unseen", 66_000);
     let coverage = "SELECT kernel, coverage FROM memory_dispatches ORDER BY dispatch_id";
-    assert_eq!(place.rows(coverage), ["textured,partial", "long_loop,partial"]);
+    assert_eq!(place.rows(coverage), ["textured,partial", "long_loop,partial", "trapped,partial"]);
     assert_eq!(place.lost("kernels"), 1);
-    let phrases = ["not all were seen", "texture units", "first 65536 requests", "Lost 1 rows"];
+    let phrases = [
+        "not all were seen",
+        "texture units",
+        "first 65536 requests",
+        "of 4 work-groups",
+        "Lost 1 rows",
+    ];
     place.wavetap(&["memory", "rec"]).succeeds().prints(&phrases);
 
     let (place, _) = recorded(&["--blocks", "9-"], "repeats", 0);
@@ -173,4 +180,24 @@ fn a_missing_simulator_or_compiler_is_named_before_the_program_runs() {
     record.env_remove("WAVETAP_OCLGRIND").env("XDG_CACHE_HOME", place.path("cache"));
     ran(record.env("CXX", "no-such-compiler")).fails(&["no-such-compiler", "liboclgrind-dev"]);
     assert!(!place.path("rec").exists());
+}
+
+#[test]
+fn pyopencl_is_inspected_with_the_source_of_its_program_and_its_headers() {
+    LazyLock::force(&PATTERNS);
+    let place = Place::new();
+    let header = "int pick(global const int* from, int i) {\n  return from[i * 16];\n}\n";
+    fs::write(place.path("pick.h"), header).unwrap();
+    let python = repository("target/test-tools/bin").join("python");
+    let paths = [python, repository("tests/programs/accesses.py"), place.path("")];
+    let command = paths.each_ref().map(|path| path.to_str().unwrap());
+    ran(&mut place.record(&["--memory", "--simulate"], &command)).succeeds();
+    fs::remove_file(place.path("pick.h")).unwrap();
+    place.wavetap(&["memory", "rec"]).succeeds().prints(&[
+        "program-1.cl:7: global load in product",
+        "sum += in[y * 32 + k]",
+        "broadcast of 2 separate addresses",
+        "pick.h:2: global load in included",
+        "return from[i * 16];",
+    ]);
 }
