@@ -3,6 +3,7 @@
 //! The two change places: wavetap becomes the launcher, and has it start `record` around each rank.
 
 mod syntax;
+mod torchrun;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::CommandExt;
@@ -13,6 +14,7 @@ use std::{env, fs};
 
 use rustix::fs::{Access, access};
 use wavetap_analysis::names;
+use wavetap_store::Job;
 
 use self::syntax::Launcher;
 use super::record;
@@ -20,8 +22,8 @@ use crate::{Result, print};
 
 const JOB: &str = "WAVETAP_JOB";
 /// Schedulers' variables, from which `mpirun` learns of other hosts.
-const ALLOCATIONS: [&str; 5] =
-    ["SLURM_JOB_ID", "PBS_NODEFILE", "LSB_JOBID", "PE_HOSTFILE", "OMPI_MCA_orte_default_hostfile"];
+const ALLOCATIONS: [&str; 4] =
+    ["PBS_NODEFILE", "LSB_JOBID", "PE_HOSTFILE", "OMPI_MCA_orte_default_hostfile"];
 
 fn is_executable(path: &Path) -> bool {
     path.is_file() && access(path, Access::EXEC_OK).is_ok()
@@ -37,15 +39,30 @@ fn is_program(word: &OsStr) -> bool {
     is_on_path(word) || is_executable(word.as_ref())
 }
 
+fn has_other_hosts() -> bool {
+    env::var_os("SLURM_JOB_NUM_NODES").is_some_and(|hosts| hosts != "1")
+        || ALLOCATIONS.iter().any(|name| env::var_os(name).is_some())
+}
+
 /// Returns only if the command is to be recorded in the ordinary way.
 pub fn hand_over(arguments: &record::Arguments) -> Result<()> {
     let command = &arguments.command;
+    if let (Some(output), Some(job), None) =
+        (&arguments.output, torchrun::job(command), Job::from_environment())
+    {
+        torchrun::refuse_earlier_job(output)?;
+        // SAFETY: no other thread has been started.
+        unsafe { env::set_var(JOB, job) };
+    }
     let Some(launcher) = Launcher::named(&command[0]) else { return Ok(()) };
-    let is_allocated = ALLOCATIONS.iter().any(|name| env::var_os(name).is_some());
-    if !is_allocated && !launcher.reaches_other_hosts(command) {
+    if !has_other_hosts() && !launcher.reaches_other_hosts(command) {
         return Ok(());
     }
-    let programs = match launcher.programs(command, is_program) {
+    let programs = match arguments.counters.counters.is_empty() || arguments.counters.replay {
+        true => launcher.programs(command, is_program),
+        false => Err("--counters without --replay may have to run the whole job again".into()),
+    };
+    let programs = match programs {
         Ok(programs) => programs,
         Err(doubt) => {
             print::message(&format!(

@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::json;
 
 use super::of_each;
-use crate::support::{Place, WAVETAP, build, markers, ran};
+use crate::support::{Place, Running, WAVETAP, build, markers, ran};
 
 /// Keeps Open MPI on this machine, however few its cores and whoever runs the tests.
 const MPIRUN: &str = "timeout 120 mpirun --allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo \
@@ -153,4 +153,34 @@ fn a_worker_that_torchrun_restarts_joins_the_same_recording() {
     worker("0").fails(&["already holds another run"]);
     assert_eq!(place.rows("SELECT rank FROM processes"), ["0", "0"]);
     assert_eq!(place.json(&["summary", "rec"])["missing_ranks"], json!([1]));
+}
+
+#[test]
+fn each_hosts_torchrun_joins_one_recording_by_its_rendezvous_but_the_next_job_does_not() {
+    let place = Place::new();
+    if !place.has_namespaces() {
+        return;
+    }
+    write_script(
+        &place,
+        "torchrun",
+        r#"RANK=${1#--node_rank=} "${@:6}"; echo ready; read -r || true"#,
+    );
+    let on_host = |host: &str, id: &str| {
+        let script = format!(
+            r#"hostname node{host}; exec "$0" record -o rec ./torchrun --node_rank={host} --nnodes 2 --rdzv_id {id} "$1" leaf 1"#
+        );
+        let mut command = place.command("unshare");
+        command.args(["--map-root-user", "--uts", "sh", "-c", &script, WAVETAP, &markers()]);
+        command
+    };
+    let hosts = ["0", "1"].map(|host| {
+        let mut running = Running::start(&mut on_host(host, "seven"));
+        running.line_with("ready");
+        running
+    });
+    ran(&mut on_host("2", "eight")).fails(&["already holds another run"]);
+    hosts.into_iter().for_each(|host| _ = host.finish().succeeds());
+    ran(&mut on_host("2", "seven")).fails(&["already holds another run"]);
+    assert_eq!(place.rows("SELECT rank, host FROM processes"), ["0,node0", "1,node1"]);
 }
