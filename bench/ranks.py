@@ -24,6 +24,7 @@ NAMES = [f"void at::native::elementwise_kernel<128, Functor{at}<float> >(int, Fu
 NAMES[::25] = [f"ncclDevKernel_AllReduce_{at}(ncclDevKernelArgsStorage<4096ul>)" for at in range(len(NAMES[::25]))]
 STACKS, SLOW_RANK = 2_000, 700
 SERIES = ["dispatch_id", "process", "start_ns", "end_ns"]
+NULLABLE = {"kernels": ["stack_id"], "processes": ["host", "rank", "exit_code"], "devices": ["name"]}
 RANGES = """
 import timeit, wavetap
 print("ns", min(timeit.repeat('with wavetap.range("step"): pass', globals=globals(), number=100_000, repeat=9)) * 1e4)
@@ -34,7 +35,7 @@ def write(root: Path, table: str, series: int, rows: pa.Table, first_row: int = 
     """With the encodings that wavetap itself uses."""
     (root / table).mkdir(exist_ok=True)
     pq.write_table(
-        rows.cast(pa.schema(field.with_nullable(False) for field in rows.schema)),
+        rows.cast(pa.schema(field.with_nullable(field.name in NULLABLE.get(table, ())) for field in rows.schema)),
         root / table / f"{series}-{first_row:012}.parquet",
         compression="zstd",
         use_dictionary=[name for name in rows.column_names if name not in SERIES],

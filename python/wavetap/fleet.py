@@ -100,7 +100,7 @@ def _compute(tasks: list[Any], client: Client | None) -> Sequence[Any]:
 
 def _report(damage: _Damage, runs: int) -> None:
     for _, problem in sorted(damage.items()):
-        if runs == 1:
+        if len(damage) == runs:
             raise RecordingError(problem)
         warnings.warn(f"rows are left out, since {problem}", stacklevel=3)
 

@@ -56,6 +56,10 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<()> {
     let (source, warnings) = crate::source::open_quietly(&arguments.recording)?;
     let summary = Summary::of(&source.recording)?;
+    // One rank's damage is a warning, so as not to spoil the rest. Here there is no rest.
+    if let Some(error) = summary.damaged.first().filter(|_| summary.damaged.len() >= summary.runs) {
+        return Err(error.as_str().into());
+    }
     let style = Style { full_names: arguments.full_names, top: arguments.top as usize };
     match arguments.format {
         Format::Table => {

@@ -67,6 +67,13 @@ fn missing_killed_and_damaged_ranks_are_named_and_the_rest_are_summed() {
 }
 
 #[test]
+fn damage_to_every_rank_is_an_error() {
+    let place = recording_of(&usual_ranks(2));
+    fs::remove_dir_all(place.path("rec/kernels")).unwrap();
+    place.wavetap(&["summary", "rec"]).fails(&["damaged", "0-000000000000.parquet"]);
+}
+
+#[test]
 fn a_rank_that_ended_early_makes_no_straggler_of_the_others() {
     let mut ranks = usual_ranks(2);
     (ranks[0].steps, ranks[0].run.finished) = (5, false);
