@@ -152,11 +152,11 @@ def gather(processes: Sequence[Process], runs: dict[int, dict[str, Any]], damage
                 total = getattr(rank, name)
                 setattr(rank, name, None if times is None or total is None else total + times[at])
     # Under `srun wavetap record -- torchrun`, a run's rank is its node's place, and no process's.
-    tasks = {number: run for number, run in runs.items() if run["rank"] is not None}
+    tasks = {number: run for number, run in runs.items() if run.get("rank") is not None}
     if ranks.keys() <= {run["rank"] for run in tasks.values()}:
         for number, run in tasks.items():
             rank = ranks.setdefault(run["rank"], Rank(run["rank"], run["host"]))
-            ending = _ending(run["exit_code"], run["signal"] is not None, not run["finished"])
+            ending = _ending(run.get("exit_code"), run.get("signal") is not None, not run["finished"])
             rank.state = _worst(rank.state, "damaged" if number in damaged else ending)
     return [ranks[number] for number in sorted(ranks)]
 

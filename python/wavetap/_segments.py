@@ -63,9 +63,17 @@ def _names(folder: Path) -> list[str]:
         return []
 
 
+def _read_run(path: Path) -> dict[str, Any]:
+    run = _read_json(path)
+    for counts in (run.get("rows", {}), run.get("discarded_rows", {})):
+        if not isinstance(counts, dict) or not all(isinstance(count, int) for count in counts.values()):
+            raise damaged(path, "its counts of rows are not whole numbers")
+    return run
+
+
 def read_runs(root: Path) -> dict[int, dict[str, Any]]:
     numbers = sorted(int(name[:-5]) for name in _names(root / "runs") if re.fullmatch(r"\d+\.json", name))
-    return {number: _read_json(root / f"runs/{number}.json") for number in numbers}
+    return {number: _read_run(root / f"runs/{number}.json") for number in numbers}
 
 
 def _first_rows(folder: Path) -> dict[int, list[int]]:
