@@ -1,5 +1,5 @@
 // Bare CUPTI: kernels, copies, fills and the main calls, counted and thrown away. No tracer that is
-// built on CUPTI can cost less. Load it with CUDA_INJECTION64_PATH.
+// built on CUPTI can cost less. Load it with CUDA_INJECTION64_PATH. WHOLE_GRAPHS traces graphs, not their nodes.
 #include <cupti.h>
 #include <unistd.h>
 
@@ -29,6 +29,7 @@ extern "C" int InitializeInjection() {
   size_t size = sizeof zeroed;
   cuptiActivitySetAttribute(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, &size, &zeroed);
   cuptiActivityRegisterCallbacks(request, complete);
+  if (getenv("WHOLE_GRAPHS")) cuptiActivityEnable(CUPTI_ACTIVITY_KIND_GRAPH_TRACE);
   for (auto kind : {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMSET})
     cuptiActivityEnable(kind);
   for (auto id : {CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel, CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx})

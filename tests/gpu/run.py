@@ -14,6 +14,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent.parent / "bench"))
+from capture import CaptureChecks  # noqa: E402
 from counters import CounterChecks, same  # noqa: E402
 from device_counters import DeviceCounterChecks  # noqa: E402
 from harness import number_after, parser, run  # noqa: E402
@@ -23,7 +24,7 @@ from rocprof import RocprofChecks  # noqa: E402
 JOINED = "kernels k JOIN api_calls a USING (process, correlation_id)"
 
 
-class Checks(CounterChecks, DeviceCounterChecks, MemoryChecks, RocprofChecks):
+class Checks(CaptureChecks, CounterChecks, DeviceCounterChecks, MemoryChecks, RocprofChecks):
     def record(self, *command, flags=(), env=None, status=0):
         return run(self.under_wavetap(command, *flags), env, status)
 

@@ -113,6 +113,29 @@ static void killed(long count) { ticks(count), usleep(500000), launch(NULL, 7, 1
 // One kernel of 40 s, on the stand-in driver.
 static void hung(long count) { ticks(count), launch(NULL, 1, 62500000); }
 
+// Step N has N kernels, which run long after it has ended.
+static void steps(long count) {
+  start();
+  for (long step = 1; step <= count; step++, usleep(20000)) {
+    launch(NULL, 1, 50000);
+    roctxRangePushA("step"), launch(NULL, step, 2), roctxRangePop();
+  }
+}
+
+static void profiled(long count) {
+  ticks(3);
+  ((int (*)(void))dlsym(RTLD_DEFAULT, "hipProfilerStart"))(), launch(NULL, count, 2);
+  ((int (*)(void))dlsym(RTLD_DEFAULT, "hipProfilerStop"))(), launch(NULL, 3, 1);
+}
+
+static void stream_hangs(long count) {
+  start();
+  hipStream_t streams[2] = {new_stream(), new_stream()};
+  for (int i = 0; i < 2; i++) launch(streams[i], count, 1), hipStreamSynchronize(streams[i]);
+  launch(streams[1], 1, 62500000), launch(streams[1], 2, 1);
+  handshake("launched");
+}
+
 static void forked(long count) {
   if (fork() == 0) no_sync(count / 2), exit(0);
   no_sync(count / 2);
@@ -164,5 +187,6 @@ static void timed(long count) {
 int main(int, char** argv) {
   return run_mode(argv, (struct mode[]){{"ticks", ticks}, {"no-sync", no_sync}, {"mixed", mixed}, {"graph", graph},
       {"threads", threads}, {"_exit", quick}, {"exec", replaced}, {"killed", killed}, {"hung", hung}, {"fork", forked},
+      {"steps", steps}, {"profiled", profiled}, {"stream-hangs", stream_hangs},
       {"destructor", destructor}, {"rival", rival}, {"timed", timed}, {NULL, NULL}});
 }

@@ -25,10 +25,11 @@ __attribute__((constructor)) static void read_capture(void) {
     *strchr(*line, '\n') = 0;
 }
 
-static void hold(const void* record, size_t size) {
+// Gives the record's place in a buffer, or null if it is not being traced.
+static void* hold(const void* record, size_t size) {
   const CUpti_ActivityAPI* call = record;
   const int domain = call->kind == CUPTI_ACTIVITY_KIND_DRIVER ? 1 : call->kind == CUPTI_ACTIVITY_KIND_RUNTIME ? 2 : 0;
-  if (!kind_enabled[call->kind] && !(domain && function_enabled[domain][call->cbid])) return;
+  if (!(domain ? function_enabled[domain][call->cbid] : kind_enabled[call->kind])) return NULL;
   if (start_new_buffer || !held_count || held[held_count - 1].used + size > held[held_count - 1].size) {
     size_t max_records;
     request(&held[held_count].bytes, &held[held_count].size, &max_records);
@@ -36,6 +37,7 @@ static void hold(const void* record, size_t size) {
   }
   memcpy(held[held_count - 1].bytes + held[held_count - 1].used, record, size);
   held[held_count - 1].used += record_size[call->kind] = size;
+  return held[held_count - 1].bytes + held[held_count - 1].used - size;
 }
 
 // Holds the captured program's records. If `finish` is 0, its last kernel never runs.
@@ -80,6 +82,47 @@ void stand_in_peer_copy(void) {
   pthread_mutex_unlock(&lock);
 }
 
+// As on a GPU, a record is marked and untimed from the first unfinished one on. A forced flush times
+// those among them that have finished.
+static struct { CUpti_ActivityKernel10* record; uint64_t start; int has_finished; } marked[64];
+static int marked_count;
+
+static void unmark(int finish_all) {
+  for (int i = 0; i < marked_count; i++) {
+    marked[i].record->kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
+    if (finish_all || marked[i].has_finished) marked[i].record->end = (marked[i].record->start = marked[i].start) + 9;
+  }
+  marked_count = unfinished = 0;
+}
+
+void stand_in_finish(void) { pthread_mutex_lock(&lock), unmark(1), pthread_mutex_unlock(&lock); }
+
+// Launches a kernel or, with no name, a graph of three, laid out by NVIDIA's header.
+void stand_in_launch(const char* name, uint32_t stream, int finishes) {
+  static uint32_t last_id = 1000;
+  if (!timestamp) return;
+  pthread_mutex_lock(&lock);
+  const uint64_t now = timestamp();
+  const uint32_t id = ++last_id;
+  hold(&(CUpti_ActivityAPI){.kind = CUPTI_ACTIVITY_KIND_RUNTIME, .start = now, .end = timestamp(), .threadId = gettid(),
+           .cbid = name ? CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000 : CUPTI_RUNTIME_TRACE_CBID_cudaGraphLaunch_v10000,
+           .correlationId = id}, sizeof(CUpti_ActivityAPI));
+  CUpti_ActivityGraphTrace2 graph = {.kind = CUPTI_ACTIVITY_KIND_GRAPH_TRACE, .correlationId = id, .start = now,
+      .end = now + 27, .graphId = 2, .streamId = stream};
+  for (int node = 1; node <= (name ? 1 : 3) && (name || !hold(&graph, sizeof graph)); node++) {
+    CUpti_ActivityKernel10 kernel = {.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, .start = now, .end = now + 9,
+        .streamId = stream, .correlationId = id, .name = name ?: "node", .graphId = name ? 0 : 2, .graphNodeId = name ? 0 : node};
+    CUpti_ActivityKernel10* record = hold(&kernel, sizeof kernel);
+    if (!record || !(unfinished |= !finishes)) continue;
+    record->kind |= 1u << 31, record->start = record->end = 0;
+    marked[marked_count++] = (__typeof__(*marked)){record, now, finishes};
+  }
+  pthread_mutex_unlock(&lock);
+}
+
+// Whether CUPTI has been attached, and whether kernels are being traced.
+int stand_in_state(void) { return !!request + kind_enabled[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL]; }
+
 CUresult cuDriverGetVersion(int* version) {
   *version = getenv("DRIVER") ? atoi(getenv("DRIVER")) : 13000;
   pthread_mutex_lock(&lock);
@@ -93,6 +136,7 @@ CUresult cuDriverGetVersion(int* version) {
 // Buffers come back last first, so that work is sometimes read before its call.
 CUptiResult cuptiActivityFlushAll(uint32_t forced) {
   pthread_mutex_lock(&lock);
+  if (forced && marked_count) unmark(0);
   for (; held_count && (forced || !unfinished); held_count--)
     complete(NULL, 0, held[held_count - 1].bytes, held[held_count - 1].size, held[held_count - 1].used);
   pthread_mutex_unlock(&lock);
@@ -117,6 +161,8 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const
 
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
   kind_enabled[kind] = 1;
+  if (kind == CUPTI_ACTIVITY_KIND_DRIVER || kind == CUPTI_ACTIVITY_KIND_RUNTIME)
+    memset(function_enabled[kind == CUPTI_ACTIVITY_KIND_DRIVER ? 1 : 2], 1, IDS);
   return getenv("REFUSE") ? atoi(getenv("REFUSE")) : CUPTI_SUCCESS;
 }
 
@@ -132,10 +178,26 @@ CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc c
   return timestamp = callback, CUPTI_SUCCESS;
 }
 
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) { return kind_enabled[kind] = 0, CUPTI_SUCCESS; }
 CUptiResult cuptiGetVersion(uint32_t* version) { return *version = atoi(lines[0] + strlen("version ")), CUPTI_SUCCESS; }
 CUptiResult cuptiSetThreadIdType(CUpti_ActivityThreadIdType) { return CUPTI_SUCCESS; }
 CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute, size_t*, void*) { return CUPTI_SUCCESS; }
 CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext, uint32_t, size_t* dropped) { return *dropped = 0, CUPTI_SUCCESS; }
+
+#ifdef WITH_PROFILER_CALLS
+static CUpti_CallbackFunc subscriber;
+static uint8_t is_subscribed[IDS];
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle*, CUpti_CallbackFunc callback, void*) { return subscriber = callback, CUPTI_SUCCESS; }
+CUptiResult cuptiEnableCallback(uint32_t on, CUpti_SubscriberHandle, CUpti_CallbackDomain, CUpti_CallbackId id) {
+  return is_subscribed[id] = on, CUPTI_SUCCESS;
+}
+
+void stand_in_profile(int on) {
+  const CUpti_CallbackId id = on ? CUPTI_DRIVER_TRACE_CBID_cuProfilerStart : CUPTI_DRIVER_TRACE_CBID_cuProfilerStop;
+  for (int site = CUPTI_API_ENTER; site <= CUPTI_API_EXIT && is_subscribed[id]; site++)
+    subscriber(NULL, CUPTI_CB_DOMAIN_DRIVER_API, id, &(CUpti_CallbackData){.callbackSite = site});
+}
+#endif
 
 #ifndef WITHOUT_SWITCHES
 CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId id, uint8_t on) { return function_enabled[1][id] = on, CUPTI_SUCCESS; }

@@ -9,7 +9,7 @@ use wavetap_wire::counting::{self, Subject};
 use wavetap_wire::record::{Chosen, CounterValues, Severity};
 
 use crate::link::{self, Link};
-use crate::{guard, thread};
+use crate::{capture, guard, thread};
 
 /// PyTorch gives every operator's range a name of its own.
 const MOST_RANGE_NAMES: usize = 1 << 14;
@@ -64,10 +64,14 @@ pub fn wants_launch(kernel: &[u8]) -> bool {
     answer.chosen && (is_listed || selection.launches.is_empty())
 }
 
-/// If this says that the range is chosen, its end must call `leave_range`.
+/// If this says that the range is chosen, for capture or else for its launches, its end must call
+/// `leave_range`.
 #[cold]
 pub fn enter_range(link: &Link, name: &[u8]) -> bool {
-    let chosen = answer(link, &mut guard::lock(&RANGES), Subject::Range, name).chosen;
+    let chosen = match link.triggers.range {
+        Some(_) => capture::enter_range(link, name),
+        None => answer(link, &mut guard::lock(&RANGES), Subject::Range, name).chosen,
+    };
     OPEN_RANGES.fetch_add(chosen.into(), Relaxed);
     chosen
 }
@@ -75,6 +79,7 @@ pub fn enter_range(link: &Link, name: &[u8]) -> bool {
 #[cold]
 pub fn leave_range() {
     OPEN_RANGES.fetch_sub(1, Relaxed);
+    link::existing().into_iter().for_each(capture::leave_range);
 }
 
 /// For a range that is ended by its id.

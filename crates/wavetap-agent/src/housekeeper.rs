@@ -1,5 +1,6 @@
 //! The agent's one thread. It fetches finished device work from vendors' libraries: ten times a
-//! second, so that a kill loses little, and once more when the process is about to end.
+//! second, so that a kill loses little, and once more when the process is about to end. It also does
+//! what the collector asks.
 
 use std::mem::MaybeUninit;
 use std::sync::Mutex;
@@ -10,7 +11,8 @@ use std::time::{Duration, Instant};
 use rustix::thread::futex::{self, Flags, Timespec};
 use wavetap_wire::record::Severity;
 
-use crate::{ending, guard, link, thread};
+use crate::link::{self, Link};
+use crate::{capture, ending, guard, thread};
 
 const PERIOD: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 /// At the end, unfinished work is waited for while some keeps finishing, up to a limit.
@@ -26,9 +28,23 @@ pub struct Progress {
     pub sent: u64,
 }
 
+/// Work that has got nowhere for this long is listed unasked, in case the process is then killed.
+pub const STALLED_AFTER: Duration = Duration::from_millis(500);
+
+/// Why unfinished work is being listed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Census {
+    /// Only if it has stalled.
+    Routine,
+    Asked,
+    Hang,
+}
+
 pub trait Backend: Sync {
     /// Sends the work that has finished.
     fn poll(&self, ending: bool) -> Progress;
+    /// Tells the collector of work that has not finished.
+    fn list_unfinished(&self, _: Census) {}
     /// Called when the wait at the end is over.
     fn conclude(&self) {}
 }
@@ -80,9 +96,12 @@ fn spawn() -> std::io::Result<()> {
 
 fn run() {
     TID.store(thread::current_tid(), Relaxed);
-    let mut gave_up_at = None;
+    let (mut gave_up_at, mut rung) = (None, 0);
+    link::existing().inspect(|link| link.gate().has_listener.store(1, SeqCst));
     loop {
-        let _ = futex::wait(&REQUESTED, Flags::PRIVATE, SETTLED.load(SeqCst), Some(&PERIOD));
+        let (link, bell) = (link::existing(), bell());
+        let _ = futex::wait(bell, Flags::empty(), rung, Some(&PERIOD));
+        rung = bell.load(SeqCst);
         let requested = REQUESTED.load(SeqCst);
         let backends = guard::lock(&BACKENDS).clone();
         if requested != SETTLED.load(SeqCst) {
@@ -91,9 +110,31 @@ fn run() {
             let _ = futex::wake(&SETTLED, Flags::PRIVATE, i32::MAX as u32);
         } else if !ending::has_begun() {
             // Once exit has begun, vendors' libraries may be taking themselves apart.
-            guard::guarded(|| poll(&backends, false));
+            guard::guarded(|| match link {
+                Some(link) => make_round(link, &backends),
+                None => drop(poll(&backends, false)),
+            });
         }
     }
+}
+
+/// What the thread sleeps on. The collector can ring it too.
+fn bell() -> &'static AtomicU32 {
+    link::existing().map_or(&REQUESTED, |link| &link.gate().bell)
+}
+
+fn make_round(link: &Link, backends: &[&dyn Backend]) {
+    capture::follow_collector(link);
+    let gate = link.gate();
+    let asked = gate.census_asked.load(SeqCst);
+    let census = match asked != gate.census_taken.load(SeqCst) {
+        true if gate.has_hung.swap(0, SeqCst) != 0 => Census::Hang,
+        true => Census::Asked,
+        false => Census::Routine,
+    };
+    poll(backends, false);
+    backends.iter().for_each(|backend| backend.list_unfinished(census));
+    gate.census_taken.store(asked, SeqCst);
 }
 
 fn poll(backends: &[&dyn Backend], ending: bool) -> Progress {
@@ -111,6 +152,7 @@ fn wait_for_work(backends: &[&dyn Backend], gave_up_at: &mut Option<u64>) {
     while progress.waiting && *gave_up_at != Some(progress.sent) {
         if last_change.elapsed() > PATIENCE || start.elapsed() > LONGEST_WAIT {
             *gave_up_at = Some(progress.sent);
+            backends.iter().for_each(|backend| backend.list_unfinished(Census::Asked));
             break;
         }
         std::thread::sleep(Duration::from_millis(1));
@@ -129,7 +171,7 @@ pub fn settle() {
         return;
     }
     let ticket = REQUESTED.fetch_add(1, SeqCst) + 1;
-    let _ = futex::wake(&REQUESTED, Flags::PRIVATE, 1);
+    link::existing().inspect(|link| link.gate().ring_bell());
     let (mut beat, mut last_beat) = (HEARTBEAT.load(Relaxed), Instant::now());
     while last_beat.elapsed() < STUCK_AFTER {
         let settled = SETTLED.load(SeqCst);

@@ -6,6 +6,7 @@
 
 mod amd;
 mod caller;
+mod capture;
 mod choice;
 mod cuda;
 mod ending;

@@ -13,13 +13,18 @@ use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 use rustix::process::{Resource, getrlimit};
 use wavetap_wire::counting::{CounterSource, Counting};
 use wavetap_wire::record::{self, Body, Command, MAX_TAIL, Note, Severity, Text, UncountedLoss};
-use wavetap_wire::{COLLECTOR_VARIABLE, Geometry, Hello, Region, Settings, Table};
+use wavetap_wire::{
+    COLLECTOR_VARIABLE, GateState, Geometry, Hello, Region, Settings, Table, Triggers,
+};
 
+use crate::capture::Capture;
 use crate::{ending, guard};
 
 pub struct Link {
     pub region: Region,
     pub settings: Settings,
+    pub triggers: Triggers,
+    pub capture: Capture,
     pub folder: PathBuf,
     pub pid: u32,
     /// In a page that `fork` zeroes, because the child has no such region.
@@ -39,6 +44,16 @@ impl Link {
     #[inline(always)]
     pub fn is_usable(&self) -> bool {
         self.usable.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub fn gate(&self) -> &GateState {
+        self.region.gate_state()
+    }
+
+    #[inline(always)]
+    pub fn chooses_by_range(&self) -> bool {
+        self.settings.selection.by_range || self.triggers.range.is_some()
     }
 
     pub fn counting(&self, source: CounterSource) -> Option<&Counting> {
@@ -96,7 +111,7 @@ pub fn abandon() {
 }
 
 fn connect(folder: PathBuf, definitions: &[u32]) -> io::Result<&'static Link> {
-    let settings = Settings::read(&folder)?;
+    let (settings, triggers) = (Settings::read(&folder)?, Triggers::read(&folder)?);
     let wanted = Geometry::for_buffer(settings.buffer_bytes);
     // Shared memory counts as a file, and growing a file past the limit raises SIGXFSZ.
     let geometry = wanted.shrunk_to(getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX));
@@ -110,6 +125,9 @@ fn connect(folder: PathBuf, definitions: &[u32]) -> io::Result<&'static Link> {
     command.truncate(16 << 10);
     region.log().append(&record::to_words(&Command {}, &command));
     region.log().append(definitions);
+    if wavetap_wire::paused_marker(&folder).exists() {
+        region.gate_state().begin_idle();
+    }
     let hello = Hello {
         stamp: settings.clock.now(),
         pid: std::process::id(),
@@ -120,8 +138,15 @@ fn connect(folder: PathBuf, definitions: &[u32]) -> io::Result<&'static Link> {
     let usable = flag_cleared_by_fork()?;
     wavetap_wire::send_hello(&folder, &hello, file)?;
 
-    let link: &'static Link =
-        Box::leak(Box::new(Link { region, settings, folder, pid: hello.pid, usable }));
+    let link: &'static Link = Box::leak(Box::new(Link {
+        region,
+        settings,
+        triggers,
+        capture: Capture::default(),
+        folder,
+        pid: hello.pid,
+        usable,
+    }));
     LINK.store(ptr::from_ref(link).cast_mut(), Release);
     if geometry.buffer_bytes() < wanted.buffer_bytes() {
         let text = format!("`ulimit -f` cut the buffer to {} bytes.", geometry.buffer_bytes());

@@ -25,7 +25,7 @@ pub struct Ring {
     pub link: &'static Link,
     pub clock: Clock,
     pub tid: u32,
-    /// Ranges decide which kernels are counted or inspected.
+    /// Ranges decide what is captured, or which kernels are counted or inspected.
     pub chooses_by_range: bool,
     writer: RingWriter<'static>,
 }
@@ -80,7 +80,7 @@ fn connect(thread: *mut Thread, loses: Option<Table>) -> Option<*mut Thread> {
         link,
         clock: link.settings.clock,
         tid,
-        chooses_by_range: link.settings.selection.by_range,
+        chooses_by_range: link.chooses_by_range(),
         writer: RingWriter::new(link.region.pool(), tid),
     };
     ring.send_name();
@@ -183,6 +183,8 @@ impl Ring {
         length: usize,
         fill: impl Fn(&[AtomicU32]),
     ) -> bool {
+        // A range that no window holds would not have been recorded anyway.
+        let table = table.filter(|&table| table != Table::Ranges || !self.link.gate().is_idle());
         if self.link.settings.on_full == OnFull::Wait
             && guard::keeping_errno(|| self.wait_to_write(length, &fill))
         {

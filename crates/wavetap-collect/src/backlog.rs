@@ -31,6 +31,7 @@ pub struct Sender {
     queue: mpsc::Sender<(Sweep, Words)>,
     sizes: Arc<Sizes>,
     memory_limit: usize,
+    spill_limit: usize,
     folder: PathBuf,
     /// An unnamed file, and where the next words go in it.
     spill: Option<(Arc<File>, u64)>,
@@ -42,13 +43,15 @@ pub struct Receiver {
     sizes: Arc<Sizes>,
 }
 
-pub fn channel(spill_folder: &Path) -> (Sender, Receiver) {
+/// With `may_spill` false, the disk is never used.
+pub fn channel(spill_folder: &Path, may_spill: bool) -> (Sender, Receiver) {
     let ((sender, receiver), sizes) = (mpsc::channel(), Arc::<Sizes>::default());
     let folder = spill_folder.into();
     let sender = Sender {
         queue: sender,
         sizes: sizes.clone(),
         memory_limit: MEMORY_BYTES,
+        spill_limit: if may_spill { SPILL_BYTES } else { 0 },
         folder,
         spill: None,
         spill_failed: false,
@@ -59,13 +62,14 @@ pub fn channel(spill_folder: &Path) -> (Sender, Receiver) {
 impl Sender {
     pub fn has_room(&self) -> bool {
         let encoder_has_gone = Arc::strong_count(&self.sizes) == 1;
-        let can_spill = !self.spill_failed && self.sizes.spilled.load(Relaxed) < SPILL_BYTES;
+        let can_spill = !self.spill_failed && self.sizes.spilled.load(Relaxed) < self.spill_limit;
         can_spill || encoder_has_gone || self.sizes.in_memory.load(Relaxed) < self.memory_limit
     }
 
     pub fn send(&mut self, sweep: Sweep, mut words: Vec<u32>) {
-        let must_spill =
-            !words.is_empty() && self.sizes.in_memory.load(Relaxed) >= self.memory_limit;
+        let must_spill = !words.is_empty()
+            && self.spill_limit > 0
+            && self.sizes.in_memory.load(Relaxed) >= self.memory_limit;
         let spilled = must_spill.then(|| self.spill(&words));
         self.spill_failed = matches!(spilled, Some(Err(_)));
         let words = spilled.and_then(Result::ok).unwrap_or_else(|| {
@@ -123,7 +127,7 @@ mod tests {
     use crate::host_clock::Reading;
 
     fn send_all(folder: &Path) -> (Sender, Receiver, Vec<Vec<u32>>) {
-        let (mut sender, receiver) = channel(folder);
+        let (mut sender, receiver) = channel(folder, true);
         sender.memory_limit = 10_000;
         let sent: Vec<Vec<u32>> = (0..20).map(|number| (number..number + 1001).collect()).collect();
         for words in &sent {
@@ -132,6 +136,7 @@ mod tests {
                 updates: vec![],
                 exits: vec![],
                 warnings: vec![],
+                snapshots: vec![],
             };
             sender.send(sweep, words.clone());
         }

@@ -6,9 +6,10 @@ use std::process::ExitStatus;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use wavetap_wire::{Arrival, Clock, Ending, Hello, RingReader, Status};
+use wavetap_wire::{Arrival, Clock, Ending, Gate, Hello, Region, RingReader};
 
 use crate::backlog::Sender;
+use crate::capture::{Cause, Director, Edge, Keeper, Snapshot};
 use crate::host_clock::Reading;
 
 /// The encoder hears at least this often, to commit and to time things out.
@@ -21,6 +22,8 @@ pub struct Sweep {
     /// Of processes that were our own children, by pid.
     pub exits: Vec<(u32, ExitStatus)>,
     pub warnings: Vec<String>,
+    /// To be taken once this sweep has been read.
+    pub snapshots: Vec<Snapshot>,
 }
 
 pub struct Update {
@@ -32,6 +35,8 @@ pub struct Update {
     pub spans: Vec<(u32, usize)>,
     /// The length of the definitions that follow the spans, and must be read before them.
     pub definitions: usize,
+    /// Where windows opened and closed, up to a time later than every record's.
+    pub edges: Vec<Edge>,
     pub counts: Counts,
     pub end: Option<End>,
 }
@@ -49,20 +54,28 @@ pub struct Counts {
     pub promised: [u64; 4],
     pub waited_ns: u64,
     pub vendor_buffers: u64,
+    /// Ranges that had the trigger's name, and switches that there was no room for.
+    pub iterations: u64,
+    pub missed_switches: u64,
 }
 
 impl Counts {
-    fn read(status: &Status) -> Self {
+    fn read(region: &Region) -> Self {
+        let (status, gate) = (region.status(), region.gate_state());
         Self {
             dropped: status.dropped.each_ref().map(|count| count.load(Relaxed)),
             promised: status.promised.each_ref().map(|count| count.load(Relaxed)),
             waited_ns: status.waited_ns.load(Relaxed),
             vendor_buffers: status.vendor_buffers.load(Relaxed),
+            iterations: gate.iterations.load(Relaxed),
+            missed_switches: gate.missed.load(Relaxed),
         }
     }
 }
 
-struct Traced {
+pub struct Traced {
+    pub keeper: Keeper,
+    clock: Clock,
     process: usize,
     arrival: Arrival,
     unannounced_pid: Option<u32>,
@@ -72,6 +85,14 @@ struct Traced {
 }
 
 impl Traced {
+    pub fn gate(&self) -> Gate<'_> {
+        self.arrival.region.gate()
+    }
+
+    pub fn order(&mut self, opens: bool, cause: Cause) {
+        self.keeper.order(self.arrival.region.gate(), self.clock, opens, cause);
+    }
+
     fn copy(&mut self, words: &mut Vec<u32>, stopping: bool) -> Option<Update> {
         let (region, pool) = (&self.arrival.region, self.arrival.region.pool());
         // Asked first, so that what follows is all that a dead process ever wrote.
@@ -86,6 +107,7 @@ impl Traced {
         // Read last, so that it has the definition of every id in the spans.
         let log_start = words.len();
         region.log().copy_from(&mut self.log_position, words);
+        let edges = self.keeper.edges(region.gate(), self.clock);
 
         let end = if alive {
             stopping.then_some(End::StillRunning)
@@ -93,14 +115,15 @@ impl Traced {
             Some(End::Gone(region.status().ending()))
         };
         let arrived = self.unannounced_pid.take().map(|pid| (self.arrival.hello, pid));
-        let counts = Counts::read(region.status());
+        let counts = Counts::read(region);
         let changed =
             std::mem::replace(&mut self.counts, counts) != counts || words.len() > first_word;
-        (changed || arrived.is_some() || end.is_some()).then_some(Update {
+        (changed || !edges.is_empty() || arrived.is_some() || end.is_some()).then_some(Update {
             process: self.process,
             arrived,
             spans,
             definitions: words.len() - log_start,
+            edges,
             counts,
             end,
         })
@@ -114,6 +137,7 @@ pub struct Drain {
     traced: Vec<Traced>,
     arrivals: usize,
     backlog: Sender,
+    director: Director,
     clock: Clock,
     exits: Vec<(u32, ExitStatus)>,
     warnings: Vec<String>,
@@ -123,7 +147,7 @@ pub struct Drain {
 }
 
 impl Drain {
-    pub fn new(listener: UnixListener, backlog: Sender, clock: Clock) -> Self {
+    pub fn new(listener: UnixListener, backlog: Sender, director: Director, clock: Clock) -> Self {
         let (greeting, traced, exits, warnings) = Default::default();
         let now = Instant::now();
         Self {
@@ -132,6 +156,7 @@ impl Drain {
             traced,
             arrivals: 0,
             backlog,
+            director,
             clock,
             exits,
             warnings,
@@ -155,16 +180,18 @@ impl Drain {
 
     /// How long to rest before the next sweep.
     pub fn pause(&self) -> Duration {
-        Duration::from_micros(match self.pressure {
+        let usual = Duration::from_micros(match self.pressure {
             0.25.. => 100,
             0.002.. => 1_000,
             _ => 5_000,
-        })
+        });
+        usual.min(self.director.urgency())
     }
 
     /// While the backlog is full the rings are left to fill, and agents drop or wait as they were told.
     pub fn sweep(&mut self) {
         self.admit();
+        self.director.before_sweep(&mut self.traced);
         self.pressure = 0.0;
         if self.backlog.has_room() {
             self.copy_all(false);
@@ -175,6 +202,7 @@ impl Drain {
 
     pub fn finish(mut self) {
         self.admit();
+        self.director.before_sweep(&mut self.traced);
         self.copy_all(true);
     }
 
@@ -187,7 +215,10 @@ impl Drain {
                     let pid = peer
                         .map_or(arrival.hello.pid, |peer| peer.pid.as_raw_nonzero().get() as u32);
                     let (reader, counts) = Default::default();
+                    let (gate, holds) = (arrival.region.gate(), self.director.holds());
                     self.traced.push(Traced {
+                        keeper: Keeper::new(gate, arrival.hello.stamp, holds),
+                        clock: self.clock,
                         process: self.arrivals,
                         arrival,
                         unannounced_pid: Some(pid),
@@ -218,14 +249,16 @@ impl Drain {
             updates.extend(update);
             goes_on
         });
-        if !updates.is_empty() {
+        if updates.iter().any(|update| update.edges.is_empty() || !update.spans.is_empty()) {
             self.last_activity = Instant::now();
         }
-        if !updates.is_empty() || stopping || self.last_sent.elapsed() >= TICK {
+        let is_awaited = self.director.awaits_snapshot();
+        let snapshots = self.director.after_sweep(&self.traced, stopping);
+        if !updates.is_empty() || is_awaited || stopping || self.last_sent.elapsed() >= TICK {
             self.last_sent = Instant::now();
             let (exits, warnings) =
                 (std::mem::take(&mut self.exits), std::mem::take(&mut self.warnings));
-            self.backlog.send(Sweep { reading, updates, exits, warnings }, words);
+            self.backlog.send(Sweep { reading, updates, exits, warnings, snapshots }, words);
         }
     }
 }

@@ -11,6 +11,8 @@ use wavetap_wire::{Clock, monotonic_ns};
 
 const CALIBRATION: Duration = Duration::from_millis(2);
 const LONGEST_LINE_NS: i64 = 1_000_000_000;
+/// A day's worth. No record comes that late.
+const MOST_LINES: usize = 100_000;
 /// An error this large is no drift: the machine was suspended or migrated.
 const JUMP_NS: i64 = 5_000_000;
 
@@ -115,6 +117,9 @@ impl HostClock {
             }
         });
         self.last = reading;
+        if self.lines.len() == 2 * MOST_LINES {
+            self.lines.drain(..MOST_LINES);
+        }
     }
 
     pub fn ns_from_monotonic(&self, ns: i64) -> i64 {

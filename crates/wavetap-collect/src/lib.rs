@@ -4,6 +4,7 @@
 //! The encoder decodes and writes behind it, through a backlog that spills to disk.
 
 mod backlog;
+mod capture;
 mod chooser;
 mod decode;
 mod device_clock;
@@ -25,6 +26,7 @@ mod witness;
 
 use std::io;
 
+pub use capture::{Capture, Keep, Schedule, control};
 pub use chooser::{COLLECTIVES, Choice};
 pub use launch::injection_variables;
 pub use record::{Counters, Options, Outcome, WaitFor, record};

@@ -1,6 +1,7 @@
 //! Takes rows to the recording and to the running totals, and counts any that cannot be written.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use wavetap_analysis::Totals;
 use wavetap_store::schema::{
@@ -97,6 +98,8 @@ pub struct Output {
     /// Rows that could not be written, by process and table.
     pub unwritten: BTreeMap<(i64, &'static str), u64>,
     pub first_failure: Option<String>,
+    /// Counts seals. Rows must not refer to a stack from before the last, which may be discarded.
+    pub slice: u64,
 }
 
 impl Output {
@@ -113,6 +116,7 @@ impl Output {
             destinations,
             unwritten: BTreeMap::new(),
             first_failure: None,
+            slice: 0,
         }
     }
 
@@ -129,7 +133,7 @@ impl Output {
 
     /// Whether enough is held in memory that it should be committed before its time.
     pub fn wants_commit(&self) -> bool {
-        self.destinations.iter().any(|destination| destination.writer.wants_commit())
+        self.writers().any(TableWriter::wants_commit)
     }
 
     fn flush(&mut self) {
@@ -169,10 +173,45 @@ impl Output {
         self.destinations.iter_mut().for_each(|destination| destination.writer.compact());
     }
 
+    fn writers(&self) -> impl Iterator<Item = &TableWriter> {
+        self.destinations.iter().map(|destination| &destination.writer)
+    }
+
+    pub fn uncommitted_bytes(&self) -> u64 {
+        self.writers().map(TableWriter::uncommitted_bytes).sum()
+    }
+
+    pub fn unsealed_bytes(&self) -> u64 {
+        self.writers().map(TableWriter::unsealed_bytes).sum()
+    }
+
+    pub fn seal(&mut self) {
+        self.slice += 1;
+        self.destinations.iter_mut().for_each(|destination| destination.writer.seal());
+    }
+
+    /// `rows` are each table's at some seal.
+    pub fn discard_before(&mut self, rows: &BTreeMap<String, u64>) {
+        for Destination { writer, .. } in &mut self.destinations {
+            writer.discard_before(rows[writer.table().name]);
+        }
+    }
+
+    /// Puts the committed rows, and then `extra`, in the recording at `root`. Gives each table's count.
+    pub fn share_with(&self, root: &Path, mut extra: Rows) -> Result<BTreeMap<String, u64>> {
+        let share = |(writer, extra): (&TableWriter, &mut dyn BatchBuilder)| {
+            let mut copy = writer.share_with(root)?;
+            if extra.rows() > 0 {
+                copy.append(&extra.finish())?;
+                copy.commit()?;
+            }
+            Ok((copy.table().name.into(), copy.committed_rows()))
+        };
+        self.writers().zip(extra.all()).map(share).collect()
+    }
+
     pub fn committed_rows(&self) -> impl Iterator<Item = (&'static str, u64)> {
-        self.destinations.iter().map(|destination| {
-            (destination.writer.table().name, destination.writer.committed_rows())
-        })
+        self.writers().map(|writer| (writer.table().name, writer.committed_rows()))
     }
 
     fn count_if_failed(&mut self, index: usize, result: Result<()>) {

@@ -12,7 +12,7 @@ use wavetap_wire::counting::{CounterSource, Counting};
 use crate::decode::Pass;
 use crate::passes::Input;
 use crate::signals::Signals;
-use crate::{Choice, Error, passes, run};
+use crate::{Capture, Choice, Error, passes, run};
 
 /// What to wait for once the command has ended.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -34,6 +34,7 @@ pub struct Options {
     pub choice: Choice,
     /// To be set for the command, beside those that inject the agent.
     pub variables: Vec<(OsString, OsString)>,
+    pub capture: Capture,
     /// Device counters, for the first run.
     pub sampling: Option<Request>,
     /// Trace HSA as well as HIP.

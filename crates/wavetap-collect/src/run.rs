@@ -4,14 +4,17 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixListener;
 use std::path::Path;
 use std::process::ExitStatus;
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{env, io, thread};
 
 use tempfile::TempDir;
 use wavetap_analysis::names;
 use wavetap_store::Job;
-use wavetap_wire::Settings;
+use wavetap_wire::{Settings, Triggers};
 
+use crate::capture::Director;
+use crate::capture::control::{self, Identity, Server};
 use crate::chooser::{Chooser, Purpose};
 use crate::decode::Pass;
 use crate::drain::Drain;
@@ -33,7 +36,9 @@ pub fn run(
     let counting = options.counters.as_ref().map(|counters| counters.counting(&pass));
     let settings =
         Settings { counting, selection: options.choice.selection(), ..options.settings.clone() };
-    let (folder, listener) = listen(&settings).map_err(Error::PrivateFolder)?;
+    let capture = options.capture.clone();
+    let (folder, listener, control) =
+        listen(&settings, &capture.triggers).map_err(Error::PrivateFolder)?;
     let chooser = Purpose::of(&settings)
         .map(|purpose| Chooser::start(&options.choice, purpose, folder.path()));
     let chooser = chooser.transpose().map_err(Error::PrivateFolder)?;
@@ -48,30 +53,46 @@ pub fn run(
     let clock = settings.clock;
     let first_reading = Reading::take(clock);
     run.start_ns = first_reading.ns + shift_ns;
-    let child = match launch::spawn(options, is_rerun, folder.path(), signals) {
-        Ok(child) => child,
+    run.inspects_memory = settings.memory.is_some();
+    run.control = control::socket_path(folder.path()).to_str().map(String::from);
+    // So that `ctl` can find the run as soon as the command has started.
+    let _ = writer.replace_run(&run);
+
+    let (errands, inbox) = mpsc::channel();
+    let director = Director::new(&capture, inbox, wavetap_wire::paused_marker(folder.path()));
+    let start = || {
+        let identity =
+            Identity { recording: std::path::absolute(output)?.into(), run: writer.run_number() };
+        let server =
+            Server::start(control, identity, Purpose::of(&settings).is_none(), errands.clone())?;
+        Ok((server, launch::spawn(options, is_rerun, folder.path(), signals)?))
+    };
+    let (server, child) = match start() {
+        Ok(started) => started,
         Err(error) => {
             writer.discard();
             return Err(error);
         }
     };
 
-    let (sender, receiver) = backlog::channel(output);
+    let (sender, receiver) =
+        backlog::channel(output, capture.keep.is_none_or(|keep| keep.bytes.is_none()));
     let warnings =
         [options.warnings.clone(), launch::injection_variables(&options.agent).1].concat();
     let encode = move || {
         let clock = HostClock::calibrate(clock, first_reading, shift_ns);
-        Encoder::new(writer, run, clock, Some(&settings), pass, warnings).run(receiver, sampler)
+        let encoder = Encoder::new(writer, run, clock, Some(&settings), pass, warnings);
+        encoder.capturing(capture, errands).run(receiver, sampler)
     };
     // Demangling recurses deeply.
     let encoder = thread::Builder::new().name("encoder".into()).stack_size(32 << 20).spawn(encode);
     let ended = supervise::until_ended(
         child,
-        Drain::new(listener, sender, clock),
+        Drain::new(listener, sender, director, clock),
         signals,
         options.wait_for,
     );
-    drop(folder);
+    drop((server, folder));
 
     let encoder = encoder?;
     let waiting_since = Instant::now();
@@ -89,8 +110,11 @@ pub fn run(
     Ok((encoder, status))
 }
 
-/// Makes the folder, open to this user alone, through which agents find the collector.
-fn listen(settings: &Settings) -> io::Result<(TempDir, UnixListener)> {
+/// Makes the folder, open to this user alone, with the sockets for agents and for `ctl`.
+fn listen(
+    settings: &Settings,
+    triggers: &Triggers,
+) -> io::Result<(TempDir, UnixListener, UnixListener)> {
     let attempt = |parent: &Path| {
         let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
         let folder = tempfile::Builder::new()
@@ -100,7 +124,9 @@ fn listen(settings: &Settings) -> io::Result<(TempDir, UnixListener)> {
         let listener = UnixListener::bind(wavetap_wire::socket_path(folder.path()))?;
         listener.set_nonblocking(true)?;
         settings.write(folder.path())?;
-        Ok((folder, listener))
+        triggers.write(folder.path())?;
+        let control = control::bind(folder.path())?;
+        Ok((folder, listener, control))
     };
     // A socket's path has at most 107 bytes, which a scheduler's TMPDIR can exceed.
     attempt(&env::temp_dir())

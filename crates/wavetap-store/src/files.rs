@@ -19,6 +19,10 @@ pub fn runs_folder(root: &Path) -> PathBuf {
     root.join("runs")
 }
 
+pub fn snapshots_folder(root: &Path) -> PathBuf {
+    root.join("snapshots")
+}
+
 pub fn run_path(root: &Path, run: u64) -> PathBuf {
     runs_folder(root).join(format!("{run}.json"))
 }

@@ -14,7 +14,7 @@ mod writer;
 
 pub use arrow_array::RecordBatch;
 pub use error::{Error, Result};
-pub use files::own_run;
+pub use files::{own_run, snapshots_folder};
 pub use job::Job;
 pub use manifest::{FORMAT_VERSION, Manifest, Run};
 pub use reader::{Recording, Scan};

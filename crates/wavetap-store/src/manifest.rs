@@ -49,6 +49,9 @@ pub struct Run {
     /// How many ranks the launcher said that there are.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub world_size: Option<u32>,
+    /// It was recorded with `--memory`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub inspects_memory: bool,
     /// For a flight recorder, the row of each table at which its files now begin.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub discarded_rows: Option<BTreeMap<String, u64>>,

@@ -98,14 +98,14 @@ impl TableWriter {
         }
     }
 
-    /// Puts the committed rows in the recording at `root` too.
-    pub fn share_with(&self, root: &Path) -> Result<()> {
+    /// Puts the committed rows in the recording at `root` too, and gives the writer that follows on there.
+    pub fn share_with(&self, root: &Path) -> Result<Self> {
         for written in self.sealed.iter().chain(&self.mergeable) {
             let path = files::segment_path(root, self.table, self.run, written.first_row);
             files::share(&self.path(written.first_row), &path)
                 .map_err(|cause| Error::write(&path, cause))?;
         }
-        Ok(())
+        Ok(Self { committed_rows: self.committed_rows, ..Self::new(root, self.table, self.run) })
     }
 
     fn path(&self, first_row: u64) -> PathBuf {

@@ -5,6 +5,7 @@
 mod api_filter;
 mod clock;
 pub mod counting;
+mod gate;
 mod handshake;
 mod log;
 pub mod memory;
@@ -13,15 +14,18 @@ mod rank;
 pub mod record;
 mod region;
 mod settings;
+mod triggers;
 
 pub use api_filter::{ApiFilter, matches_pattern};
 pub use clock::{Clock, monotonic_ns};
+pub use gate::{Gate, GateState, Switch};
 pub use handshake::{Arrival, Hello, LifeToken, collector_is_listening, send_hello, socket_path};
 pub use log::Log;
 pub use pool::{Pool, Priority, RingReader, RingWriter, Span};
 pub use rank::{launcher_rank, launcher_world_size};
 pub use region::{CHUNK_BYTES, Ending, Geometry, MAX_BUFFER_BYTES, Region, Status, Table};
 pub use settings::{COLLECTOR_VARIABLE, OnFull, Settings};
+pub use triggers::{Obeyed, Triggers, paused_marker};
 
 /// The model checker substitutes its own.
 mod sync {

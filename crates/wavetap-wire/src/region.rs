@@ -1,4 +1,4 @@
-//! The shared memory of one traced process: status, definition log and chunk pool.
+//! The shared memory of one traced process: status, gate, definition log and chunk pool.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -10,6 +10,7 @@ use bytemuck::{Pod, Zeroable};
 use rustix::fs::{self, MemfdFlags, SealFlags};
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 
+use crate::gate::{Gate, GateState};
 use crate::log::Log;
 use crate::pool::{ChunkState, Counters, Pool};
 
@@ -80,6 +81,7 @@ impl Status {
 struct Header {
     status: Status,
     counters: Counters,
+    gate: GateState,
 }
 
 const _: () = assert!(size_of::<Header>() <= PAGE);
@@ -120,8 +122,12 @@ impl Geometry {
         self.budget as usize + self.spare as usize
     }
 
-    /// Where the bitmap, chunk states, log and chunks start, and where the region ends.
-    fn offsets(&self) -> [usize; 5] {
+    fn switches(&self) -> usize {
+        (self.log_bytes as usize / 256).next_power_of_two()
+    }
+
+    /// Where the bitmap, chunk states, log, switches and chunks start, and where the region ends.
+    fn offsets(&self) -> [usize; 6] {
         let chunks = self.chunks();
         let mut offset = 0;
         [
@@ -129,6 +135,7 @@ impl Geometry {
             chunks.div_ceil(64) * 8,
             chunks * size_of::<ChunkState>(),
             self.log_bytes as usize,
+            self.switches() * size_of::<AtomicU64>(),
             chunks * CHUNK_BYTES,
         ]
         .map(|size| {
@@ -138,7 +145,7 @@ impl Geometry {
     }
 
     fn total_bytes(&self) -> usize {
-        self.offsets()[4]
+        self.offsets()[5]
     }
 }
 
@@ -198,8 +205,19 @@ impl Region {
         Log { published: &self.status().log_published, words }
     }
 
+    #[inline(always)]
+    pub fn gate_state(&self) -> &GateState {
+        // SAFETY: every region begins with a header, which is atomics, valid for any bits.
+        unsafe { &self.base.cast::<Header>().as_ref().gate }
+    }
+
+    pub fn gate(&self) -> Gate<'_> {
+        let switches = self.slice(self.geometry.offsets()[3], self.geometry.switches());
+        Gate { state: self.gate_state(), switches }
+    }
+
     pub fn pool(&self) -> Pool<'_> {
-        let [bitmap, states, _, words, _] = self.geometry.offsets();
+        let [bitmap, states, _, _, words, _] = self.geometry.offsets();
         let chunks = self.geometry.chunks();
         Pool {
             counters: &self.header().counters,

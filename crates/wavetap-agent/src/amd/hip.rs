@@ -116,7 +116,7 @@ unsafe extern "C" fn callback<const INDEX: usize>(
     let answer = guard::guarded(|| unsafe {
         match (domain, data.addr()) {
             (API, 1..) => hip_calls::enter(runtime, operation, data.cast(), exit::<INDEX>),
-            (ACTIVITY, 0) => hip_work::is_wanted(operation),
+            (ACTIVITY, 0) => hip_work::is_wanted(runtime, operation),
             // Newer runtimes pass 1 to say that a record will follow.
             (ACTIVITY, 2..) => {
                 hip_work::receive(runtime, operation, data.cast::<hip::Activity>().read())

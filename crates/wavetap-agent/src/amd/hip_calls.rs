@@ -8,11 +8,11 @@ use std::ffi::{CStr, c_char, c_int};
 use wavetap_vendor::rocm::hip::{self, COPY, DISPATCH, FUNCTION_ID_LIMIT, Field, Held, TraceData};
 use wavetap_vendor::rocm::hsa;
 use wavetap_wire::record::{Call, Domain, Effect, Function, Severity, UNKNOWN};
-use wavetap_wire::{ApiFilter, Table};
+use wavetap_wire::{ApiFilter, Obeyed, Switch, Table};
 
 use super::IDS;
 use super::hip::{DECLINE, Runtime};
-use crate::{link, thread};
+use crate::{capture, link, thread};
 
 const MOST_ARGUMENT_WORDS: usize = 24;
 
@@ -24,6 +24,9 @@ struct Traced {
     activity: u32,
     arguments: Vec<Field>,
     sets_device: bool,
+    /// Even while paused, since it changes what later work means.
+    must_be_heard: bool,
+    switch: Option<Switch>,
 }
 
 /// By operation id.
@@ -48,7 +51,9 @@ impl Functions {
                 filter.wants(name, by_default),
             );
             let sets_device = name == "hipSetDevice";
-            let needed = shown || effect != Effect::Nothing || sets_device;
+            let frees_handles = matches!(name, "hipModuleUnload" | "hipStreamDestroy");
+            let must_be_heard = sets_device || frees_handles;
+            let needed = shown || effect != Effect::Nothing || must_be_heard;
             let arguments = all_arguments
                 .iter()
                 .find(|(function, _)| needed && *function == name)
@@ -65,7 +70,21 @@ impl Functions {
             }
             link::define(&Function { id, domain: Domain::Hip as u8, shown: shown.into() }, &tail);
             let activity = if name.contains("Launch") { DISPATCH } else { COPY };
-            Some(Traced { id, shown, effect, activity, arguments, sets_device })
+            let switch = match name {
+                "hipProfilerStart" => Some(Switch::Resume),
+                "hipProfilerStop" => Some(Switch::Pause),
+                _ => None,
+            };
+            Some(Traced {
+                id,
+                shown,
+                effect,
+                activity,
+                arguments,
+                sets_device,
+                must_be_heard,
+                switch,
+            })
         };
         Self((0..FUNCTION_ID_LIMIT).map(describe).collect())
     }
@@ -103,14 +122,18 @@ pub unsafe fn enter(
     else {
         return DECLINE;
     };
+    if let Some(switch) = function.switch {
+        capture::program_asks(switch, Obeyed::All);
+    }
     let accepted = thread::with(function.shown.then_some(Table::ApiCalls), |thread| {
         // Were a call made inside another accepted, its end would clear the outer one's correlation id.
-        if thread.amd.in_hip_call || thread.amd.muted {
+        let is_paused = runtime.outstanding.may_idle(thread.ring.link) && !function.must_be_heard;
+        if thread.amd.in_hip_call || thread.amd.muted || is_paused {
             return false;
         }
         (thread.amd.in_hip_call, thread.amd.asked) = (true, 0);
         let correlation = thread.amd.next_correlation();
-        if function.effect != Effect::Nothing {
+        if function.effect != Effect::Nothing && !thread.ring.link.gate().is_idle() {
             // Before the call, since a blocking one's work is reported before it returns.
             runtime.outstanding.expect(correlation, function.effect);
         }
@@ -147,7 +170,8 @@ pub unsafe fn exit(runtime: &'static Runtime, operation: u32, data: *mut TraceDa
             effect => (function.activity, effect),
         };
         let effect = if asked & 1 << activity != 0 { possible } else { Effect::Nothing };
-        let end = (function.shown || effect != Effect::Nothing).then(|| ring.clock.now());
+        let end = (function.shown || effect != Effect::Nothing || function.must_be_heard)
+            .then(|| ring.clock.now());
         // SAFETY: the runtime filled the arguments in, since `enter` was set.
         let arguments = unsafe { read_arguments(data, &function.arguments, &mut words) };
         if let Some(end) = end {

@@ -7,7 +7,7 @@
 use std::ffi::c_int;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -20,12 +20,15 @@ use super::IDS;
 use super::hip::{DECLINE, Runtime};
 use crate::housekeeper::{self, Backend, Progress};
 use crate::kernel_names::{self, KernelNames};
-use crate::{ending, guard, link, thread};
+use crate::link::{self, Link};
+use crate::{ending, guard, thread};
 
 /// Records follow a finished wait by a moment, on the runtime's own thread.
 const LATE_RECORDS: Duration = Duration::from_millis(500);
 /// A graph's kernels come one after another, with nothing to mark the last.
 const BETWEEN_RECORDS: Duration = Duration::from_millis(20);
+/// How long tracing outlasts a window's last launch being reported, which may be a long graph.
+const WIND_DOWN: Duration = Duration::from_secs(2);
 const MOST_AWAITED: usize = 1 << 20;
 
 #[derive(Default)]
@@ -35,6 +38,8 @@ pub struct Outstanding {
     devices: AtomicU64,
     /// The process in which the housekeeper knows of this runtime.
     served_in: AtomicU32,
+    /// HIP drops the record of work that finishes while tracing is off, so a pause must wait for it.
+    is_expecting: AtomicBool,
 }
 
 #[derive(Default)]
@@ -46,6 +51,8 @@ struct State {
     /// The count of records when it was last seen to change, and when that was.
     last_change: Option<(u64, Instant)>,
     synchronising: Option<JoinHandle<()>>,
+    /// Since when nothing has been awaited.
+    quiet_since: Option<Instant>,
 }
 
 impl Outstanding {
@@ -55,10 +62,27 @@ impl Outstanding {
 
     pub fn expect(&self, correlation: u64, effect: Effect) {
         let mut state = guard::lock(&self.state);
+        state.quiet_since = None;
+        self.is_expecting.store(true, Relaxed);
         if state.awaited.len() < MOST_AWAITED {
             state.awaited.insert(correlation, effect);
             // The collector counts missing kernels itself. Of other work it can only be warned.
             link::count_vendor_held((effect != Effect::Kernel).into());
+        }
+    }
+
+    /// Whether nothing need be traced.
+    #[inline(always)]
+    pub fn may_idle(&self, link: &Link) -> bool {
+        link.gate().is_idle() && !self.is_expecting.load(Relaxed)
+    }
+
+    fn wind_down(&self) {
+        let mut state = guard::lock(&self.state);
+        if state.awaited.is_empty()
+            && state.quiet_since.get_or_insert_with(Instant::now).elapsed() > WIND_DOWN
+        {
+            self.is_expecting.store(false, Relaxed);
         }
     }
 
@@ -75,13 +99,16 @@ impl State {
     }
 }
 
-/// The runtime asks this as it makes each command.
-pub fn is_wanted(operation: u32) -> c_int {
-    if operation > COPY || link::existing().is_none() {
-        return DECLINE;
-    }
-    thread::if_started(|thread| thread.amd.asked |= 1 << operation);
-    0
+/// The runtime asks this as it makes each command, and again before it reports one.
+pub fn is_wanted(runtime: &Runtime, operation: u32) -> c_int {
+    let Some(link) = link::existing().filter(|_| operation <= COPY) else { return DECLINE };
+    let mut is_wanted = !runtime.outstanding.may_idle(link);
+    thread::if_started(|thread| {
+        // A call that began before a pause still has its work traced.
+        is_wanted |= thread.amd.in_hip_call;
+        thread.amd.asked |= 1 << operation;
+    });
+    if is_wanted { 0 } else { DECLINE }
 }
 
 /// # Safety
@@ -167,6 +194,7 @@ impl Runtime {
 impl Backend for Runtime {
     fn poll(&self, ending: bool) -> Progress {
         if !ending {
+            self.outstanding.wind_down();
             return Progress { waiting: false, sent: 0 };
         }
         let must_synchronise = {

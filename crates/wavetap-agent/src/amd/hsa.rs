@@ -127,7 +127,8 @@ unsafe fn trace(index: usize, status: Status, arguments: &mut [usize], next: Nex
     let (shown, effect) = CHOICES.wait()[index];
     let table = shown.then_some(Table::ApiCalls);
     let state = thread::with(table, |thread| {
-        (thread.ring.clock, thread.amd.muted, thread.amd.in_hip_call, thread.amd.next_correlation())
+        let is_ignored = thread.amd.muted || thread.ring.link.gate().is_idle();
+        (thread.ring.clock, is_ignored, thread.amd.in_hip_call, thread.amd.next_correlation())
     });
     let Some((clock, false, in_hip_call, correlation)) = state else { return next(arguments) };
 

@@ -7,6 +7,7 @@ mod hook;
 mod hsa;
 mod hsa_copies;
 mod loading;
+mod roctracer;
 
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;

@@ -2,7 +2,7 @@
 
 use wavetap_vendor::cupti::records::{self, Activity};
 use wavetap_wire::Table;
-use wavetap_wire::record::{Call, Device, Kernel, Transfer, Work};
+use wavetap_wire::record::{Call, Device, Kernel, Transfer, UNKNOWN, Work, WorkState};
 
 use super::counters;
 use super::functions::Functions;
@@ -76,12 +76,47 @@ impl Forwarder {
                     &[],
                 );
             }
+            Some(Activity::Graph(work)) => {
+                ring.send(Some(Table::Kernels), &self.whole_graph(work), &[]);
+            }
             Some(Activity::Device { device, name_address, uuid, architecture }) => {
                 let tail = [text(name_address), uuid.as_bytes(), architecture.as_bytes(), b"cuda"]
                     .join(&0);
                 link::define(&Device { id: self.ids.small(device.id).into(), ..device }, &tail);
             }
             None => {}
+        }
+    }
+
+    /// For a record that CUPTI has yet to complete.
+    ///
+    /// # Safety
+    /// As for `forward`.
+    pub unsafe fn list(&mut self, record: &[u8], ring: &mut Ring) {
+        let state = WorkState::Unknown;
+        let unfinished = match records::decode(record) {
+            Some(Activity::Kernel { kernel, name_address }) => {
+                // SAFETY: the caller's promise.
+                let name = self.names.id(unsafe { kernel_names::text_at(name_address) });
+                Kernel { work: self.work(kernel.work), name, ..kernel }.unfinished(state)
+            }
+            Some(Activity::Transfer(transfer)) => {
+                Transfer { work: self.work(transfer.work), ..transfer }.unfinished(state)
+            }
+            Some(Activity::Graph(work)) => self.whole_graph(work).unfinished(state),
+            _ => return,
+        };
+        ring.send(None, &unfinished, &[]);
+    }
+
+    fn whole_graph(&mut self, work: Work) -> Kernel {
+        Kernel {
+            work: self.work(work),
+            name: self.names.id(format!("(graph {})", work.graph).as_bytes()),
+            registers: UNKNOWN,
+            shared_bytes: UNKNOWN,
+            dynamic_shared_bytes: UNKNOWN,
+            ..Kernel::default()
         }
     }
 

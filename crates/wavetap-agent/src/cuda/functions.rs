@@ -8,6 +8,7 @@ use crate::link::{self, IdSpace};
 
 const CANARY: &str = "cuDriverGetVersion";
 
+#[derive(Clone)]
 pub struct Functions {
     /// By `index`, the functions that are traced.
     traced: Vec<Option<(Function, Effect)>>,
@@ -47,12 +48,5 @@ pub fn define(cupti: &Cupti, filter: &ApiFilter, ids: IdSpace) -> Functions {
 impl Functions {
     pub fn get(&self, api: Api, id: u32) -> Option<(Function, Effect)> {
         (id < FUNCTION_ID_LIMIT).then(|| self.traced[index(api, id) as usize])?
-    }
-
-    pub fn traced(&self) -> impl Iterator<Item = (Api, u32)> {
-        let all = [Api::Driver, Api::Runtime]
-            .into_iter()
-            .flat_map(|api| (0..FUNCTION_ID_LIMIT).map(move |id| (api, id)));
-        all.filter(|&(api, id)| self.get(api, id).is_some())
     }
 }

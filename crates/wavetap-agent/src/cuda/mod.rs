@@ -1,22 +1,23 @@
 //! CUDA tracing through CUPTI's activity records.
 //!
-//! Only counters subscribe to CUPTI's callbacks, which cost time on every call and take the one
+//! Only counters and `--capture-api` subscribe to CUPTI's callbacks, which cost time on every call and take the one
 //! subscription that a process can have.
 
+mod attachment;
 mod buffers;
 mod counters;
 mod forwarder;
 mod functions;
 mod session;
+mod stalls;
 
-use std::error::Error;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, OnceLock};
 
 use wavetap_vendor::cuda_driver::VersionQuery;
-use wavetap_vendor::cupti::{self, Api, Cupti, kind};
+use wavetap_vendor::cupti::{Api, Cupti};
 use wavetap_vendor::find_object;
 use wavetap_wire::Clock;
 use wavetap_wire::counting::CounterSource;
@@ -25,8 +26,8 @@ use wavetap_wire::record::Severity;
 use self::buffers::{BUFFER_BYTES, Buffers};
 use self::forwarder::Forwarder;
 use crate::caller::export_with_caller;
-use crate::housekeeper::{self, Backend, Progress};
-use crate::link::{self, IdSpace, Link};
+use crate::housekeeper::{Backend, Census, Progress};
+use crate::link::{self, Link};
 use crate::{ending, guard, markers, sanitizer, thread};
 
 struct Cuda {
@@ -54,60 +55,14 @@ extern "C" fn initialize(caller: usize) -> c_int {
         return 1;
     }
     guard::guarded(|| {
-        if let Some(Err(error)) = link::get().filter(|_| CUDA.get().is_none()).map(start) {
-            link::note(Severity::Warning, &format!("CUDA was not traced: {error}."));
-            link::report_missing_kernels("CUDA was not traced");
+        static BEGUN: AtomicBool = AtomicBool::new(false);
+        let link = link::get().filter(|_| !BEGUN.swap(true, Relaxed));
+        // A process can have CUPTI or the Sanitizer API, but not both.
+        if let Some(link) = link.filter(|link| !sanitizer::start(link)) {
+            attachment::begin(link);
         }
     });
     1
-}
-
-fn start(link: &'static Link) -> Result<(), Box<dyn Error>> {
-    // A process can have CUPTI or the Sanitizer API, but not both.
-    if sanitizer::start(link) {
-        return Ok(());
-    }
-    let cupti = cupti::find()?;
-    let ids = IdSpace::next();
-    let functions = functions::define(&cupti, &link.settings.api, ids);
-    let traced: Vec<_> = functions.traced().collect();
-    let cuda = CUDA.get_or_init(|| Cuda {
-        cupti,
-        clock: link.settings.clock,
-        driver: VersionQuery::installed(),
-        buffers: Buffers::default(),
-        forwarder: Mutex::new(Forwarder::new(functions, ids)),
-        delivered: AtomicU64::new(0),
-        checked_for_rival: AtomicBool::new(false),
-    });
-    let cupti = &cuda.cupti;
-    cupti.register(request_buffer, complete_buffer, timestamp)?;
-    // The instructions that concurrent tracing adds would be counted as the kernel's own, and they
-    // make the counters that patch a kernel read 0.
-    let kernels =
-        if start_counting(link, cupti) { kind::SERIAL_KERNEL } else { kind::CONCURRENT_KERNEL };
-    for kind in [kernels, kind::MEMCPY, kind::PEER_MEMCPY, kind::MEMSET, kind::DEVICE] {
-        cupti.enable(kind)?;
-    }
-    housekeeper::serve(cuda);
-
-    link::note(
-        Severity::Info,
-        &format!("CUDA traced with CUPTI {} from {}.", cupti.version, cupti.path.display()),
-    );
-    if cupti.can_enable_single_functions() {
-        traced.into_iter().try_for_each(|(api, id)| cupti.enable_function(api, id))?;
-    } else {
-        cupti.enable(kind::RUNTIME)?;
-        cupti.enable(kind::DRIVER)?;
-        let text = format!(
-            "CUPTI {} cannot trace chosen functions alone, so every CUDA call was traced and then \
-             filtered. CUPTI 12.6 or newer slows the program less.",
-            cupti.version
-        );
-        link::note(Severity::Warning, &text);
-    }
-    Ok(())
 }
 
 /// Says whether kernels are to be counted.
@@ -148,15 +103,20 @@ unsafe extern "C" fn complete_buffer(
     valid: usize,
 ) {
     guard::guarded(|| {
+        let Some(cuda) = CUDA.get() else { return };
+        let mut forwarder = guard::lock(&cuda.forwarder);
         // Another tool's buffer holds times from another clock.
-        let Some(cuda) = CUDA.get().filter(|cuda| cuda.buffers.is_lent(buffer)) else { return };
+        let Some(early) = cuda.buffers.take_early(buffer.addr()) else { return };
         // SAFETY: the buffer is one of ours, which CUPTI has finished with.
         let records = unsafe { std::slice::from_raw_parts_mut(buffer, valid.min(BUFFER_BYTES)) };
         thread::with(None, |thread| {
-            let mut forwarder = guard::lock(&cuda.forwarder);
-            // SAFETY: CUPTI wrote these records, and keeps the names that they point to.
-            cuda.cupti.for_each_record(records, |record| unsafe {
-                forwarder.forward(record, &mut thread.ring)
+            cuda.cupti.for_each_record(records, |record| {
+                if early.sent.is_empty()
+                    || !early.sent.contains(&(record.as_ptr().addr() - buffer.addr()))
+                {
+                    // SAFETY: CUPTI wrote the record, and keeps the names that it points to.
+                    unsafe { forwarder.forward(record, &mut thread.ring) }
+                }
             });
         });
         // SAFETY: as above.
@@ -170,6 +130,13 @@ impl Backend for Cuda {
         counters::poll(ending);
         let flushed = self.cupti.flush(false).is_ok();
         Progress { waiting: flushed && self.buffers.any_lent(), sent: self.delivered.load(Relaxed) }
+    }
+
+    fn list_unfinished(&self, census: Census) {
+        // Counted kernels are slow, and replayed ones are never timed.
+        if link::existing().is_some_and(|link| link.settings.counting.is_none()) {
+            self.look_into_stall(census);
+        }
     }
 
     fn conclude(&self) {
@@ -198,7 +165,9 @@ impl Cuda {
     fn still_receives_records(&self) -> bool {
         let canary = guard::lock(&self.forwarder).canary_function();
         let (Some(driver), Some(canary)) = (&self.driver, canary) else { return true };
-        if self.cupti.enable_function(Api::Driver, canary).is_err() || driver.version().is_none() {
+        if self.cupti.trace_function(Api::Driver, canary, true).is_err()
+            || driver.version().is_none()
+        {
             return true;
         }
         let _ = self.cupti.flush(true);

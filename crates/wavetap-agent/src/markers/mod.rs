@@ -54,7 +54,7 @@ struct Open {
     domain: u32,
     depth: u32,
     recorded: bool,
-    /// Kernels are counted while it is open.
+    /// It holds a window open, or kernels are counted or inspected while it lasts.
     chosen: bool,
 }
 
@@ -78,7 +78,7 @@ impl Ranges {
     }
 
     #[inline(always)]
-    fn push(&mut self, ring: &mut Ring, name: Name) -> u32 {
+    fn push(&mut self, ring: &mut Ring, name: Name, chosen: bool) -> u32 {
         let domain = name.label.domain;
         let parent = self.open.iter().rev().find(|range| range.domain == domain);
         let (depth, parent_recorded) =
@@ -97,7 +97,6 @@ impl Ranges {
             self.last_stamp = stamp;
             self.changed_since_call = true;
         }
-        let chosen = ring.chooses_by_range && choice::enter_range(ring.link, &name.written_out());
         self.open.push(Open { domain, depth, recorded, chosen });
         depth
     }
@@ -156,7 +155,18 @@ impl Ranges {
 /// Returns the range's depth in its domain.
 #[inline(always)]
 fn push(name: Name) -> Option<u32> {
-    thread::with(Some(Table::Ranges), |Thread { ring, ranges, .. }| ranges.push(ring, name))
+    let pushed = thread::with(Some(Table::Ranges), |Thread { ring, ranges, .. }| {
+        (!ring.chooses_by_range).then(|| ranges.push(ring, name, false))
+    });
+    pushed?.or_else(|| choose_and_push(name))
+}
+
+/// Choosing comes first, so that the time it takes to start tracing is not the range's.
+#[cold]
+#[inline(never)]
+fn choose_and_push(name: Name) -> Option<u32> {
+    let chosen = choice::enter_range(link::existing()?, &name.written_out());
+    thread::with(Some(Table::Ranges), |Thread { ring, ranges, .. }| ranges.push(ring, name, chosen))
 }
 
 /// The inner `None` means that no range was open.
@@ -171,6 +181,9 @@ fn start(name: Name) -> u64 {
 }
 
 fn start_with_id(name: Name, id: u64) -> u64 {
+    if let Some(link) = link::get().filter(|link| link.chooses_by_range()) {
+        choice::start_range(link, &name.written_out(), id);
+    }
     let sent = thread::with(Some(Table::Ranges), |Thread { ring, ranges, .. }| {
         let sent = ring.send(
             Some(Table::Ranges),
@@ -178,21 +191,18 @@ fn start_with_id(name: Name, id: u64) -> u64 {
             name.text,
         );
         ranges.changed_since_call |= sent;
-        if ring.chooses_by_range {
-            choice::start_range(ring.link, &name.written_out(), id);
-        }
         sent
     });
     if sent == Some(true) { id } else { id | DROPPED_RANGE }
 }
 
 fn end(id: u64) {
-    choice::end_range(id & !DROPPED_RANGE);
     if id & DROPPED_RANGE == 0 {
         thread::with(None, |Thread { ring, .. }| {
             ring.send_essential(&RangeEnd { stamp: ring.clock.now(), id }, &[])
         });
     }
+    choice::end_range(id & !DROPPED_RANGE);
 }
 
 fn mark(name: Name) {

@@ -5,9 +5,11 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
+use wavetap_wire::{Obeyed, Switch};
+
 use super::Name;
 use crate::kernel_names::text_at;
-use crate::{guard, thread};
+use crate::{capture, guard, thread};
 
 /// Keeps the library's range ids apart from ours.
 const LIBRARY_ID: u64 = 1 << 61;
@@ -55,6 +57,19 @@ extern "C" fn roctxRangeStop(id: u64) {
 unsafe extern "C" fn roctxNameOsThread(name: *const c_char) -> c_int {
     // SAFETY: the caller's promise.
     unsafe { named(name, |name| super::name_thread(thread::current_tid(), name)) };
+    0
+}
+
+/// The argument names a thread, but as in AMD's tools the whole process is paused.
+#[unsafe(no_mangle)]
+extern "C" fn roctxProfilerPause(_: u64) -> c_int {
+    capture::program_asks(Switch::Pause, Obeyed::Pauses);
+    0
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn roctxProfilerResume(_: u64) -> c_int {
+    capture::program_asks(Switch::Resume, Obeyed::Pauses);
     0
 }
 

@@ -1,6 +1,6 @@
 //! The functions that enqueue device work, and how to read that work from their arguments.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
 use wavetap_wire::record::TransferKind::{self, *};
@@ -9,6 +9,7 @@ use wavetap_wire::record::{Kernel, Transfer, UNKNOWN, Work, WorkClock};
 use self::Size::{Bytes, Pixels, Region, Unknown};
 use super::Layer;
 use super::pending::{Payload, Pending};
+use super::queues::Queue;
 use super::runtime::{Handle, Question, SUCCESS, entry};
 use crate::wrapping::same_name;
 use crate::{ending, guard, link};
@@ -94,7 +95,6 @@ pub struct Issue {
     pub event: Handle,
     /// The program asked for the event too.
     pub shared: bool,
-    pub correlation: u64,
     pub start: u64,
     pub end: u64,
 }
@@ -108,16 +108,19 @@ impl Command {
             .then(|| unsafe { layer.runtime.ask_text(arguments[1], KERNEL_NAME) })
     }
 
-    /// Keeps the work's event, to read its times once it has finished.
-    ///
     /// # Safety
     /// `arguments` must be those of a successful call of this command.
-    pub unsafe fn follow(self, layer: &'static Layer, arguments: &[usize], issue: Issue) {
+    pub unsafe fn describe(
+        self,
+        layer: &'static Layer,
+        arguments: &[usize],
+        correlation: u64,
+    ) -> Enqueued {
         // SAFETY: the caller's promise.
         unsafe {
             let queue = layer.queues.for_enqueue(layer, arguments[0]);
             let work = Work {
-                correlation: issue.correlation,
+                correlation,
                 queue: queue.id,
                 device: queue.device_id,
                 clock: WorkClock::Device as u8,
@@ -135,21 +138,44 @@ impl Command {
                     ..describe_kernel(layer, shape, queue.device, arguments)
                 }),
             };
-            let Issue { event, shared, start, end, .. } = issue;
-            queue
-                .pending
-                .add(&layer.runtime, Pending { event, shared, before: start, after: end, payload });
-            ending::work_issued();
-            if self.blocking.is_some_and(|position| arguments[position] as u32 != 0) {
-                queue.harvest(layer, false);
-            }
+            let has_waited = self.blocking.is_some_and(|position| arguments[position] as u32 != 0);
+            Enqueued { queue, payload, has_waited }
+        }
+    }
+}
+
+pub struct Enqueued {
+    queue: Arc<Queue>,
+    pub payload: Payload,
+    has_waited: bool,
+}
+
+impl Enqueued {
+    /// Keeps the work's event, to read its times once it has finished.
+    ///
+    /// # Safety
+    /// The event must be live.
+    pub unsafe fn follow(self, layer: &Layer, Issue { event, shared, start, end }: Issue) {
+        let pending = Pending {
+            event,
+            shared,
+            before: start,
+            after: end,
+            payload: self.payload,
+            listed: None,
+        };
+        // SAFETY: the caller's promise.
+        unsafe { self.queue.pending.add(&layer.runtime, pending) };
+        ending::work_issued();
+        if self.has_waited {
+            self.queue.harvest(layer, false);
         }
     }
 }
 
 impl Size {
     /// # Safety
-    /// As for `Command::follow`.
+    /// As for `Command::describe`.
     unsafe fn bytes(self, layer: &Layer, arguments: &[usize]) -> u64 {
         // SAFETY: the caller's promise; a region is always three sizes.
         unsafe {
@@ -170,7 +196,7 @@ impl Size {
 }
 
 /// # Safety
-/// As for `Command::follow`.
+/// As for `Command::describe`.
 unsafe fn describe_kernel(
     layer: &Layer,
     shape: Shape,

@@ -6,12 +6,14 @@ use std::collections::VecDeque;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, TryLockError};
+use std::time::Instant;
 
 use foldhash::HashSet;
 use wavetap_wire::Table;
-use wavetap_wire::record::{Bracket, Kernel, Transfer, Work};
+use wavetap_wire::record::{Bracket, Issued, Kernel, Transfer, Unfinished, Work, WorkState};
 
 use super::runtime::{Handle, Question, Runtime, entry};
+use crate::housekeeper::{Census, STALLED_AFTER};
 use crate::{guard, link, thread};
 
 pub const EXECUTION_STATUS: Question = Question(entry("clGetEventInfo"), 0x11d3);
@@ -19,6 +21,10 @@ const QUEUED: Question = Question(entry("clGetEventProfilingInfo"), 0x1280);
 const STARTED: Question = Question(entry("clGetEventProfilingInfo"), 0x1282);
 const ENDED: Question = Question(entry("clGetEventProfilingInfo"), 0x1283);
 const COMPLETE: i32 = 0;
+const RUNNING: i32 = 1;
+const MOST_LISTED: usize = 10_000;
+/// Of a stalled queue's commands, this many are asked about again and again.
+const MOST_WATCHED: usize = 16;
 
 pub enum Payload {
     Kernel(Kernel),
@@ -32,6 +38,22 @@ impl Payload {
             Self::Transfer(_) => Table::Copies,
         }
     }
+
+    fn unfinished(&self, state: WorkState) -> Unfinished {
+        match self {
+            Self::Kernel(kernel) => kernel.unfinished(state),
+            Self::Transfer(transfer) => transfer.unfinished(state),
+        }
+    }
+
+    pub fn issued(&self) -> Issued {
+        let Unfinished { work, name, .. } = self.unfinished(WorkState::Queued);
+        Issued { queue: work.queue, device: work.device.into(), name }
+    }
+
+    fn list(&self, state: WorkState) {
+        thread::with(None, |thread| thread.ring.send(None, &self.unfinished(state), &[]));
+    }
 }
 
 pub struct Pending {
@@ -42,6 +64,8 @@ pub struct Pending {
     pub before: u64,
     pub after: u64,
     pub payload: Payload,
+    /// What the collector was last told of it.
+    pub listed: Option<WorkState>,
 }
 
 #[derive(Default)]
@@ -58,6 +82,8 @@ pub struct PendingCommands {
     incoming: Mutex<Incoming>,
     waiting: Mutex<VecDeque<Pending>>,
     count: AtomicUsize,
+    /// The oldest command at the last census, by when it was enqueued, and since when it has been so.
+    oldest: Mutex<Option<(u64, Instant)>>,
 }
 
 impl PendingCommands {
@@ -102,6 +128,32 @@ impl PendingCommands {
         Some((before - waiting.len()) as u64)
     }
 
+    /// For the commands that the last `harvest` left.
+    pub fn list(&self, runtime: &Runtime, census: Census) {
+        let Ok(mut waiting) = self.waiting.try_lock() else { return };
+        let Some(first) = waiting.front().map(|command| command.before) else { return };
+        let mut oldest = guard::lock(&self.oldest);
+        oldest.take_if(|(known, _)| *known != first);
+        let (_, since) = oldest.get_or_insert((first, Instant::now()));
+        if census == Census::Routine && since.elapsed() < STALLED_AFTER {
+            return;
+        }
+        for (position, command) in waiting.iter_mut().enumerate().take(MOST_LISTED) {
+            if position >= MOST_WATCHED && command.listed.is_some() && census == Census::Routine {
+                continue;
+            }
+            // SAFETY: the event is live while it is in `waiting`.
+            let state = match unsafe { runtime.ask::<i32>(command.event, EXECUTION_STATUS) } {
+                Some(RUNNING) => WorkState::Running,
+                Some(RUNNING..) => WorkState::Queued,
+                _ => continue,
+            };
+            if command.listed.replace(state) != Some(state) {
+                command.payload.list(state);
+            }
+        }
+    }
+
     /// A command that failed or has no times is not sent. The collector finds it promised and missing.
     fn send_if_finished(&self, runtime: &Runtime, command: &Pending) -> bool {
         // SAFETY: the event is live until our reference to it is released, below.
@@ -138,6 +190,9 @@ impl PendingCommands {
                     }
                 }
             });
+        }
+        if status.is_some_and(|status| status < COMPLETE) {
+            command.payload.list(WorkState::Failed);
         }
         if command.shared {
             guard::lock(&self.incoming).retained.remove(&command.event);

@@ -11,7 +11,7 @@ use super::devices::Devices;
 use super::pending::PendingCommands;
 use super::runtime::{Handle, Question, entry};
 use super::{Layer, simulator};
-use crate::housekeeper::{self, Backend, Progress};
+use crate::housekeeper::{self, Backend, Census, Progress};
 use crate::{guard, link};
 
 pub const PROFILING_ENABLED: u64 = 1 << 1;
@@ -161,5 +161,9 @@ impl Backend for Layer {
             }
         }
         Progress { waiting, sent: self.queues.sent.load(Relaxed) }
+    }
+
+    fn list_unfinished(&self, census: Census) {
+        self.queues.active().iter().for_each(|queue| queue.pending.list(&self.runtime, census));
     }
 }

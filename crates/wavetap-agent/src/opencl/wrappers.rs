@@ -32,7 +32,7 @@ unsafe fn trace(
 ) -> usize {
     let last = arguments.len().saturating_sub(1);
     let (mut own_status, mut own_event) = (SUCCESS, 0usize);
-    let link = guard::guarded(link::get).flatten();
+    let link = guard::guarded(link::get).flatten().filter(|link| !link.gate().is_idle());
     let command = function.command.filter(|_| link.is_some());
     if function.status == Status::LastArgument && arguments[last] == 0 {
         arguments[last] = &raw mut own_status as usize;
@@ -76,6 +76,11 @@ unsafe fn trace(
     }
     let (Some(start), Some(end)) = (start, end) else { return result };
     let correlation = inspected.map_or_else(|| layer.next_correlation(), |own| own.correlation);
+    let enqueued = command.filter(|_| status == Some(SUCCESS)).and_then(|command| {
+        // SAFETY: the call succeeded, so its arguments are valid.
+        guard::guarded(|| unsafe { command.describe(layer, arguments, correlation) })
+    });
+    let issued = enqueued.as_ref().map(|enqueued| enqueued.payload.issued());
     let table = shown.then_some(Table::ApiCalls);
     thread::with(table, |thread| {
         let status = status.map_or(UNKNOWN, |status| u64::from(status as u32));
@@ -88,21 +93,17 @@ unsafe fn trace(
             effect: if command.is_some() { Effect::Work } else { Effect::Nothing } as u16,
             tid: thread.ring.tid,
         };
-        thread.ring.send(table, &call, &[]);
+        thread.ring.send(table, &call, bytemuck::cast_slice(issued.as_slice()));
     });
 
-    if let Some(command) = command.filter(|_| status == Some(SUCCESS)) {
+    if let Some(enqueued) = enqueued {
         // SAFETY: the call succeeded, so its arguments are valid and it has stored an event.
         guard::guarded(|| unsafe {
             let event = *(arguments[event_argument] as *const usize);
             if let Some(passage) = &mut passage {
                 passage.count(layer, arguments[0], event, correlation);
             }
-            command.follow(
-                layer,
-                arguments,
-                Issue { event, shared: own_event == 0, correlation, start, end },
-            );
+            enqueued.follow(layer, Issue { event, shared: own_event == 0, start, end });
         });
     } else if own_event != 0 {
         // SAFETY: a blocking call can fail and still make an event, which is ours alone.

@@ -2,7 +2,18 @@
 
 use std::fmt::Write;
 
-use wavetap_wire::record::{Argument, TransferKind};
+use wavetap_wire::record::{Argument, Issued, TransferKind};
+
+/// Where a call's work goes, and which kernel it is.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Target {
+    #[default]
+    Unknown,
+    /// As the record of the work would give them.
+    Known { queue: u64, device: u16, name: Option<u32> },
+    /// As the program gave them.
+    Handles { stream: Option<u64>, function: Option<u64> },
+}
 
 /// What a call says of its work, where the vendor's record of that work does not.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -12,11 +23,21 @@ pub struct Request {
     pub dynamic_shared_bytes: Option<u64>,
     pub direction: Option<TransferKind>,
     pub bytes: Option<u64>,
+    pub target: Target,
+}
+
+impl From<Issued> for Request {
+    fn from(Issued { queue, device, name }: Issued) -> Self {
+        let target =
+            Target::Known { queue, device: device as u16, name: (name != 0).then_some(name) };
+        Self { target, ..Self::default() }
+    }
 }
 
 /// Writes the arguments to `json` as an object. `None` if `bytes` do not hold them.
 pub fn read(list: &[(Argument, Box<str>)], mut bytes: &[u8], json: &mut String) -> Option<Request> {
     let (mut request, mut grid) = (Request::default(), None);
+    let (mut stream, mut function) = (None, None);
     json.clear();
     for (meaning, name) in list {
         json.push_str(if json.is_empty() { "{" } else { ", " });
@@ -33,6 +54,12 @@ pub fn read(list: &[(Argument, Box<str>)], mut bytes: &[u8], json: &mut String) 
         let value: u64 = bytemuck::pod_read_unaligned(bytes.split_off(..8)?);
         if *meaning == Argument::Bytes {
             request.bytes = Some(request.bytes.unwrap_or(1).saturating_mul(value));
+        }
+        match &**name {
+            // The default stream's handles stand for another stream on each device or thread.
+            "stream" | "hStream" => stream = Some(value).filter(|&handle| handle > 2),
+            "f" | "function_address" => function = Some(value),
+            _ => {}
         }
         match meaning {
             Argument::Pointer => write!(json, "\"{name}\": \"{value:#x}\""),
@@ -53,6 +80,7 @@ pub fn read(list: &[(Argument, Box<str>)], mut bytes: &[u8], json: &mut String) 
         .ok()?;
     }
     json.push('}');
+    request.target = Target::Handles { stream, function };
     if let Some(grid) = grid {
         request.global =
             std::array::from_fn(|axis| u64::from(grid[axis]) * u64::from(request.block[axis]));

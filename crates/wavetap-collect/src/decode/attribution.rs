@@ -1,13 +1,16 @@
 //! Which ranges surrounded a call, remembered until the call's own record arrives.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
+use std::rc::Rc;
 
 use foldhash::HashMap;
 use wavetap_analysis::names;
 use wavetap_store::schema::range_stacks;
 
+use super::definitions::Label;
 use super::ranges::Open;
-use crate::output::Rows;
+use crate::output::Output;
 
 /// A call reported later than this many changes of range gets no range, rather than a wrong one.
 const HISTORY_LENGTH: usize = 128 << 10;
@@ -16,18 +19,57 @@ const KNOWN_STACKS: usize = 32 << 10;
 /// Of a thread's started ranges, only this many of the latest are considered.
 const MOST_STARTED: usize = 32;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Attribution {
     /// The innermost range.
     pub range_id: i64,
-    pub stack_id: i64,
+    pub stack: Rc<Stack>,
 }
 
-/// Gives each distinct list of range names an id, and rows in `range_stacks`.
+/// A list of range names, outermost first.
+pub struct Stack {
+    labels: Box<[Rc<Label>]>,
+    /// The slice of the output that has its rows, and its id there.
+    written: Cell<Option<(u64, i64)>>,
+}
+
+impl Stack {
+    /// Gives it a new id and rows in `range_stacks`, unless the current slice has them.
+    #[inline(always)]
+    pub fn id(&self, process: i64, last_id: &mut i64, output: &mut Output) -> i64 {
+        match self.written.get() {
+            Some((slice, id)) if slice == output.slice => id,
+            _ => {
+                *last_id += 1;
+                self.write(process, *last_id, output);
+                *last_id
+            }
+        }
+    }
+
+    fn write(&self, process: i64, stack_id: i64, output: &mut Output) {
+        self.written.set(Some((output.slice, stack_id)));
+        for (position, label) in (0..).zip(&self.labels) {
+            let (name, domain) = (names::operator(&label.name), label.domain.as_deref());
+            output.rows.range_stacks.push(range_stacks::Row {
+                process,
+                stack_id,
+                position,
+                name,
+                domain,
+            });
+        }
+    }
+
+    pub fn path(&self) -> String {
+        self.labels.iter().map(|label| names::operator(&label.name)).collect::<Vec<_>>().join(" > ")
+    }
+}
+
+/// Keeps one of each distinct stack.
 #[derive(Default)]
 pub struct Stacks {
-    ids: HashMap<Box<[u8]>, i64>,
-    last_id: i64,
+    known: HashMap<Box<[u8]>, Rc<Stack>>,
     key: Vec<u8>,
 }
 
@@ -36,8 +78,6 @@ impl Stacks {
     fn attribute<'a>(
         &mut self,
         ranges: impl Iterator<Item = &'a Open> + Clone,
-        process: i64,
-        rows: &mut Rows,
     ) -> Option<Attribution> {
         let range_id = ranges.clone().last()?.id;
         self.key.clear();
@@ -45,21 +85,16 @@ impl Stacks {
             self.key.extend(range.label.domain_id.to_ne_bytes());
             self.key.extend(names::operator(&range.label.name).bytes().chain([0]));
         }
-        if let Some(&stack_id) = self.ids.get(&self.key[..]) {
-            return Some(Attribution { range_id, stack_id });
+        if let Some(stack) = self.known.get(&self.key[..]) {
+            return Some(Attribution { range_id, stack: stack.clone() });
         }
-        if self.ids.len() >= KNOWN_STACKS {
-            self.ids.clear();
+        if self.known.len() >= KNOWN_STACKS {
+            self.known.clear();
         }
-        self.last_id += 1;
-        let stack_id = self.last_id;
-        self.ids.insert(self.key[..].into(), stack_id);
-        for (position, range) in (0..).zip(ranges) {
-            let (name, domain) =
-                (names::operator(&range.label.name), range.label.domain.as_deref());
-            rows.range_stacks.push(range_stacks::Row { process, stack_id, position, name, domain });
-        }
-        Some(Attribution { range_id, stack_id })
+        let labels = ranges.map(|range| range.label.clone()).collect();
+        let stack = Rc::new(Stack { labels, written: Cell::new(None) });
+        self.known.insert(self.key[..].into(), stack.clone());
+        Some(Attribution { range_id, stack })
     }
 }
 
@@ -74,19 +109,11 @@ enum Surroundings {
 pub struct History(VecDeque<(i64, Surroundings)>);
 
 impl History {
-    pub fn add(
-        &mut self,
-        ns: i64,
-        pushed: &[Open],
-        started: &[Open],
-        process: i64,
-        stacks: &mut Stacks,
-        rows: &mut Rows,
-    ) {
+    pub fn add(&mut self, ns: i64, pushed: &[Open], started: &[Open], stacks: &mut Stacks) {
         let started =
             started.iter().rev().take(MOST_STARTED).filter(|range| !range.had_ended_by(ns));
         let surroundings = if started.clone().next().is_none() {
-            Surroundings::Known(stacks.attribute(pushed.iter(), process, rows))
+            Surroundings::Known(stacks.attribute(pushed.iter()))
         } else {
             let mut all: Box<[Open]> = pushed.iter().chain(started).cloned().collect();
             all.sort_unstable_by_key(|range| range.id);
@@ -110,21 +137,13 @@ impl History {
         self.0.push_back((ns, surroundings));
     }
 
-    pub fn at(
-        &self,
-        ns: i64,
-        process: i64,
-        stacks: &mut Stacks,
-        rows: &mut Rows,
-    ) -> Option<Attribution> {
+    pub fn at(&self, ns: i64, stacks: &mut Stacks) -> Option<Attribution> {
         let index = self.0.partition_point(|(since, _)| *since <= ns).checked_sub(1)?;
         match &self.0[index].1 {
-            Surroundings::Known(attribution) => *attribution,
-            Surroundings::Provisional(ranges) => stacks.attribute(
-                ranges.iter().filter(|range| !range.had_ended_by(ns)),
-                process,
-                rows,
-            ),
+            Surroundings::Known(attribution) => attribution.clone(),
+            Surroundings::Provisional(ranges) => {
+                stacks.attribute(ranges.iter().filter(|range| !range.had_ended_by(ns)))
+            }
         }
     }
 }

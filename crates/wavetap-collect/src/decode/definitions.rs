@@ -7,6 +7,7 @@ use wavetap_analysis::names;
 use wavetap_wire::record::{self, Argument, Domain, TransferKind};
 
 use super::arguments;
+use super::limits::RangeWatch;
 
 const MISSING_NAME: &str = "(name missing)";
 
@@ -16,6 +17,9 @@ pub struct Function {
     pub shown: bool,
     pub arguments: Vec<(Argument, Box<str>)>,
     pub direction: Option<TransferKind>,
+    /// Its work, if it makes any, is sure to be reported once it has finished.
+    pub is_answered: bool,
+    pub frees_handles: bool,
 }
 
 impl Function {
@@ -29,6 +33,8 @@ pub struct Label {
     pub domain_id: u32,
     pub domain: Option<Rc<str>>,
     pub name: Rc<str>,
+    /// How long such a range may take.
+    pub limit_ns: Option<i64>,
 }
 
 pub struct KernelName {
@@ -64,6 +70,14 @@ impl Definitions {
         self.functions.insert(
             function.id,
             Function {
+                is_answered: match domain {
+                    Domain::CudaRuntime | Domain::CudaDriver => false,
+                    Domain::Hip => {
+                        ["Launch", "Memcpy", "Memset"].iter().any(|part| name.contains(part))
+                    }
+                    Domain::OpenCl | Domain::Hsa => true,
+                },
+                frees_handles: matches!(&*name, "hipModuleUnload" | "hipStreamDestroy"),
                 name: name.into(),
                 domain,
                 shown: function.shown != 0,
@@ -93,11 +107,18 @@ impl Definitions {
         std::mem::take(&mut self.missed_name)
     }
 
-    pub fn label(&mut self, label: record::Label, text: &[u8]) -> Rc<Label> {
-        let name = if label.name == 0 { names::text(text).into() } else { self.text(label.name) };
+    pub fn label(
+        &mut self,
+        label: record::Label,
+        text: &[u8],
+        watch: &mut RangeWatch,
+    ) -> Rc<Label> {
+        let name: Rc<str> =
+            if label.name == 0 { names::text(text).into() } else { self.text(label.name) };
         Rc::new(Label {
             domain_id: label.domain,
             domain: (label.domain != 0).then(|| self.text(label.domain)),
+            limit_ns: watch.limit_of(&name),
             name,
         })
     }

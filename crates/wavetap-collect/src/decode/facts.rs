@@ -10,12 +10,14 @@ use wavetap_store::schema::{
 use wavetap_wire::record::Severity;
 use wavetap_wire::{Ending, Hello, Table};
 
+use super::unfinished::UnfinishedLaunch;
+use super::windows::Windows;
 use crate::drain::{Counts, End};
 
 pub struct ProcessFacts {
-    id: i64,
+    pub id: i64,
     hello: Hello,
-    start_ns: i64,
+    pub start_ns: i64,
     pub local_pid: u32,
     pub command: String,
     pub counts: Counts,
@@ -23,6 +25,8 @@ pub struct ProcessFacts {
     pub end: Option<(End, i64)>,
     /// The kernel's word on how it ended, which only a parent gets.
     pub reaped: Option<ExitStatus>,
+    pub windows: Windows,
+    pub unfinished: Vec<UnfinishedLaunch>,
     /// Each thread's name, and whether the program chose it.
     threads: BTreeMap<u32, (String, bool)>,
     losses: Vec<(Table, Option<u64>, String)>,
@@ -50,9 +54,33 @@ impl ProcessFacts {
             counts,
             end: None,
             reaped: None,
+            windows: Windows::default(),
+            unfinished: Vec::new(),
             threads,
             losses,
             notes,
+        }
+    }
+
+    pub fn has_dropped_work(&self) -> bool {
+        [Table::Kernels, Table::Copies, Table::ApiCalls]
+            .iter()
+            .any(|&table| self.counts.dropped[table as usize] > 0)
+    }
+
+    /// For messages.
+    pub fn title(&self) -> String {
+        let rank = (self.hello.rank >= 0).then(|| format!(" (rank {})", self.hello.rank));
+        format!("pid {}{}", self.hello.pid, rank.unwrap_or_default())
+    }
+
+    /// How it ended, if that was badly.
+    pub fn crash(&self) -> Option<String> {
+        let row = self.row("");
+        match (row.signal, row.exit_code) {
+            (Some(signal), _) => Some(format!("died of signal {signal}")),
+            (_, Some(code @ 1..)) => Some(format!("exited with code {code}")),
+            _ => (row.ending == "killed").then(|| "was killed".into()),
         }
     }
 

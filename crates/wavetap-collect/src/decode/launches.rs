@@ -3,18 +3,18 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use wavetap_wire::record::Effect;
 
 use super::arguments::Request;
 use super::attribution::Attribution;
 use super::ranges::Ranges;
-use crate::output::Rows;
 
 /// Work that is further behind its call than this has no thread or range.
 const MOST_UNMATCHED: usize = 512 << 10;
 /// A graph launch or a large copy goes on producing work after its first.
 const MOST_MATCHED: usize = 32 << 10;
+const MOST_UNCAPTURED: usize = 64 << 10;
 
 pub struct Launch {
     pub correlation: u64,
@@ -22,6 +22,7 @@ pub struct Launch {
     pub start_ns: i64,
     pub effect: Effect,
     pub succeeded: bool,
+    pub is_answered: bool,
     pub request: Option<Rc<Request>>,
 }
 
@@ -31,8 +32,9 @@ pub struct Origin {
     pub attribution: Option<Attribution>,
     pub request: Option<Rc<Request>>,
     pub start_ns: i64,
-    owes_kernel: bool,
-    matched: bool,
+    pub owes_kernel: bool,
+    is_answered: bool,
+    pub matched: bool,
 }
 
 #[derive(Default)]
@@ -47,6 +49,9 @@ pub struct Launches {
     captures: [Vec<i64>; 2],
     forgotten_without_kernel: u64,
     last_request: Rc<Request>,
+    /// Recent launches outside every window, whose work may come all the same. The newer set is first.
+    uncaptured: [HashSet<u64>; 2],
+    any_answered: bool,
 }
 
 impl Launches {
@@ -70,11 +75,25 @@ impl Launches {
         times.insert(times.partition_point(|&ns| ns <= launch.start_ns), launch.start_ns);
     }
 
-    pub fn end_sweep(&mut self, ranges: &mut Ranges, rows: &mut Rows) {
+    pub fn add_uncaptured(&mut self, correlation: u64) {
+        if self.uncaptured[0].len() == MOST_UNCAPTURED {
+            self.uncaptured.swap(0, 1);
+            self.uncaptured[0].clear();
+        }
+        self.uncaptured[0].insert(correlation);
+    }
+
+    pub fn is_uncaptured(&self, correlation: u64) -> bool {
+        self.uncaptured.iter().any(|launches| launches.contains(&correlation))
+    }
+
+    pub fn end_sweep(&mut self, ranges: &mut Ranges) {
         self.arriving.swap(0, 1);
-        for Launch { correlation, tid, start_ns, effect, request, .. } in self.arriving[0].drain(..)
+        for Launch { correlation, tid, start_ns, effect, request, is_answered, .. } in
+            self.arriving[0].drain(..)
         {
-            let attribution = ranges.attribution(tid, start_ns, rows);
+            self.any_answered |= is_answered;
+            let attribution = ranges.attribution(tid, start_ns);
             // An old CUPTI may report a runtime call and the driver call inside it under one id.
             self.origins.entry(correlation).or_insert_with(|| {
                 self.unmatched.push_back(correlation);
@@ -84,6 +103,7 @@ impl Launches {
                     request,
                     start_ns,
                     owes_kernel: effect == Effect::Kernel,
+                    is_answered,
                     matched: false,
                 }
             });
@@ -102,7 +122,18 @@ impl Launches {
     }
 
     pub fn knows(&self, correlation: u64) -> bool {
-        self.origins.contains_key(&correlation)
+        self.origins.contains_key(&correlation) || self.is_uncaptured(correlation)
+    }
+
+    pub fn get(&self, correlation: u64) -> Option<&Origin> {
+        self.origins.get(&correlation)
+    }
+
+    /// Launches whose work is sure to be reported and has not been, oldest first.
+    pub fn awaited(&self) -> impl Iterator<Item = (u64, &Origin)> {
+        let ids = self.unmatched.iter().take_while(|_| self.any_answered);
+        let origins = ids.filter_map(|id| Some((*id, self.origins.get(id)?)));
+        origins.filter(|(_, origin)| origin.is_answered && !origin.matched)
     }
 
     /// The call that issued some work, which is noted as having led to it.
@@ -124,7 +155,10 @@ impl Launches {
             .captures
             .each_ref()
             .map(|times| times.partition_point(|&ns| ns <= origin.start_ns));
-        origin.owes_kernel && !origin.matched && begun <= ended
+        // Tracing may have started in the middle of one.
+        let [first_begun, first_ended] = self.captures.each_ref().map(|times| times.first());
+        let unseen = first_ended.is_some_and(|ended| first_begun.is_none_or(|begun| begun > ended));
+        origin.owes_kernel && !origin.matched && begun + usize::from(unseen) <= ended
     }
 
     pub fn missing_kernels(&self) -> u64 {

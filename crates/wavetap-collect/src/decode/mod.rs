@@ -2,36 +2,41 @@
 
 mod arguments;
 mod attribution;
+mod calls;
 mod counted;
 mod definitions;
 mod devices;
 mod facts;
 mod launches;
+mod limits;
 mod memory;
 mod ranges;
+mod unfinished;
+mod windows;
 mod work;
 
 use wavetap_analysis::names;
-use wavetap_store::schema::api_calls;
 use wavetap_wire::Table;
 use wavetap_wire::memory::Inspecting;
-use wavetap_wire::record::{Call, Effect, Record, Records, Severity, UNKNOWN};
+use wavetap_wire::record::{Call, Record, Records, Severity, UNKNOWN};
 
-use self::arguments::Request;
+use self::calls::Calls;
 use self::counted::Counted;
 pub use self::counted::{COUNTED, Pass};
 use self::definitions::Definitions;
 pub use self::devices::DeviceList;
 pub use self::facts::ProcessFacts;
-use self::launches::{Launch, Launches};
+use self::launches::Launches;
+pub use self::limits::RangeWatch;
 use self::memory::Inspections;
 use self::ranges::Ranges;
+use self::windows::Windows;
 use self::work::WorkQueue;
 use crate::drain::{End, Update};
 use crate::host_clock::HostClock;
-use crate::output::Output;
+use crate::output::{Output, Rows};
 
-const UNFINISHED: &str = "they had not finished when the process ended, or they failed";
+const UNFINISHED: &str = "they had not finished when the process ended or hung, or they failed";
 const NO_KERNEL: &str = "they were launched, but the driver never reported them";
 const IN_VENDOR_BUFFER: &str =
     "the GPU's runtime still held the last records when the process ended";
@@ -47,33 +52,33 @@ pub struct Shared {
     pub memory: Option<Inspecting>,
     /// Whether any launch has been chosen for counting or inspection.
     pub any_chosen: bool,
+    pub range_watch: RangeWatch,
+    /// Whether CUPTI can time the work that finished before a fault.
+    pub outlives_faults: bool,
     /// When the sweep being decoded was made.
     pub now_ns: i64,
 }
 
 pub struct Decoder {
-    process: i64,
     definitions: Definitions,
     ranges: Ranges,
     launches: Launches,
     work: WorkQueue,
     counted: Counted,
     inspections: Inspections,
-    /// The current call's arguments.
-    json: String,
+    calls: Calls,
 }
 
 impl Decoder {
     pub fn new(process: i64) -> Self {
         Self {
-            process,
             definitions: Definitions::default(),
             ranges: Ranges::new(process),
             launches: Launches::default(),
             work: WorkQueue::new(process),
             counted: Counted::new(process),
             inspections: Inspections::new(process),
-            json: String::new(),
+            calls: Calls::new(process),
         }
     }
 
@@ -85,20 +90,37 @@ impl Decoder {
         shared: &mut Shared,
     ) {
         facts.counts = update.counts;
+        for edge in &update.edges {
+            facts.windows.add_edge(
+                shared.clock.ns(edge.stamp),
+                edge.opens,
+                edge.cause,
+                facts.start_ns,
+            );
+        }
         let Some(words) = words else { return facts.lose_uncounted(&Table::ALL, CORRUPT) };
         let (mut spans, definitions) = words.split_at(words.len() - update.definitions);
         if self.define(definitions, facts, shared).is_none() {
             facts.lose_uncounted(&Table::ALL, CORRUPT);
         }
+        let mut windows = std::mem::take(&mut facts.windows);
         for &(tid, length) in &update.spans {
             if spans
                 .split_off(..length)
-                .and_then(|span| self.read_span(tid, span, facts, shared))
+                .and_then(|span| self.read_span(tid, span, &mut windows, facts, shared))
                 .is_none()
             {
                 facts.lose_uncounted(&Table::ALL, CORRUPT);
             }
             shared.output.flush_if_full();
+        }
+        facts.windows = windows;
+        if let Some((function, status)) = &self.calls.fault {
+            self.work.unfinished.has_faulted = !shared.outlives_faults;
+            facts.note(
+                Severity::Warning,
+                &format!("The GPU faulted: {function} returned error {status}."),
+            );
         }
         if self.definitions.take_missed_name() {
             facts.note(
@@ -144,27 +166,30 @@ impl Decoder {
         &mut self,
         tid: u32,
         words: &[u32],
+        windows: &mut Windows,
         facts: &mut ProcessFacts,
         shared: &mut Shared,
     ) -> Option<()> {
-        let Self { process, definitions, ranges, launches, work, counted, inspections, json } =
-            self;
-        let (clock, rows) = (&shared.clock, &mut shared.output.rows);
-        let mut thread = ranges.thread(tid, clock);
+        let Self { definitions, ranges, launches, work, counted, inspections, calls } = self;
+        let (clock, rows, watch) =
+            (&shared.clock, &mut shared.output.rows, &mut shared.range_watch);
+        let mut thread = ranges.thread(tid, clock, windows);
         for record in Records(words) {
             match record.ok()? {
                 Record::PushSlot { slot, ticks } => thread.push_slot(slot, ticks)?,
                 Record::PopLatest { ticks } => thread.pop_latest(ticks, rows)?,
-                Record::Push(push, text) => thread.push(push, definitions.label(push.label, text)),
+                Record::Push(push, text) => {
+                    thread.push(push, definitions.label(push.label, text, watch))
+                }
                 Record::Pop(pop, _) => thread.pop(pop, rows)?,
                 Record::RangeStart(start, text) => {
-                    thread.start(start, definitions.label(start.label, text), rows)
+                    thread.start(start, definitions.label(start.label, text, watch), rows)
                 }
                 Record::RangeEnd(end, _) => thread.end(end, rows),
                 Record::Mark(mark, text) => {
-                    thread.mark(mark.stamp, definitions.label(mark.label, text), rows)
+                    thread.mark(mark.stamp, definitions.label(mark.label, text, watch), rows)
                 }
-                Record::CallBegins(call, _) => thread.note_call(clock.ns(call.stamp), rows),
+                Record::CallBegins(call, _) => thread.note_call(clock.ns(call.stamp)),
                 Record::ThreadEnd(end, _) => thread.close(end.stamp, rows),
                 Record::ThreadName(name, text) => {
                     facts.name_thread(name.tid, &names::text(text), name.chosen != 0)
@@ -190,53 +215,10 @@ impl Decoder {
                     );
                 }
                 Record::Call(call, tail) => {
-                    let function = definitions.function(call.function)?;
-                    let (start_ns, status) = (
-                        clock.ns(call.start),
-                        (call.status != UNKNOWN).then_some(i64::from(call.status as i32)),
-                    );
-                    let (effect, has_arguments) =
-                        (Effect::from_code(call.effect.into())?, !function.arguments.is_empty());
-                    let request = if has_arguments {
-                        Some(arguments::read(&function.arguments, tail, json)?)
-                    } else {
-                        None
-                    };
-                    if effect != Effect::Nothing {
-                        // A call in its own thread's ring is in order with that thread's ranges.
-                        if call.tid == tid && function.is_reported_in_order() {
-                            thread.note_call(start_ns, rows);
-                        }
-                        let succeeded = status.is_none_or(|status| status == 0);
-                        let request = request.map(|request| {
-                            launches.share(Request {
-                                direction: request.direction.or(function.direction),
-                                ..request
-                            })
-                        });
-                        launches.add(Launch {
-                            correlation: call.correlation,
-                            tid: call.tid,
-                            start_ns,
-                            effect,
-                            succeeded,
-                            request,
-                        });
-                    }
-                    if function.shown {
-                        rows.api_calls.push(api_calls::Row {
-                            process: *process,
-                            tid: call.tid.into(),
-                            domain: function.domain.word(),
-                            name: &function.name,
-                            correlation_id: Some(call.correlation as i64),
-                            start_ns,
-                            end_ns: clock.ns(call.end).max(start_ns),
-                            status,
-                            arguments: has_arguments.then_some(json),
-                        });
-                    }
+                    let call = (call, tail, definitions.function(call.function)?);
+                    calls.read(call, &mut thread, (launches, work), clock, rows)?
                 }
+                Record::Unfinished(listed, _) => work.unfinished.list(listed, shared.now_ns),
                 Record::InspectionBegins(launch, _) => {
                     shared.any_chosen = true;
                     inspections.begin(launch.correlation)
@@ -250,7 +232,7 @@ impl Decoder {
     /// Rings are read one after another, so a record can be seen a sweep before another thread's
     /// record that preceded it. Joins across threads therefore wait for the next sweep's end.
     pub fn end_sweep(&mut self, facts: &mut ProcessFacts, shared: &mut Shared) {
-        self.launches.end_sweep(&mut self.ranges, &mut shared.output.rows);
+        self.launches.end_sweep(&mut self.ranges);
         self.ranges.end_sweep(shared.now_ns);
         self.write_work(false, facts, shared);
     }
@@ -261,22 +243,46 @@ impl Decoder {
         inspections.write_ready(all, facts, shared);
     }
 
+    /// Brings `facts.unfinished` up to date. Launches that nothing has been heard of are in it only if
+    /// they were made before `unheard_before_ns`.
+    pub fn list_unfinished(&mut self, unheard_before_ns: i64, facts: &mut ProcessFacts) {
+        // Their work may be among that which was dropped.
+        let before_ns = if facts.has_dropped_work() { i64::MIN } else { unheard_before_ns };
+        facts.unfinished =
+            self.work.unfinished.rows(&self.launches, &mut self.definitions, before_ns);
+    }
+
+    pub fn take_stalled_queue(&mut self, before_ns: i64) -> Option<u64> {
+        self.work.unfinished.take_stalled_queue(before_ns)
+    }
+
+    pub fn take_overrun(&mut self, now_ns: i64) -> Option<String> {
+        self.ranges.take_overrun(now_ns)
+    }
+
+    pub fn write_open_ranges(&self, facts: &ProcessFacts, rows: &mut Rows) {
+        self.ranges.write_open(&facts.windows, rows);
+    }
+
     pub fn finish(mut self, end: End, facts: &mut ProcessFacts, shared: &mut Shared) {
         for _ in 0..2 {
-            self.launches.end_sweep(&mut self.ranges, &mut shared.output.rows);
+            self.launches.end_sweep(&mut self.ranges);
         }
         self.write_work(true, facts, shared);
         self.counted.warning().into_iter().for_each(|text| facts.note(Severity::Warning, text));
+        self.write_open_ranges(facts, &mut shared.output.rows);
+        if facts.counts.vendor_buffers == 0 {
+            self.work.unfinished.forget_graph_listings();
+        }
+        self.list_unfinished(i64::MAX, facts);
         self.counted.give_up(&shared.pass, &mut shared.output);
-        self.ranges.close_all(&mut shared.output.rows);
+        facts.windows.close(shared.now_ns, facts.start_ns);
         facts.end = Some((end, shared.now_ns));
 
         let counts = facts.counts;
         for table in [Table::Kernels, Table::Copies] {
-            let accounted = self
-                .work
-                .received_of_promised(table)
-                .saturating_add(counts.dropped[table as usize]);
+            let accounted =
+                self.work.accounted_for(table).saturating_add(counts.dropped[table as usize]);
             facts.lose(
                 table,
                 counts.promised[table as usize].saturating_sub(accounted),

@@ -10,6 +10,8 @@ use wavetap_wire::record::{NAME_SLOTS, Pop, Push, RangeEnd, RangeStart};
 
 use super::attribution::{Attribution, History, Stacks};
 use super::definitions::Label;
+use super::limits::Overruns;
+use super::windows::Windows;
 use crate::host_clock::HostClock;
 use crate::output::Rows;
 
@@ -23,7 +25,7 @@ pub struct Open {
     pub id: i64,
     pub label: Rc<Label>,
     depth: u32,
-    start_ns: i64,
+    pub start_ns: i64,
     /// For a range that any thread may end: its end, once that is known.
     pub end_ns: Option<Rc<Cell<Option<i64>>>>,
 }
@@ -56,6 +58,7 @@ struct ProcessState {
     early_ends: [HashMap<u64, i64>; 2],
     stacks: Stacks,
     just_ended: Vec<u32>,
+    overruns: Overruns,
 }
 
 pub struct Ranges {
@@ -73,15 +76,20 @@ impl Ranges {
         }
     }
 
-    pub fn thread<'a>(&'a mut self, tid: u32, clock: &'a HostClock) -> Thread<'a> {
+    pub fn thread<'a>(
+        &'a mut self,
+        tid: u32,
+        clock: &'a HostClock,
+        windows: &'a mut Windows,
+    ) -> Thread<'a> {
         let thread = self.threads.entry(tid).or_default();
         thread.ended = false;
-        Thread { tid, clock, thread, process: &mut self.state }
+        Thread { tid, clock, windows, thread, process: &mut self.state }
     }
 
     /// The ranges around a call that began on `tid` at `ns`.
-    pub fn attribution(&mut self, tid: u32, ns: i64, rows: &mut Rows) -> Option<Attribution> {
-        self.threads.get(&tid)?.history.at(ns, self.state.process, &mut self.state.stacks, rows)
+    pub fn attribution(&mut self, tid: u32, ns: i64) -> Option<Attribution> {
+        self.threads.get(&tid)?.history.at(ns, &mut self.state.stacks)
     }
 
     pub fn end_sweep(&mut self, now_ns: i64) {
@@ -99,19 +107,33 @@ impl Ranges {
         }
     }
 
-    /// Writes the ranges that never ended.
-    pub fn close_all(&self, rows: &mut Rows) {
-        let pushed = self
-            .threads
-            .iter()
-            .flat_map(|(tid, thread)| thread.pushed.iter().map(|range| (*tid, range, "push")));
-        let mut open: Vec<_> = pushed
-            .chain(self.state.started.values().map(|(tid, range)| (*tid, range, "start")))
-            .collect();
+    /// Writes the ranges that have not ended.
+    pub fn write_open(&self, windows: &Windows, rows: &mut Rows) {
+        let mut open: Vec<_> = open_ranges(&self.threads, &self.state.started).collect();
+        open.retain(|(_, range, _)| windows.overlap(range.start_ns, i64::MAX));
         open.sort_unstable_by_key(|(_, range, _)| range.id);
         open.into_iter()
             .for_each(|(tid, range, kind)| self.state.write(tid, range, kind, None, rows));
     }
+
+    /// Describes a range that has passed its limit since this was last asked.
+    pub fn take_overrun(&mut self, now_ns: i64) -> Option<String> {
+        for (_, range, _) in open_ranges(&self.threads, &self.state.started) {
+            self.state.overruns.check_open(range, now_ns);
+        }
+        self.state.overruns.untaken.take()
+    }
+}
+
+/// Each with its thread and kind.
+fn open_ranges<'a>(
+    threads: &'a HashMap<u32, ThreadState>,
+    started: &'a HashMap<u64, (u32, Open)>,
+) -> impl Iterator<Item = (u32, &'a Open, &'static str)> {
+    let pushed = threads
+        .iter()
+        .flat_map(|(tid, thread)| thread.pushed.iter().map(|range| (*tid, range, "push")));
+    pushed.chain(started.values().map(|(tid, range)| (*tid, range, "start")))
 }
 
 impl ProcessState {
@@ -129,22 +151,33 @@ impl ProcessState {
             domain: range.label.domain.as_deref(),
         });
     }
-
-    fn end_started(&self, tid: u32, range: &Open, end_ns: i64, rows: &mut Rows) {
-        range.end_ns.iter().for_each(|end| end.set(Some(end_ns)));
-        self.write(tid, range, "start", Some(end_ns), rows);
-    }
 }
 
 /// One thread's ranges, while its records are being read. `None` means a record that cannot be right.
 pub struct Thread<'a> {
-    tid: u32,
+    pub tid: u32,
     clock: &'a HostClock,
+    pub windows: &'a mut Windows,
     thread: &'a mut ThreadState,
     process: &'a mut ProcessState,
 }
 
 impl Thread<'_> {
+    #[inline(always)]
+    fn write_ended(&mut self, tid: u32, range: &Open, kind: &str, end_ns: i64, rows: &mut Rows) {
+        if let Some(limit_ns) = range.label.limit_ns {
+            self.process.overruns.ended(range, limit_ns, end_ns);
+        }
+        if self.windows.overlap(range.start_ns, end_ns) {
+            self.process.write(tid, range, kind, Some(end_ns), rows);
+        }
+    }
+
+    fn end_started(&mut self, tid: u32, range: &Open, end_ns: i64, rows: &mut Rows) {
+        range.end_ns.iter().for_each(|end| end.set(Some(end_ns)));
+        self.write_ended(tid, range, "start", end_ns, rows);
+    }
+
     #[inline(always)]
     fn open(&mut self, label: Rc<Label>, depth: u32, stamp: u64) -> Open {
         self.process.last_id += 1;
@@ -172,7 +205,7 @@ impl Thread<'_> {
 
     #[inline(always)]
     fn leave(&mut self, range: Open, stamp: u64, rows: &mut Rows) {
-        self.process.write(self.tid, &range, "push", Some(self.clock.ns(stamp)), rows);
+        self.write_ended(self.tid, &range, "push", self.clock.ns(stamp), rows);
         (self.thread.last_stamp, self.thread.changed_since_call) = (stamp, true);
     }
 
@@ -213,7 +246,7 @@ impl Thread<'_> {
     pub fn start(&mut self, start: RangeStart, label: Rc<Label>, rows: &mut Rows) {
         let range = Open { end_ns: Some(Rc::default()), ..self.open(label, 0, start.stamp) };
         match self.process.early_ends.iter_mut().find_map(|ends| ends.remove(&start.id)) {
-            Some(end_ns) => self.process.end_started(self.tid, &range, end_ns, rows),
+            Some(end_ns) => self.end_started(self.tid, &range, end_ns, rows),
             None => _ = self.process.started.insert(start.id, (self.tid, range.clone())),
         }
         // Only when the list would grow, so that many open ranges do not make this quadratic.
@@ -229,7 +262,7 @@ impl Thread<'_> {
     pub fn end(&mut self, end: RangeEnd, rows: &mut Rows) {
         let end_ns = self.clock.ns(end.stamp);
         match self.process.started.remove(&end.id) {
-            Some((tid, range)) => self.process.end_started(tid, &range, end_ns, rows),
+            Some((tid, range)) => self.end_started(tid, &range, end_ns, rows),
             None => _ = self.process.early_ends[0].insert(end.id, end_ns),
         }
     }
@@ -237,14 +270,14 @@ impl Thread<'_> {
     pub fn mark(&mut self, stamp: u64, label: Rc<Label>, rows: &mut Rows) {
         let depth = self.next_depth(label.domain_id);
         let mark = self.open(label, depth, stamp);
-        self.process.write(self.tid, &mark, "mark", Some(mark.start_ns), rows);
+        self.write_ended(self.tid, &mark, "mark", mark.start_ns, rows);
     }
 
     /// Remembers which ranges are open, for a call that begins at `ns`.
-    pub fn note_call(&mut self, ns: i64, rows: &mut Rows) {
+    pub fn note_call(&mut self, ns: i64) {
         if std::mem::take(&mut self.thread.changed_since_call) {
             let ThreadState { pushed, started, history, .. } = self.thread;
-            history.add(ns, pushed, started, self.process.process, &mut self.process.stacks, rows);
+            history.add(ns, pushed, started, &mut self.process.stacks);
         }
     }
 
@@ -254,6 +287,7 @@ impl Thread<'_> {
             .pushed
             .iter()
             .rev()
+            .filter(|range| self.windows.overlap(range.start_ns, self.clock.ns(stamp)))
             .for_each(|range| self.process.write(self.tid, range, "push", None, rows));
         let mut history = std::mem::take(&mut self.thread.history);
         history.end(self.clock.ns(stamp));

@@ -5,13 +5,17 @@ use std::collections::VecDeque;
 use foldhash::HashMap;
 use wavetap_store::schema::{copies, kernels};
 use wavetap_wire::Table;
-use wavetap_wire::record::{Bracket, Kernel, Transfer, TransferKind, UNKNOWN, Work, WorkClock};
+use wavetap_wire::record::{
+    Bracket, Kernel, Transfer, TransferKind, UNKNOWN, Work, WorkClock, WorkState,
+};
 
+use super::attribution::Attribution;
 use super::counted::{COUNTED, Counted, SERIALIZED};
 use super::definitions::Definitions;
 use super::devices::known;
 use super::launches::Launches;
 use super::memory::Inspections;
+use super::unfinished::Unfinished;
 use super::{ProcessFacts, Shared, UNFINISHED};
 use crate::device_clock::{DeviceClock, Observed};
 use crate::host_clock::HostClock;
@@ -27,6 +31,12 @@ enum Details {
     Transfer(TransferKind, u64),
 }
 
+impl Details {
+    fn table(&self) -> Table {
+        if matches!(self, Self::Kernel(_)) { Table::Kernels } else { Table::Copies }
+    }
+}
+
 struct Waiting {
     work: Work,
     /// `None` if it never finished, or was replayed. It still answers for its launch.
@@ -40,7 +50,11 @@ pub struct WorkQueue {
     waiting: VecDeque<Waiting>,
     device_clocks: HashMap<u16, DeviceClock>,
     last_dispatch: i64,
+    last_stack: i64,
     received_of_promised: [u64; 4],
+    /// Promised work that is outside every window, and has not come.
+    excused: [u64; 4],
+    pub unfinished: Unfinished,
 }
 
 impl WorkQueue {
@@ -50,12 +64,20 @@ impl WorkQueue {
             waiting: VecDeque::new(),
             device_clocks: HashMap::default(),
             last_dispatch: 0,
+            last_stack: 0,
             received_of_promised: [0; 4],
+            excused: [0; 4],
+            unfinished: Unfinished::default(),
         }
     }
 
-    pub fn received_of_promised(&self, table: Table) -> u64 {
-        self.received_of_promised[table as usize]
+    /// How much of the promised work has come, or need not.
+    pub fn accounted_for(&self, table: Table) -> u64 {
+        self.received_of_promised[table as usize] + self.excused[table as usize]
+    }
+
+    pub fn excuse(&mut self, table: Table) {
+        self.excused[table as usize] += 1;
     }
 
     pub fn add_kernel(
@@ -162,6 +184,16 @@ impl WorkQueue {
         shared: &mut Shared,
     ) {
         let origin = launches.claim(work.correlation);
+        // Work whose call may have been dropped is kept, rather than lost with no word.
+        let is_in_window = || {
+            let start_ns = times.map_or(shared.now_ns, |(start_ns, _)| start_ns);
+            facts.has_dropped_work() || facts.windows.admit_without_call(start_ns, work.correlation)
+        };
+        if origin.is_none() && (launches.is_uncaptured(work.correlation) || !is_in_window()) {
+            let excused = &mut self.excused[details.table() as usize];
+            *excused = excused.saturating_sub(work.promised.into());
+            return self.unfinished.note_finished(&work, shared.now_ns);
+        }
         // A replayed kernel ran several times within its call, and is put at that call's start.
         let replayed = || {
             let start_ns = origin.as_ref()?.start_ns;
@@ -171,13 +203,26 @@ impl WorkQueue {
             ))
         };
         let Some((start_ns, end_ns)) = times.or_else(replayed) else {
-            let is_kernel = matches!(details, Details::Kernel(_));
-            return facts.lose(
-                if is_kernel { Table::Kernels } else { Table::Copies },
-                1,
-                UNFINISHED,
-            );
+            let state = if work.clock == WorkClock::Stamps as u8 {
+                WorkState::Pending
+            } else {
+                WorkState::Unknown
+            };
+            let record = match details {
+                Details::Kernel(kernel) => kernel.unfinished(state),
+                Details::Transfer(kind, bytes) => {
+                    Transfer { work, bytes, kind: kind as u64 }.unfinished(state)
+                }
+            };
+            self.unfinished.give_up(record, origin, shared.now_ns);
+            return facts.lose(details.table(), 1, UNFINISHED);
         };
+        self.unfinished.note_finished(&work, shared.now_ns);
+        if let Some(request) = origin.as_ref().and_then(|origin| origin.request.as_ref()) {
+            let name =
+                if let Details::Kernel(kernel) = &details { Some(kernel.name) } else { None };
+            self.unfinished.learn(request, &work, name);
+        }
         // A vendor's own mapping of device time can be a little out. The launch is a sure bound.
         let early = origin
             .as_ref()
@@ -193,16 +238,16 @@ impl WorkQueue {
             .devices
             .entry(device)
             .or_insert_with(|| shared.devices.add_undescribed(process, device));
-        let (tid, attribution) = (
-            origin.as_ref().map(|origin| origin.tid.into()),
-            origin.as_ref().and_then(|origin| origin.attribution),
-        );
-        let request =
-            origin.and_then(|origin| origin.request).map(|request| *request).unwrap_or_default();
-        let (range_id, stack_id) =
-            attribution.map(|ranges| (ranges.range_id, ranges.stack_id)).unzip();
-        let (graph, graph_node) =
-            (work.graph_node != 0).then_some((work.graph.into(), work.graph_node as i64)).unzip();
+        let tid = origin.as_ref().map(|origin| origin.tid.into());
+        let (attribution, request) =
+            origin.map(|origin| (origin.attribution, origin.request)).unwrap_or_default();
+        let request = request.map(|request| *request).unwrap_or_default();
+        let ids = |ranges: Attribution| {
+            (ranges.range_id, ranges.stack.id(process, &mut self.last_stack, &mut shared.output))
+        };
+        let (range_id, stack_id) = attribution.map(ids).unzip();
+        let graph_node = (work.graph_node != 0).then_some(work.graph_node as i64);
+        let graph = (work.graph != 0 || graph_node.is_some()).then_some(work.graph.into());
 
         let rows = &mut shared.output.rows;
         match details {

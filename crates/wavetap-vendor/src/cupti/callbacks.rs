@@ -9,6 +9,9 @@ use crate::loading::function_table;
 pub const DRIVER: u32 = Api::Driver as u32;
 pub const RESOURCE: u32 = 3;
 pub const CONTEXT_DESTROY_STARTING: u32 = 2;
+/// The ids of `cuProfilerStart` and `cuProfilerStop`, which the runtime's versions call.
+pub const PROFILER_START: u32 = 308;
+pub const PROFILER_STOP: u32 = 309;
 
 /// `data` is a [`DriverCall`] or a [`Resource`], as `domain` says.
 pub type Callback = unsafe extern "C" fn(_: usize, domain: u32, id: u32, data: *const c_void);

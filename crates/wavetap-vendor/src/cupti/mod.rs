@@ -11,6 +11,7 @@ pub mod sampling;
 mod search;
 
 use std::ffi::{CStr, c_char, c_void};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::{fmt, ptr};
 
@@ -40,9 +41,11 @@ function_table! {
         fn cuptiActivityRegisterTimestampCallback(extern "C" fn() -> u64) -> u32;
         fn cuptiActivitySetAttribute(u32, *mut usize, *mut c_void) -> u32;
         fn cuptiActivityEnable(u32) -> u32;
+        fn cuptiActivityDisable(u32) -> u32;
         fn cuptiActivityFlushAll(u32) -> u32;
         fn cuptiActivityGetNextRecord(*mut u8, usize, *mut *mut u8) -> u32;
         fn cuptiActivityGetNumDroppedRecords(*mut c_void, u32, *mut usize) -> u32;
+        optional fn cuptiActivityEnableAndDump(u32) -> u32;
         optional fn cuptiActivityEnableDriverApi(u32, u8) -> u32;
         optional fn cuptiActivityEnableRuntimeApi(u32, u8) -> u32;
     }
@@ -60,6 +63,8 @@ pub mod kind {
     /// Kernels are given instructions with which they time themselves.
     pub const CONCURRENT_KERNEL: u32 = 10;
     pub const PEER_MEMCPY: u32 = 22;
+    /// A graph's launch is one record, and its nodes have none.
+    pub const GRAPH: u32 = 51;
 }
 
 /// `CUpti_CallbackDomain`.
@@ -74,6 +79,10 @@ pub const FUNCTION_ID_LIMIT: u32 = 2048;
 
 const THREAD_ID_SYSTEM: u32 = 1;
 const ATTRIBUTE_ZEROED_BUFFERS: u32 = 5;
+const ATTRIBUTE_TIMES_ON_HOST: u32 = 8;
+/// Set in the kind of a record that CUPTI is still to complete. This is not documented.
+const INCOMPLETE: u32 = 1 << 31;
+const KIND_LIMIT: u32 = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub struct Version(u32);
@@ -134,13 +143,31 @@ impl Cupti {
     ) -> Result<(), CuptiError> {
         call!(self.cuptiSetThreadIdType(THREAD_ID_SYSTEM))?;
         call!(self.cuptiActivityRegisterTimestampCallback(timestamp))?;
-        let (mut size, mut zeroed) = (1, 1u8);
-        call!(self.cuptiActivitySetAttribute(
-            ATTRIBUTE_ZEROED_BUFFERS,
-            &mut size,
-            (&raw mut zeroed).cast()
-        ))?;
+        self.set_flag(ATTRIBUTE_ZEROED_BUFFERS)?;
         call!(self.cuptiActivityRegisterCallbacks(request, complete))
+    }
+
+    fn set_flag(&self, attribute: u32) -> Result<(), CuptiError> {
+        let (mut size, mut value) = (1, 1u8);
+        call!(self.cuptiActivitySetAttribute(attribute, &mut size, (&raw mut value).cast()))
+    }
+
+    /// Has the device write its times to the host's memory, which a fault leaves readable.
+    pub fn keep_times_on_host(&self) -> Result<(), CuptiError> {
+        self.set_flag(ATTRIBUTE_TIMES_ON_HOST)
+    }
+
+    pub fn disable(&self, kind: u32) -> Result<(), CuptiError> {
+        call!(self.cuptiActivityDisable(kind))
+    }
+
+    /// Also reports the things of that kind that exist already, where this CUPTI can.
+    pub fn enable_with_existing(&self, kind: u32) -> Result<(), CuptiError> {
+        let Some(enable) = self.functions.cuptiActivityEnableAndDump else {
+            return self.enable(kind);
+        };
+        // SAFETY: the argument is a plain value.
+        CuptiError::check("cuptiActivityEnableAndDump", unsafe { enable(kind) })
     }
 
     pub fn enable(&self, kind: u32) -> Result<(), CuptiError> {
@@ -153,13 +180,13 @@ impl Cupti {
     }
 
     /// Does nothing where this CUPTI has no such switch.
-    pub fn enable_function(&self, api: Api, id: u32) -> Result<(), CuptiError> {
+    pub fn trace_function(&self, api: Api, id: u32, on: bool) -> Result<(), CuptiError> {
         let switch = match api {
             Api::Driver => self.functions.cuptiActivityEnableDriverApi,
             Api::Runtime => self.functions.cuptiActivityEnableRuntimeApi,
         };
         // SAFETY: the arguments are plain values.
-        let status = switch.map_or(0, |switch| unsafe { switch(id, 1) });
+        let status = switch.map_or(0, |switch| unsafe { switch(id, on.into()) });
         CuptiError::check("enabling an API function", status)
     }
 
@@ -194,6 +221,33 @@ impl Cupti {
             let Some(bytes) = buffer.get(record.addr().wrapping_sub(start.addr())..) else { break };
             visit(bytes);
         }
+    }
+
+    /// CUPTI tells a record's size only by stepping over one.
+    fn record_size(&self, kind: u32) -> Option<usize> {
+        let mut records = [u64::from(kind) << 32 | u64::from(kind); 128];
+        let (start, mut record) = (records.as_mut_ptr().cast::<u8>(), ptr::null_mut());
+        for _ in 0..2 {
+            call!(self.cuptiActivityGetNextRecord(start, size_of_val(&records), &mut record))
+                .ok()?;
+        }
+        record.addr().checked_sub(start.addr()).filter(|&size| size > 0)
+    }
+
+    /// For a copy of a buffer that CUPTI still has: where each record is, and whether it is marked as
+    /// incomplete. The marks are removed.
+    pub fn held_records(&self, copy: &mut [u8]) -> Vec<(Range<usize>, bool)> {
+        let (mut records, mut offset, mut sizes) = (Vec::new(), 0, [None; KIND_LIMIT as usize]);
+        while let Some(word) = copy[offset..].first_chunk_mut() {
+            let marked = u32::from_ne_bytes(*word);
+            let kind @ 1..KIND_LIMIT = marked & !INCOMPLETE else { break };
+            *word = kind.to_ne_bytes();
+            let size = *sizes[kind as usize].get_or_insert_with(|| self.record_size(kind));
+            let Some(size) = size.filter(|size| offset + size <= copy.len()) else { break };
+            records.push((offset..offset + size, marked != kind));
+            offset += size;
+        }
+        records
     }
 }
 

@@ -47,6 +47,19 @@ struct RawKernel {
     graph: u32,
 }
 
+#[derive(Clone, Copy, AnyBitPattern)]
+#[repr(C)]
+struct RawGraph {
+    _kind: u32,
+    correlation: u32,
+    start: u64,
+    end: u64,
+    device: u32,
+    graph: u32,
+    _context: u32,
+    stream: u32,
+}
+
 /// Copies, peer copies and fills differ only in how many words of `ids` they have.
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -97,10 +110,23 @@ struct RawDevice {
 
 /// A decoded record. Ids are CUPTI's own, and `name_address` is that of a C string, or 0.
 pub enum Activity {
-    Call { api: Api, call: record::Call },
-    Kernel { kernel: record::Kernel, name_address: usize },
+    Call {
+        api: Api,
+        call: record::Call,
+    },
+    Kernel {
+        kernel: record::Kernel,
+        name_address: usize,
+    },
     Transfer(record::Transfer),
-    Device { device: record::Device, name_address: usize, uuid: String, architecture: String },
+    /// One launch of a whole graph.
+    Graph(Work),
+    Device {
+        device: record::Device,
+        name_address: usize,
+        uuid: String,
+        architecture: String,
+    },
 }
 
 fn read<T: AnyBitPattern>(bytes: &[u8]) -> Option<T> {
@@ -126,6 +152,7 @@ pub fn decode(bytes: &[u8]) -> Option<Activity> {
             let raw: RawTransfer<8> = read(bytes)?;
             transfer(raw, raw.ids[7], TransferKind::PeerToPeer)
         }
+        kind::GRAPH => graph(read(bytes)?),
         kind::DEVICE => device(read(bytes)?)?,
         _ => return None,
     })
@@ -178,6 +205,19 @@ fn kernel(raw: RawKernel, is_serialized: bool) -> Activity {
         is_untimed: 0,
     };
     Activity::Kernel { kernel, name_address: raw.name }
+}
+
+fn graph(raw: RawGraph) -> Activity {
+    let (start, end) = times(raw.start, raw.end);
+    Activity::Graph(Work {
+        start,
+        end,
+        correlation: raw.correlation.into(),
+        queue: raw.stream.into(),
+        graph: raw.graph,
+        device: raw.device as u16,
+        ..Work::default()
+    })
 }
 
 /// From `CUpti_ActivityMemcpyKind`. CUDA arrays are device memory.

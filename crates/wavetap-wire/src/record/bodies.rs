@@ -108,6 +108,19 @@ codes! {
 }
 
 codes! {
+    /// How far some unfinished work has got.
+    WorkState {
+        /// It may even have finished.
+        Unknown = "unknown",
+        Queued = "queued",
+        Running = "running",
+        /// Queued or running.
+        Pending = "pending",
+        Failed = "failed",
+    }
+}
+
+codes! {
     Severity {
         Info = "info",
         Warning = "warning",
@@ -156,7 +169,7 @@ bodies! {
         stamp: u64,
     }
 
-    /// The tail holds the arguments that its `Function` lists.
+    /// The tail holds the arguments that its `Function` lists or, on OpenCL, what it `Issued`.
     Call {
         start: u64,
         end: u64,
@@ -167,6 +180,14 @@ bodies! {
         /// An `Effect`.
         effect: u16,
         tid: u32,
+    }
+
+    /// The work that a call has enqueued, in case no more is ever heard of it.
+    Issued {
+        queue: u64,
+        device: u32,
+        /// 0 for a transfer.
+        name: u32,
     }
 
     /// What kernels and transfers have in common.
@@ -216,6 +237,17 @@ bodies! {
         bytes: u64,
         /// A `TransferKind`.
         kind: u64,
+    }
+
+    /// Work that is taking long. If it does finish, it is sent as usual.
+    Unfinished {
+        work: Work,
+        /// 0 for a transfer.
+        name: u32,
+        /// A `WorkState`.
+        state: u32,
+        /// A `TransferKind`.
+        transfer: u64,
     }
 
     /// A launch is to be counted. This is sent before its call and its kernel are.
@@ -282,5 +314,17 @@ bodies! {
     UncountedLoss {
         /// A `Table`.
         table: u32,
+    }
+}
+
+impl Kernel {
+    pub fn unfinished(&self, state: WorkState) -> Unfinished {
+        Unfinished { work: self.work, name: self.name, state: state as u32, transfer: 0 }
+    }
+}
+
+impl Transfer {
+    pub fn unfinished(&self, state: WorkState) -> Unfinished {
+        Unfinished { work: self.work, name: 0, state: state as u32, transfer: self.kind }
     }
 }

@@ -123,6 +123,7 @@ records! {
     17 => UncountedLoss,
     18 => Chosen,
     19 => CounterValues,
+    20 => Unfinished,
     32 => InspectionBegins,
     33 => ModulePiece,
     34 => SiteTallies,

@@ -9,6 +9,7 @@ use wavetap_collect::{Options, Outcome, WaitFor};
 use wavetap_vendor::known_function_names;
 use wavetap_wire::{ApiFilter, Clock, OnFull, Settings, matches_pattern};
 
+use super::ctl;
 use super::export::plugins;
 use crate::counters::Planned;
 use crate::counters::device::Vendor;
@@ -65,6 +66,9 @@ pub struct Arguments {
     pub command: Vec<OsString>,
 
     #[command(flatten)]
+    pub capture: ctl::flags::Arguments,
+
+    #[command(flatten)]
     pub counters: counters::Arguments,
 
     #[command(flatten)]
@@ -108,6 +112,8 @@ pub fn run(mut arguments: Arguments) -> Result<()> {
         return Err("--memory and --counters cannot share a run: the counters would count the instructions \
                     that --memory adds to each kernel. Record twice, once with each".into());
     }
+    // Mistakes in these are found before counters are planned and plugins started.
+    arguments.capture.capture(inspects || !arguments.counters.counters.is_empty())?;
     let planned = arguments.counters.plan()?;
     let output =
         arguments.output.get_or_insert_with(|| unused_folder(program_name(&arguments.command)));
@@ -155,6 +161,7 @@ pub fn record_planned(
     planned: Option<Planned>,
 ) -> Result<(PathBuf, Outcome)> {
     let settings = settings(&arguments)?;
+    let capture = arguments.capture.capture(planned.is_some() || settings.memory.is_some())?;
     let warnings = settings.api.names().filter_map(unknown_api_warning).collect();
     let output =
         arguments.output.unwrap_or_else(|| unused_folder(program_name(&arguments.command)));
@@ -191,6 +198,7 @@ pub fn record_planned(
     let options = Options {
         hsa,
         choice,
+        capture,
         variables: inspecting::variables(settings.memory.as_ref())?,
         command: arguments.command,
         output: output.clone(),

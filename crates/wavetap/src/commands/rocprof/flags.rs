@@ -107,7 +107,7 @@ pub struct RocprofFlags {
     #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     pub timestamp: Option<bool>,
 
-    /// With off, write only what --trace-period covers
+    /// With off, trace nothing until the program calls roctracer_start, or only what --trace-period covers
     #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     pub trace_start: Option<bool>,
 

@@ -23,7 +23,7 @@ fn windows(JobFlags { v1, v3, .. }: &JobFlags) -> Result<Option<Vec<Window>>> {
     let unit = v3.collection_period_unit.as_deref().unwrap_or("sec");
     let mut windows = periods::windows(&v3.collection_period, unit)?;
     windows.extend(v1.trace_period.clone());
-    Ok((!windows.is_empty() || v1.trace_start == Some(false)).then_some(windows))
+    Ok((!windows.is_empty()).then_some(windows))
 }
 
 fn kernels(JobFlags { v3, .. }: &JobFlags, input: &Input) -> Result<KernelFilter> {
@@ -88,6 +88,11 @@ impl Job {
             ..Selection::default()
         };
         Ok(Self { flags, traced, counters, selection })
+    }
+
+    /// Whether nothing is traced until the program says so.
+    pub fn waits_for_program(&self) -> bool {
+        self.flags.v1.trace_start == Some(false) && self.selection.windows.is_none()
     }
 
     /// The traced events, all of their kernels included.

@@ -33,6 +33,7 @@ use self::layout::{Layout, Output};
 use self::traced::Traced;
 use self::variables::Variables;
 use self::writing::Writing;
+use super::ctl;
 use super::export::plugins;
 use super::record::{self, FullPolicy};
 use crate::Result;
@@ -76,7 +77,15 @@ pub fn run(Arguments { words }: Arguments) -> Result<()> {
     let output = Some(flags.recording.clone().unwrap_or(scratch.path().into()));
     let is_delegated = planned.as_ref().is_some_and(|planned| planned.vendor == Vendor::Amd);
     let (command, tracing) = (flags.command.clone(), tracing(&jobs, &variables, is_delegated));
-    let arguments = record::Arguments { output, counters, command, ..tracing };
+    let capture = match (jobs.iter().any(Job::waits_for_program), &planned) {
+        (true, None) => ctl::flags::Arguments::by_program(),
+        (true, Some(_)) => {
+            print::message("warning: --trace-start off has no effect on a run with counters");
+            Default::default()
+        }
+        (false, _) => Default::default(),
+    };
+    let arguments = record::Arguments { output, counters, command, capture, ..tracing };
     let (recording, outcome) = record::record_planned(arguments, planned)?;
     report(&outcome, &jobs);
     // A scheduler's signal may have reached the command first. Only a further one stops the writing.
@@ -84,14 +93,7 @@ pub fn run(Arguments { words }: Arguments) -> Result<()> {
     let written =
         write(&recording, started, outputs, &jobs, plugin_folder.map(|folder| (plugins, folder)));
 
-    let never_starts =
-        jobs.iter().any(|job| job.selection.windows.as_ref().is_some_and(Vec::is_empty));
-    if never_starts {
-        print::message(
-            "warning: with --trace-start off nothing is written, since wavetap does not hear roctracer_start()",
-        );
-    }
-    if written.is_err() || never_starts || flags.recording.is_some() {
+    if written.is_err() || flags.recording.is_some() {
         scratch.disable_cleanup(flags.recording.is_none());
         print::message(&format!(
             "the whole run is in {}, which `wavetap export` reads",

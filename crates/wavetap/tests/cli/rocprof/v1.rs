@@ -3,7 +3,7 @@
 use super::{alternating, launches, mixed, only, rocprof, write};
 use crate::export::viewers::ask;
 use crate::export::{column, files, lines};
-use crate::support::{Place, kernels, markers, ran, sample};
+use crate::support::{Place, build, kernels, ran, sample};
 
 #[test]
 fn each_flag_adds_its_files() {
@@ -88,12 +88,22 @@ fn only_the_trace_period_is_written() {
         mixed(&place, &format!("--stats --trace-start off --trace-period {period}"));
         assert_eq!(column(&place, "results.csv", "Index").len(), kernels);
     }
-    let run =
-        ran(&mut rocprof(&place, "--roctx-trace --trace-start off", &[&markers(), "leaf", "4"]));
-    let kept = only(&place, "/manifest.json").replace("/manifest.json", "");
-    run.succeeds().says(&["roctracer_start()", &kept]);
-    place.wavetap(&["query", &kept, "SELECT 'has ' || count(*) FROM ranges"]).prints(&["has 4"]);
-    assert!(!lines(&place, "results.json", "").concat().contains("user_annotation"));
+}
+
+#[test]
+fn with_trace_start_off_the_program_says_when_to_trace() {
+    let (place, program) = (Place::new(), build("scripted", "scripted", &["-lOpenCL"]));
+    let script = [
+        "push=before",
+        "pop",
+        "call=roctracer_start",
+        "ranges=4",
+        "call=roctracer_stop",
+        "ranges=1",
+    ];
+    ran(rocprof(&place, "--roctx-trace --trace-start off", &[&program]).args(script)).succeeds();
+    let trace = lines(&place, "results.json", "").concat();
+    assert_eq!((trace.matches("\"leaf\"").count(), trace.contains("\"before\"")), (4, false));
 }
 
 #[test]

@@ -1,18 +1,23 @@
 //! Turns sweeps into rows, and keeps the recording on disk up to date.
 
+mod remarks;
+mod small_tables;
+mod snapshots;
+
 use std::collections::BTreeMap;
 use std::os::unix::process::ExitStatusExt;
+use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use wavetap_analysis::Summary;
 use wavetap_analysis::sampled::Sampled;
-use wavetap_store::schema::{BatchBuilder, Table, devices, losses, notes, processes, threads};
+use wavetap_store::schema::{devices, pauses};
 use wavetap_store::{RecordBatch, RecordingWriter, Run};
-use wavetap_wire::record::Severity;
 use wavetap_wire::{OnFull, Settings};
 
 use crate::backlog::Receiver;
-use crate::decode::{Decoder, DeviceList, Pass, ProcessFacts, Shared};
+use crate::capture::{Alarm, Capture, Errand, Retention, Watch};
+use crate::decode::{Decoder, DeviceList, Pass, ProcessFacts, RangeWatch, Shared};
 use crate::drain::Sweep;
 use crate::host_clock::HostClock;
 use crate::output::Output;
@@ -22,10 +27,16 @@ use crate::supervise::Ended;
 /// With the agents' own delay, this keeps what a kill of wavetap loses under two seconds.
 const COMMIT_PERIOD: Duration = Duration::from_secs(1);
 
+/// As a run goes on, work that is merely young is not called unfinished.
+const YOUNG_NS: i64 = 1_000_000_000;
+
 const NEVER_ATTACHED: &str = "No process used CUDA, HIP, OpenCL, NVTX or ROCTx, or the agent never attached. If the \
     program did use them, likely causes are: it cleared its environment (sudo, env -i, a container or \
     ssh started by it); it is setuid, 32-bit or statically linked; or its OpenCL loader has no layer \
     support, as the CUDA toolkit's has not. `wavetap doctor` checks this machine.";
+
+/// For the processes that have not ended, by their place in the order of arrival.
+type Decoders = BTreeMap<usize, Decoder>;
 
 pub struct Encoder {
     writer: RecordingWriter,
@@ -38,6 +49,9 @@ pub struct Encoder {
     last_commit: Instant,
     /// The small tables as they were last written.
     written: BTreeMap<&'static str, RecordBatch>,
+    capture: Capture,
+    retention: Option<Retention>,
+    watch: Watch,
 }
 
 fn full_buffer_reason(settings: &Settings) -> String {
@@ -69,6 +83,8 @@ impl Encoder {
             pass,
             memory: settings.and_then(|settings| settings.memory.clone()),
             any_chosen: false,
+            range_watch: RangeWatch::default(),
+            outlives_faults: false,
             now_ns: run.start_ns,
         };
         run.end_ns = run.start_ns;
@@ -82,7 +98,18 @@ impl Encoder {
             full_buffer_reason: settings.map(full_buffer_reason).unwrap_or_default(),
             last_commit: Instant::now(),
             written,
+            capture: Capture::default(),
+            retention: None,
+            watch: Watch::default(),
         }
+    }
+
+    /// `errands` go to the run's director.
+    pub fn capturing(mut self, capture: Capture, errands: Sender<Errand>) -> Self {
+        self.shared.range_watch = RangeWatch::new(&capture.range_limits, capture.starts_paused);
+        self.shared.outlives_faults = capture.triggers.outlives_faults;
+        let (retention, watch) = (capture.keep.map(Retention::new), Watch::new(&capture, errands));
+        Self { capture, retention, watch, ..self }
     }
 
     pub fn any_chosen(&self) -> bool {
@@ -98,8 +125,15 @@ impl Encoder {
         self.commit();
     }
 
+    fn is_commit_due(&self) -> bool {
+        let output = &self.shared.output;
+        self.last_commit.elapsed() >= COMMIT_PERIOD
+            || output.wants_commit()
+            || self.retention.as_ref().is_some_and(|retention| retention.wants_commit(output))
+    }
+
     pub fn commit_if_due(&mut self) {
-        if self.last_commit.elapsed() >= COMMIT_PERIOD || self.shared.output.wants_commit() {
+        if self.is_commit_due() {
             self.last_commit = Instant::now();
             self.run.end_ns = self.shared.now_ns;
             self.commit();
@@ -113,12 +147,13 @@ impl Encoder {
         let sample_rows = SampleRows::new(streams, self.run.start_ns, &mut self.shared);
         self.begin();
         let mut decoders = BTreeMap::new();
-        for (sweep, words) in sweeps {
+        for (mut sweep, words) in sweeps {
             let words = words.unwrap_or_else(|error| {
                 self.warnings
                     .push(format!("Records spilled to disk could not be read back: {error}."));
                 Vec::new()
             });
+            let snapshots = std::mem::take(&mut sweep.snapshots);
             self.decode(sweep, &words, &mut decoders);
             if let Some(sampler) = &mut sampler {
                 while let Some((stream, samples)) = sampler.next(Duration::ZERO) {
@@ -126,6 +161,12 @@ impl Encoder {
                 }
                 self.warnings.append(&mut sampler.warnings);
             }
+            snapshots.into_iter().for_each(|snapshot| self.take(snapshot, &mut decoders));
+            if self.is_commit_due() {
+                self.list_unfinished(self.shared.now_ns - YOUNG_NS, &mut decoders);
+                self.look_for_trouble(&mut decoders);
+            }
+            self.watch.ask_if_due(self.shared.now_ns);
             self.commit_if_due();
         }
         if let Some(mut sampler) = sampler {
@@ -137,11 +178,17 @@ impl Encoder {
         self
     }
 
-    /// `decoders` are for the processes that have not ended.
-    fn decode(&mut self, sweep: Sweep, mut words: &[u32], decoders: &mut BTreeMap<usize, Decoder>) {
+    fn list_unfinished(&mut self, unheard_before_ns: i64, decoders: &mut Decoders) {
+        for (&process, decoder) in decoders {
+            decoder.list_unfinished(unheard_before_ns, &mut self.processes[process]);
+        }
+    }
+
+    fn decode(&mut self, sweep: Sweep, mut words: &[u32], decoders: &mut Decoders) {
         self.shared.clock.observe(sweep.reading);
         self.shared.now_ns = self.shared.clock.ns(sweep.reading.ticks);
         self.warnings.extend(sweep.warnings);
+        let mut ended = Vec::new();
         for update in sweep.updates {
             if let Some((hello, local_pid)) = update.arrived {
                 let id = self.writer.first_process_id() + update.process as i64;
@@ -160,10 +207,14 @@ impl Encoder {
             if let Some(decoder) = decoders.get_mut(&update.process) {
                 decoder.read(&update, own_words, facts, &mut self.shared);
             }
-            if let Some((end, decoder)) =
+            if let Some((end, mut decoder)) =
                 update.end.and_then(|end| Some((end, decoders.remove(&update.process)?)))
             {
+                if let Some(overrun) = decoder.take_overrun(self.shared.now_ns) {
+                    self.watch.raise(Alarm::Overrun, format!("in {}, {overrun}", facts.title()));
+                }
                 decoder.finish(end, facts, &mut self.shared);
+                ended.push(update.process);
             }
         }
         for (&process, decoder) in &mut *decoders {
@@ -176,66 +227,30 @@ impl Encoder {
                 facts.reaped.get_or_insert(status);
             }
         }
+        // Only a flight recorder would go on to discard what led to a crash.
+        for facts in ended
+            .into_iter()
+            .filter(|_| self.retention.is_some())
+            .map(|process| &self.processes[process])
+        {
+            if let Some(how) = facts.crash() {
+                self.watch.raise(Alarm::Crash, format!("{} {how}", facts.title()));
+            }
+        }
     }
 
     /// The run's own file goes last, so that it never claims rows that are not there.
     pub fn commit(&mut self) {
-        self.shared.output.commit();
+        self.commit_rows();
         self.write_small_tables();
     }
 
-    fn write_small_tables(&mut self) {
-        let small_tables = self.small_tables();
-        let output = &mut self.shared.output;
-        for device in self.shared.devices.unwritten() {
-            device.written = output.succeeded(self.writer.replace_device(device.id, &device.row));
+    fn commit_rows(&mut self) {
+        self.shared.output.commit();
+        if let Some(retention) = &mut self.retention {
+            retention.apply(&mut self.shared.output, self.shared.now_ns);
+            self.run.discarded_rows = Some(retention.discarded_rows());
         }
-        let mut all_written = true;
-        for (table, rows) in small_tables {
-            if self.written.get(table.name).map_or(rows.num_rows() > 0, |written| *written != rows)
-            {
-                if output.succeeded(self.writer.replace_table(table, &rows)) {
-                    self.written.insert(table.name, rows);
-                } else {
-                    all_written = false;
-                }
-            }
-        }
-        // A run that cannot record its losses must go on looking cut short.
-        if all_written {
-            let small = self.written.iter().map(|(name, rows)| (*name, rows.num_rows() as u64));
-            self.run.rows = output
-                .committed_rows()
-                .chain(small)
-                .map(|(name, rows)| (name.into(), rows))
-                .collect();
-            output.succeeded(self.writer.replace_run(&self.run));
-        }
-    }
-
-    fn small_tables(&self) -> [(&'static Table, RecordBatch); 4] {
-        let (mut processes, mut threads) =
-            (processes::Builder::default(), threads::Builder::default());
-        let (mut losses, mut notes) = (losses::Builder::default(), notes::Builder::default());
-        for facts in &self.processes {
-            processes.push(facts.row(&self.run.host));
-            facts.thread_rows().for_each(|row| threads.push(row));
-            facts.loss_rows(&self.full_buffer_reason).for_each(|row| losses.push(row));
-            facts.note_rows().for_each(|row| notes.push(row));
-        }
-        for (&(process, kind), &count) in &self.shared.output.unwritten {
-            losses.push(losses::Row {
-                process,
-                kind,
-                count: Some(count as i64),
-                reason: "they could not be written to disk",
-            });
-        }
-        for text in self.warnings.iter().chain(&self.shared.output.first_failure) {
-            notes.push(notes::Row { process: None, severity: Severity::Warning.word(), text });
-        }
-        [&mut processes as &mut dyn BatchBuilder, &mut threads, &mut losses, &mut notes]
-            .map(|rows| (rows.table(), rows.finish()))
     }
 
     /// The id and rank of each of this run's processes.
@@ -254,9 +269,12 @@ impl Encoder {
 
     pub fn note_end(&mut self, Ended { status, at_ns, warning }: Ended) {
         self.warnings.extend(warning);
+        self.warnings.extend(self.unfired_triggers());
+        self.run.control = None;
         self.warnings.extend(self.processes.is_empty().then(|| NEVER_ATTACHED.into()));
         (self.run.end_ns, self.run.exit_code, self.run.signal) =
             (at_ns, status.code(), status.signal());
+        Alarm::ALL.into_iter().for_each(|alarm| self.take_for(alarm, &mut Decoders::new()));
     }
 
     /// For a run with no command.
@@ -275,9 +293,16 @@ impl Encoder {
 
     pub fn close(mut self) -> Summary {
         self.run.finished = true;
-        self.shared.output.commit();
+        self.commit_rows();
         self.writer.release_reserve();
         self.write_small_tables();
+        // The running totals can neither forget rows, nor know of a pause before the rows around it.
+        if self.written.get(pauses::TABLE.name).is_some_and(|pauses| pauses.num_rows() > 0)
+            && let Ok(summary) = self.writer.reopen().and_then(|kept| Summary::of_own_run(&kept))
+            && summary.runs_cut_short == 0
+        {
+            return summary;
+        }
 
         for (table, rows) in self.small_tables() {
             self.shared.output.totals.add(table, &rows);

@@ -1,0 +1,157 @@
+//! Attaches CUPTI to the process, and switches its tracing on and off.
+//!
+//! What can safely be switched is narrow, as found with CUPTI 13.0:
+//! - Once attached, CUPTI slows graphs even with nothing enabled, and `cuptiFinalize` breaks programs
+//!   that use graphs or threads. So a paused process attaches at its first window, and stays attached.
+//! - Switching API functions while threads call them can crash, so they stay on.
+//! - Whole graphs must be traced from before they are instantiated, and that cannot be switched.
+
+use std::error::Error;
+use std::ffi::c_void;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use wavetap_vendor::cuda_driver::VersionQuery;
+use wavetap_vendor::cupti::callbacks::{self, DriverCall, PROFILER_START, PROFILER_STOP};
+use wavetap_vendor::cupti::{self, Api, Cupti, CuptiError, kind};
+use wavetap_wire::record::Severity;
+use wavetap_wire::{Obeyed, Switch};
+
+use super::buffers::Buffers;
+use super::forwarder::Forwarder;
+use super::functions::{self, Functions};
+use super::{CUDA, Cuda};
+use crate::capture::{self, Switchable};
+use crate::housekeeper::{self, Backend, Progress};
+use crate::link::{self, IdSpace, Link};
+
+const WORK_KINDS: [u32; 4] =
+    [kind::CONCURRENT_KERNEL, kind::MEMCPY, kind::PEER_MEMCPY, kind::MEMSET];
+
+struct Tracing;
+
+impl Switchable for Tracing {
+    fn set_tracing(&self, on: bool) {
+        let Some(link) = link::existing() else { return };
+        let Some(Cuda { cupti, .. }) = CUDA.get() else { return attach_or_warn(link, true) };
+        let switch = |kind| if on { cupti.enable(kind) } else { cupti.disable(kind) };
+        if let Err(error) = WORK_KINDS.into_iter().try_for_each(switch) {
+            warn_not_traced(&error);
+        }
+    }
+}
+
+/// Only so that there is a thread to hear the collector.
+impl Backend for Tracing {
+    fn poll(&self, _: bool) -> Progress {
+        Progress { waiting: false, sent: 0 }
+    }
+}
+
+/// For `cuInit`.
+pub fn begin(link: &'static Link) {
+    let triggers = &link.triggers;
+    let can_wait = link.gate().is_idle() && !triggers.whole_graphs && triggers.obeyed < Obeyed::All;
+    if can_wait {
+        housekeeper::serve(&Tracing);
+    } else {
+        attach_or_warn(link, false);
+    }
+    if can_wait || CUDA.get().is_some() && !triggers.whole_graphs {
+        capture::govern(link, &Tracing, !can_wait);
+    }
+}
+
+fn warn_not_traced(error: &dyn Error) {
+    link::note(Severity::Warning, &format!("CUDA was not traced: {error}."));
+    link::report_missing_kernels("CUDA was not traced");
+}
+
+fn attach_or_warn(link: &'static Link, is_late: bool) {
+    if let Err(error) = attach(link, is_late) {
+        warn_not_traced(&*error);
+    }
+}
+
+fn attach(link: &'static Link, is_late: bool) -> Result<(), Box<dyn Error>> {
+    let cupti = cupti::find()?;
+    let ids = IdSpace::next();
+    let functions = functions::define(&cupti, &link.settings.api, ids);
+    let cuda = CUDA.get_or_init(|| Cuda {
+        cupti,
+        clock: link.settings.clock,
+        driver: VersionQuery::installed(),
+        buffers: Buffers::default(),
+        forwarder: Mutex::new(Forwarder::new(functions.clone(), ids)),
+        delivered: AtomicU64::new(0),
+        checked_for_rival: AtomicBool::new(false),
+    });
+    let cupti = &cuda.cupti;
+    if link.triggers.outlives_faults {
+        // Confidential computing forbids it, and tracing works without.
+        let _ = cupti.keep_times_on_host();
+    }
+    cupti.register(super::request_buffer, super::complete_buffer, super::timestamp)?;
+    if link.triggers.whole_graphs {
+        cupti.enable(kind::GRAPH)?;
+    }
+    let mut kinds = WORK_KINDS;
+    // The instructions that concurrent tracing adds would be counted as the kernel's own, and they
+    // make the counters that patch a kernel read 0.
+    if super::start_counting(link, cupti) {
+        kinds[0] = kind::SERIAL_KERNEL;
+    }
+    kinds.into_iter().try_for_each(|kind| cupti.enable(kind))?;
+    if is_late { cupti.enable_with_existing(kind::DEVICE) } else { cupti.enable(kind::DEVICE) }?;
+    housekeeper::serve(cuda);
+
+    link::note(
+        Severity::Info,
+        &format!("CUDA traced with CUPTI {} from {}.", cupti.version, cupti.path.display()),
+    );
+    if link.triggers.obeyed == Obeyed::All {
+        hear_profiler_calls(cupti);
+    }
+    Ok(trace_functions(cupti, &functions, is_late)?)
+}
+
+fn trace_functions(cupti: &Cupti, functions: &Functions, is_late: bool) -> Result<(), CuptiError> {
+    // After `cuInit`, functions that are enabled one by one give no records.
+    let by_exclusion = is_late || !cupti.can_enable_single_functions();
+    for (api, kind) in [(Api::Runtime, kind::RUNTIME), (Api::Driver, kind::DRIVER)] {
+        let ids: Vec<_> = cupti.function_names(api).map(|(id, _)| id).collect();
+        if by_exclusion {
+            cupti.enable(kind)?;
+        }
+        for id in ids {
+            let is_traced = functions.get(api, id).is_some();
+            let is_canary = api == Api::Driver && functions.canary == Some(id);
+            if is_traced != by_exclusion && !(by_exclusion && is_canary) {
+                cupti.trace_function(api, id, is_traced)?;
+            }
+        }
+    }
+    if !cupti.can_enable_single_functions() {
+        let text = format!(
+            "CUPTI {} cannot trace chosen functions alone, so every CUDA call was traced and then \
+             filtered. CUPTI 12.6 or newer slows the program less.",
+            cupti.version
+        );
+        link::note(Severity::Warning, &text);
+    }
+    Ok(())
+}
+
+fn hear_profiler_calls(cupti: &Cupti) {
+    unsafe extern "C" fn callback(_: usize, _: u32, id: u32, data: *const c_void) {
+        // SAFETY: only driver functions are subscribed to.
+        if unsafe { (*data.cast::<DriverCall>()).is_returning } != 0 {
+            let switch = if id == PROFILER_START { Switch::Resume } else { Switch::Pause };
+            capture::program_asks(switch, Obeyed::All);
+        }
+    }
+    let wanted = [PROFILER_START, PROFILER_STOP].map(|id| (callbacks::DRIVER, id));
+    if let Err(error) = callbacks::subscribe(cupti, callback, wanted) {
+        link::note(Severity::Warning, &format!("cudaProfilerStart cannot be heard: {error}."));
+    }
+}
