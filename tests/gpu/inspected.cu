@@ -43,7 +43,7 @@ KERNEL caller(const float* in, float* out) { out[THREAD] = fetch(in); }
 KERNEL spilled(const float* in, float* out) {
     volatile float own[64];
     own[threadIdx.x % 2] = in[THREAD];
-    out[THREAD] = own[threadIdx.x % 2];
+    out[THREAD] = own[(threadIdx.x + (int)in[0]) % 2];
 }
 
 template <class Unit, int STRIDE> __device__ void through_shared(float* out) {
@@ -103,8 +103,9 @@ KERNEL release(float* flag) { *flag = 1; }
 #ifdef MANY_SITES
 KERNEL many_sites(const float* in, float* out) {
     float sum = 0;
-#pragma unroll
-    for (int site = 0; site < 8400; site++) sum += ((const volatile float*)in)[threadIdx.x + site];
+#define TEN(statement) statement statement statement statement statement statement statement statement statement statement
+#define THOUSAND TEN(TEN(TEN(sum += *(const volatile float*)in;)))
+    THOUSAND THOUSAND THOUSAND THOUSAND THOUSAND THOUSAND THOUSAND THOUSAND THOUSAND
     out[THREAD] = sum;
 }
 #endif

@@ -72,6 +72,7 @@ class MemoryChecks(Harness):
         kinds = {"global_op_ld": "global load", "global_op_st": "global store", "global_op_red": "global atomic"}
         kinds |= {"local_op_ld": "local load", "local_op_st": "local store"}
         counters = {f"l1tex__t_sectors_pipe_lsu_mem_{name}.sum": kind for name, kind in kinds.items()}
+        counters["l1tex__m_xbar2l1tex_read_sectors.sum"] = "from L2"
         output = run(self.under_ncu([self.variant("-lineinfo"), "patterns"], list(counters)))
         theirs = {
             (row["Kernel Name"], counters[row["Metric Name"]]): int(row["Metric Value"].replace(",", ""))
@@ -80,6 +81,9 @@ class MemoryChecks(Harness):
         self.inspected("patterns")
         sums = "SELECT kernel, space || ' ' || kind, sum(used) FROM memory_sites WHERE space != 'shared' GROUP BY 1, 2"
         ours = {(kernel, kind): used for kernel, kind, used in self.query(sums)}
+        # L1's counter misses some sectors of a copy that bypasses it.
+        theirs["async_copy", "global load"] = theirs["async_copy", "from L2"]
+        theirs = {key: count for key, count in theirs.items() if key[1] != "from L2"}
         same({key: (ours.get(key, 0), count) for key, count in theirs.items() if ours.get(key, 0) != count}, {})
         return f"{len(ours)} sector counts"
 
@@ -126,7 +130,7 @@ class MemoryChecks(Harness):
         assert all("from the device" in reason for *_, reason in self.uncovered()) and self.uncovered()
 
     def check_memory_full_table(self):
-        output = self.inspecting(self.variant("-DMANY_SITES"), "none")
+        output = self.inspecting(self.variant("-DMANY_SITES"), "no-sync")
         ((kernel, coverage, reason),) = self.uncovered()
         same((kernel, coverage, "was full" in reason, reason in output), ("many_sites", "partial", True, True))
         same(self.count("memory_sites WHERE line IS NOT NULL OR instruction_offset IS NULL"), 0)
@@ -142,9 +146,16 @@ class MemoryChecks(Harness):
             self.inspected("threads", *flags)
             self.launches_keep_their_own(launches)
             same(self.count("kernels"), 401)
+        # Each of these runs for longer than it takes to launch them all.
+        self.inspecting(self.build(self.workloads / "access.cu", "-lineinfo"), 40, flags=["--launches", "1-20,30-"])
+        same(self.query("SELECT requests, count(*) FROM memory_sites GROUP BY 1"), [(1 << 22, 62)])
+
+    def check_memory_without_waiting(self):
         self.inspected("no-sync")
         self.launches_keep_their_own(1)
         same(number_after("released", self.inspected("waiting")), 1)
+
+    def check_memory_beside_graphs(self):
         output = self.inspected("graphs", "--launches", "all")
         assert run([self.variant("-lineinfo"), "graphs"]) in output and "CUDA graphs" in output, output
         self.launches_keep_their_own(5)

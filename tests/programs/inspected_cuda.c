@@ -5,7 +5,6 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-void stand_in_load(const char* image, size_t size);
 void stand_in_launch(const char* kernel, uint32_t blocks, long stream);
 void stand_in_graph(long stream);
 int stand_in_synchronize(long stream);
@@ -30,11 +29,7 @@ static void graphs(long count) { launch_many(1, 1), stand_in_graph(3), launch_ma
 static void killed(long count) { plain(count), launch_many(1, 1), raise(SIGKILL); }
 
 int main(int, char** argv) {
-  static char image[1 << 16];
   REQUIRE(((int (*)(void))dlsym(dlopen(getenv("CUDA_INJECTION64_PATH"), RTLD_LAZY), "InitializeInjection"))());
-  stand_in_load(image, fread(image, 1, sizeof image, fopen(getenv("MODULE"), "r")));
-  // The driver only lends it.
-  memset(image, 0, sizeof image);
   return run_mode(argv, (struct mode[]){{"plain", plain}, {"threads", threads}, {"bulk", bulk}, {"graphs", graphs},
                                         {"killed", killed}, {NULL, NULL}});
 }

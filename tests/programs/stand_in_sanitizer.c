@@ -32,6 +32,7 @@ static Sanitizer_CallbackFunc callback;
 static bool enabled[SANITIZER_CB_DOMAIN_SIZE][1024], has_patches, is_patched;
 static struct launch launches[4096];
 static int launch_count, patched_launches;
+static __thread bool is_launching;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static bool fails(const char* what) { return getenv("FAIL") && !strcmp(getenv("FAIL"), what); }
@@ -41,8 +42,8 @@ static void tell(Sanitizer_CallbackDomain domain, Sanitizer_CallbackId id, const
 }
 
 static uint64_t code_of(const char* function) {
-  const char* names[] = {"gather", "fetch$3", "bulk", "ncclKernel"};
-  for (int index = 0; index < 4; index++)
+  const char* names[] = {"gather", "fetch$3", "bulk"};
+  for (int index = 0; index < 3; index++)
     if (!strcmp(names[index], function)) return 0x7fff'ffff'f000 - 0x1000 * index;
   return 0;
 }
@@ -83,6 +84,7 @@ static void finish(long stream) {
 }
 
 static SanitizerResult change_module(bool patches) {
+  REQUIRE(!is_launching);
   pthread_mutex_lock(&lock);
   for (int index = 0; index < launch_count; index++) REQUIRE(launches[index].has_run);
   is_patched = patches;
@@ -96,6 +98,12 @@ SanitizerResult sanitizerSubscribe(Sanitizer_SubscriberHandle*, Sanitizer_Callba
 SanitizerResult sanitizerEnableCallback(uint32_t on, Sanitizer_SubscriberHandle, Sanitizer_CallbackDomain domain,
                                         Sanitizer_CallbackId id) {
   return enabled[domain][id] = on, 0;
+}
+SanitizerResult sanitizerEnableDomain(uint32_t on, Sanitizer_SubscriberHandle, Sanitizer_CallbackDomain domain) {
+  return memset(enabled[domain], on, sizeof enabled[domain]), 0;
+}
+SanitizerResult sanitizerGetStreamHandle(CUcontext, CUstream stream, Sanitizer_StreamHandle* handle) {
+  return *handle = (Sanitizer_StreamHandle)stream, 0;
 }
 SanitizerResult sanitizerGetResultString(SanitizerResult, const char** text) { return *text = "STAND_IN_ERROR", 0; }
 SanitizerResult sanitizerAddPatches(const void* image, CUcontext) {
@@ -122,7 +130,7 @@ SanitizerResult sanitizerMemcpyHostToDeviceAsync(void* to, void* from, size_t si
   return memcpy(to, from, size), 0;
 }
 SanitizerResult sanitizerMemcpyDeviceToHost(void* to, void* from, size_t size, Sanitizer_StreamHandle) {
-  return memcpy(to, from, size), 0;
+  return is_launching || fails("copy") ? SANITIZER_ERROR_INVALID_PARAMETER : !memcpy(to, from, size);
 }
 SanitizerResult sanitizerStreamSynchronize(Sanitizer_StreamHandle stream) {
   return finish((long)stream), fails("kernel") ? SANITIZER_ERROR_UNKNOWN : 0;
@@ -138,11 +146,21 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
   return 0;
 }
 
-void stand_in_load(const char* image, size_t size) {
+static void call(const char* function, const char* kernel, Sanitizer_ApiCallbackSite site) {
+  tell(SANITIZER_CB_DOMAIN_DRIVER_API, strlen(function),
+       &(Sanitizer_CallbackData){.callbackSite = site, .functionName = function, .symbolName = kernel, .context = CONTEXT});
+}
+
+// The driver loads a module within its first launch, and only lends its image.
+static pthread_once_t loading = PTHREAD_ONCE_INIT;
+static void load_module(void) {
+  static char image[1 << 16];
+  size_t size = fread(image, 1, sizeof image, fopen(getenv("MODULE"), "r"));
   tell(SANITIZER_CB_DOMAIN_RESOURCE, SANITIZER_CBID_RESOURCE_MODULE_LOADED,
        &(Sanitizer_ResourceModuleData){.context = CONTEXT, .module = MODULE, .cubinSize = size, .pCubin = image});
   tell(SANITIZER_CB_DOMAIN_RESOURCE, SANITIZER_CBID_RESOURCE_DEVICE_MEMORY_ALLOC,
        &(Sanitizer_ResourceMemoryData){.address = BUFFER, .size = 1 << 20});
+  memset(image, 0, sizeof image);
 }
 
 static void enqueue(struct launch launch) {
@@ -160,16 +178,22 @@ void stand_in_launch(const char* kernel, uint32_t blocks, long stream) {
       .context = CONTEXT, .hStream = (Sanitizer_StreamHandle)stream, .module = MODULE, .functionName = kernel,
       .gridDim_x = blocks, .gridDim_y = 1, .gridDim_z = 1, .blockDim_x = 32, .blockDim_y = 1, .blockDim_z = 1,
       .hLaunch = (Sanitizer_LaunchHandle)&launch};
+  call("cuLaunchKernel", kernel, SANITIZER_API_ENTER);
+  pthread_once(&loading, load_module);
+  is_launching = true;
   tell(SANITIZER_CB_DOMAIN_LAUNCH, SANITIZER_CBID_LAUNCH_BEGIN, &data);
   enqueue(launch);
   tell(SANITIZER_CB_DOMAIN_LAUNCH, SANITIZER_CBID_LAUNCH_END, &data);
+  is_launching = false;
+  call("cuLaunchKernel", kernel, SANITIZER_API_EXIT);
 }
 
 void stand_in_graph(long stream) {
   Sanitizer_GraphLaunchData data = {.context = CONTEXT, .hStream = (Sanitizer_StreamHandle)stream};
+  call("cuGraphLaunch", NULL, SANITIZER_API_ENTER);
   tell(SANITIZER_CB_DOMAIN_GRAPHS, SANITIZER_CBID_GRAPHS_LAUNCH_BEGIN, &data);
   enqueue((struct launch){"gather", 1, stream, UNSET});
-  tell(SANITIZER_CB_DOMAIN_GRAPHS, SANITIZER_CBID_GRAPHS_LAUNCH_END, &data);
+  call("cuGraphLaunch", NULL, SANITIZER_API_EXIT);
 }
 
 // Says how many launches have been slowed by patches.

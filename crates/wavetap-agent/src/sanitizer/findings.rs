@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 use wavetap_vendor::sanitizer::Sanitizer;
-use wavetap_vendor::sanitizer::table::{SITE_SLOTS, Site, Table};
+use wavetap_vendor::sanitizer::table::{Contents, SITE_SLOTS, Site, Table};
 use wavetap_wire::record::{
     Body, InspectionEnds, LoggedAccesses, MAX_RING_TAIL, PageTallies, SiteTallies, UNKNOWN,
 };
@@ -39,20 +39,11 @@ pub fn send_none(Identity { correlation, name }: Identity, reason: &str) {
     thread::with(None, |thread| thread.ring.send_patiently(&ends, reason.as_bytes()));
 }
 
-pub fn read_and_send(sanitizer: &Sanitizer, identity: Identity, inspected: &Inspected) {
-    let contents = match inspected.table.read(sanitizer, inspected.stream) {
-        Ok(contents) => contents,
-        Err(failure) => {
-            return send_none(
-                identity,
-                &format!("it, or a kernel before it, failed on the device: {failure}"),
-            );
-        }
-    };
+pub fn send(sanitizer: &Sanitizer, identity: Identity, inspected: &Inspected, contents: &Contents) {
     let (Identity { correlation, name }, module) = (identity, &inspected.module);
     // Separate compilation and debug builds leave device functions outside the kernel.
     let functions = LazyCell::new(|| {
-        let functions = module.symbols().functions.iter();
+        let functions = module.symbols().into_iter().flat_map(|symbols| &symbols.functions);
         functions
             .filter_map(|name| Some((name, sanitizer.code_of(module.handle, name).ok()?)))
             .collect::<Vec<_>>()

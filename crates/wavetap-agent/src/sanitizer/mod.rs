@@ -4,31 +4,36 @@
 //! at full speed. Each chosen launch fills a table of its own, which is read once the program has
 //! waited for it.
 //!
-//! The driver may hold locks of its own around a callback, so the locks that every callback takes are
-//! never held across a call into it.
+//! The driver holds locks of its own within a launch, so all that may wait is done as its function
+//! is entered instead.
 
 mod allocations;
+mod calls;
 mod context;
 mod findings;
 mod launches;
 mod module;
 mod patcher;
+mod patching;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::ffi::{CStr, c_void};
+use std::mem::ManuallyDrop;
 use std::sync::{Arc, Mutex, Once, OnceLock};
 
-use foldhash::HashMap;
 use wavetap_vendor::sanitizer::events::{self, Event, Launch};
 use wavetap_vendor::sanitizer::{self, Sanitizer};
 use wavetap_wire::memory::Inspecting;
 use wavetap_wire::record::Severity;
 
 use self::allocations::Allocations;
+use self::calls::Entered;
 use self::context::{Context, Streams};
 use self::findings::Inspected;
 use self::launches::{Begun, Launches};
 use self::module::Module;
+use self::patcher::ANY_MODULE;
 use crate::housekeeper::{self, Backend, Progress};
 use crate::link::{self, Link};
 use crate::{choice, ending, guard};
@@ -43,32 +48,32 @@ struct Inspector {
     settings: &'static Inspecting,
     launches: Mutex<Launches>,
     allocations: Mutex<Arc<Allocations>>,
-    contexts: Mutex<HashMap<usize, Arc<Context>>>,
-    modules: Mutex<HashMap<usize, Arc<Module>>>,
+    /// In one order for every thread, since a call may take a permit from each.
+    contexts: Mutex<BTreeMap<usize, &'static Context>>,
 }
 
 static INSPECTOR: OnceLock<Inspector> = OnceLock::new();
 
 /// A launch, from its beginning to its end.
-struct UnderWay {
+struct Launching {
     begun: Begun,
-    context: Arc<Context>,
+    context: &'static Context,
     /// If it was chosen. The error says why it cannot be inspected.
     inspected: Option<Result<Inspected, String>>,
+}
+
+/// What a thread is in the middle of.
+struct UnderWay {
+    call: Option<Entered>,
+    launch: Option<Launching>,
 }
 
 thread_local! {
     // What our own calls cause is not the program's doing.
     static IS_SERVING: Cell<bool> = const { Cell::new(false) };
-    // A pointer has no destructor, so launches from the program's own destructors work.
-    static UNDER_WAY: Cell<*mut UnderWay> = const { Cell::new(std::ptr::null_mut()) };
-}
-
-fn replace_under_way(next: Option<UnderWay>) -> Option<UnderWay> {
-    let last =
-        UNDER_WAY.replace(next.map_or(std::ptr::null_mut(), |next| Box::into_raw(next.into())));
-    // SAFETY: the pointer came from `Box::into_raw`, and has just been taken from its only home.
-    (!last.is_null()).then(|| *unsafe { Box::from_raw(last) })
+    // With no destructor, this serves launches from the program's own destructors.
+    static UNDER_WAY: RefCell<ManuallyDrop<UnderWay>> =
+        const { RefCell::new(ManuallyDrop::new(UnderWay { call: None, launch: None })) };
 }
 
 /// Says whether this now serves CUDA.
@@ -88,7 +93,7 @@ pub fn start(link: &'static Link) -> bool {
     };
     link::note(Severity::Info, &format!("CUDA kernels patched with {}.", sanitizer.path.display()));
     link::note(Severity::Warning, NO_TIMELINE);
-    let (allocations, contexts, modules) = Default::default();
+    let (allocations, contexts) = Default::default();
     let launches = Launches::new(link.settings.clock).into();
     housekeeper::serve(INSPECTOR.get_or_init(|| Inspector {
         sanitizer,
@@ -96,7 +101,6 @@ pub fn start(link: &'static Link) -> bool {
         launches,
         allocations,
         contexts,
-        modules,
     }));
     true
 }
@@ -108,30 +112,46 @@ unsafe extern "C" fn callback(_: usize, domain: u32, id: u32, data: *const c_voi
         return;
     };
     if !IS_SERVING.replace(true) {
-        guard::keeping_errno(|| guard::guarded(|| inspector.serve(event)));
+        let serve = || UNDER_WAY.with_borrow_mut(|under_way| inspector.serve(event, under_way));
+        guard::keeping_errno(|| guard::guarded(serve));
         IS_SERVING.set(false);
     }
 }
 
 impl Inspector {
-    fn context(&self, handle: usize) -> Arc<Context> {
-        guard::lock(&self.contexts)
-            .entry(handle)
-            .or_insert_with(|| Context::new(handle).into())
-            .clone()
+    fn context(&'static self, handle: usize) -> &'static Context {
+        let new = || &*Box::leak(Box::new(Context::new(&self.sanitizer, self.settings, handle)));
+        guard::lock(&self.contexts).entry(handle).or_insert_with(new)
     }
 
-    fn all_contexts(&self) -> Vec<Arc<Context>> {
-        guard::lock(&self.contexts).values().cloned().collect()
+    fn all_contexts(&self) -> Vec<&'static Context> {
+        guard::lock(&self.contexts).values().copied().collect()
     }
 
-    fn serve(&self, event: Event) {
-        let sanitizer = &self.sanitizer;
+    fn serve(&'static self, event: Event, under_way: &mut UnderWay) {
         match event {
-            Event::LaunchBegins(launch, kernel) => self.begin(launch, kernel),
-            Event::LaunchEnds => replace_under_way(None).into_iter().for_each(Self::end),
+            Event::CallBegins(function, call) if under_way.call.is_none() => {
+                under_way.call =
+                    calls::role(call.function()).map(|role| self.enter(function, role, call));
+            }
+            Event::CallBegins(..) => {}
+            Event::CallEnds(function) => {
+                drop(under_way.call.take_if(|call| call.function == function))
+            }
+            Event::LaunchBegins(launch, kernel) => {
+                let is_chosen = under_way.call.as_mut().and_then(|call| call.is_chosen.take());
+                let is_chosen =
+                    is_chosen.unwrap_or_else(|| choice::wants_launch(kernel.to_bytes()));
+                under_way.launch = Some(self.begin(launch, kernel, is_chosen));
+            }
+            Event::LaunchEnds => under_way.launch.take().into_iter().for_each(Launching::end),
+            Event::GraphLaunchBegins(launch) => {
+                static SAID: Once = Once::new();
+                SAID.call_once(|| link::report_missing_kernels(IN_GRAPHS));
+                self.context(launch.context).patcher.note_launch(launch.stream, ANY_MODULE);
+            }
             Event::Synchronized { context, stream } => {
-                self.context(context).report(sanitizer, stream.map_or(Streams::All, Streams::Only))
+                self.context(context).report(stream.map_or(Streams::All, Streams::Only))
             }
             Event::Allocated(memory) => {
                 Arc::make_mut(&mut guard::lock(&self.allocations)).add(memory.address, memory.bytes)
@@ -140,78 +160,51 @@ impl Inspector {
                 Arc::make_mut(&mut guard::lock(&self.allocations)).remove(memory.address)
             }
             Event::ModuleLoaded(loaded, image) => {
-                guard::lock(&self.modules)
-                    .insert(loaded.module, Module::new(loaded.module, image).into());
+                let chosen = under_way.call.as_ref().and_then(|call| call.chosen_kernel.as_deref());
+                self.context(loaded.context)
+                    .patcher
+                    .add_module(Module::new(loaded.module, image), chosen);
             }
+            // Tables have usually been read by now, as the function that ends these was entered.
             Event::ModuleEnds(ending) => {
-                let module = guard::lock(&self.modules).remove(&ending.module);
-                module.into_iter().for_each(|module| {
-                    self.context(ending.context).forget_module(sanitizer, &module)
-                });
+                self.context(ending.context).report_unless_busy(Streams::All);
+                self.context(ending.context).patcher.forget_module(ending.module);
             }
             Event::StreamEnds(ending) => {
-                self.context(ending.context).forget_stream(sanitizer, ending.stream)
+                self.context(ending.context).report_unless_busy(Streams::Only(ending.stream));
+                self.context(ending.context).patcher.forget_stream(ending.stream);
             }
             Event::ContextEnds(handle) => {
-                self.context(handle).report(sanitizer, Streams::All);
+                self.context(handle).report_unless_busy(Streams::All);
                 guard::lock(&self.contexts).remove(&handle);
-            }
-            // A graph's kernels cannot be given a table, nor told that they have none.
-            Event::GraphBuildBegins => {
-                self.all_contexts().iter().for_each(|context| context.admit_graph(sanitizer, None))
-            }
-            Event::GraphLaunchBegins(launch) => {
-                static SAID: Once = Once::new();
-                SAID.call_once(|| link::report_missing_kernels(IN_GRAPHS));
-                // Its nodes may be in other contexts than its stream.
-                self.context(launch.context);
-                for context in self.all_contexts() {
-                    context.admit_graph(
-                        sanitizer,
-                        (context.handle == launch.context).then_some(launch.stream),
-                    );
-                }
-            }
-            Event::GraphCallEnds => {
-                self.all_contexts().iter().for_each(|context| context.call_ends())
             }
         }
     }
 
-    fn begin(&self, launch: &Launch, kernel: &CStr) {
-        // The last launch failed, if it never ended.
-        replace_under_way(None).into_iter().for_each(|failed| failed.context.call_ends());
+    fn begin(&'static self, launch: &Launch, kernel: &CStr, is_chosen: bool) -> Launching {
         let begun = guard::lock(&self.launches).begin(launch, kernel);
-        let (context, module) =
-            (self.context(launch.context), guard::lock(&self.modules).get(&launch.module).cloned());
-        let inspected = if choice::wants_launch(kernel.to_bytes()) {
-            let module = module.ok_or("its module was loaded by the driver itself".to_owned());
+        let context = self.context(launch.context);
+        context.patcher.note_launch(launch.stream, launch.module);
+        let inspected = if is_chosen {
             let allocations = guard::lock(&self.allocations).clone();
-            Some(module.and_then(|module| {
-                context.inspect(
-                    &self.sanitizer,
-                    self.settings,
-                    (launch, kernel),
-                    module,
-                    allocations,
-                )
-            }))
+            Some(context.inspect(launch, kernel, allocations))
         } else {
-            context.let_pass(&self.sanitizer, launch);
+            context.let_pass(launch);
             None
         };
-        replace_under_way(Some(UnderWay { begun, context, inspected }));
+        Launching { begun, context, inspected }
     }
+}
 
-    fn end(UnderWay { begun, context, inspected }: UnderWay) {
-        context.call_ends();
-        begun.send(inspected.is_some());
-        match inspected {
+impl Launching {
+    fn end(self) {
+        self.begun.send(self.inspected.is_some());
+        match self.inspected {
             Some(Ok(inspected)) => {
-                context.await_findings(begun.identity(), inspected);
+                self.context.await_findings(self.begun.identity(), inspected);
                 ending::work_issued();
             }
-            Some(Err(reason)) => findings::send_none(begun.identity(), &reason),
+            Some(Err(reason)) => findings::send_none(self.begun.identity(), &reason),
             None => {}
         }
     }
@@ -221,9 +214,7 @@ impl Backend for Inspector {
     fn poll(&self, ending: bool) -> Progress {
         if ending {
             IS_SERVING.set(true);
-            self.all_contexts()
-                .iter()
-                .for_each(|context| context.report(&self.sanitizer, Streams::All));
+            self.all_contexts().iter().for_each(|context| context.report(Streams::All));
         }
         Progress { waiting: false, sent: 0 }
     }

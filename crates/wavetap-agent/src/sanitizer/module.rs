@@ -1,22 +1,23 @@
 //! A loaded module's code, which the collector needs for source lines.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Mutex, OnceLock};
 
+use foldhash::HashSet;
 use object::{Object, ObjectSection, ObjectSymbol};
 use wavetap_wire::record::{MAX_RING_TAIL, ModulePiece};
 
+use super::patching::Patching;
 use crate::guard;
 use crate::thread::Ring;
 
 /// The device runtime's functions that launch a kernel or a graph have one of these in their names.
 const DEVICE_LAUNCHES: [&str; 2] = ["LaunchDevice", "cudaGraphLaunch"];
 
-#[derive(Default)]
 pub struct Symbols {
-    pub functions: Vec<CString>,
+    pub functions: HashSet<CString>,
     pub launches_from_device: bool,
 }
 
@@ -24,28 +25,32 @@ pub struct Module {
     pub handle: usize,
     /// Unlike the handle, this is never used again. It is never 0.
     pub id: u32,
-    pub is_unloaded: AtomicBool,
+    pub patching: Mutex<Patching>,
     /// Until it has been sent. The driver lends it only as it loads the module.
     image: Mutex<Option<Vec<u8>>>,
-    symbols: OnceLock<Symbols>,
+    symbols: OnceLock<Option<Symbols>>,
 }
 
 impl Module {
     pub fn new(handle: usize, image: &[u8]) -> Self {
         static LAST_ID: AtomicU32 = AtomicU32::new(0);
-        let (is_unloaded, symbols) = Default::default();
+        let (patching, symbols) = Default::default();
         Self {
             handle,
             id: LAST_ID.fetch_add(1, Relaxed) + 1,
-            is_unloaded,
+            patching,
             image: Some(image.into()).into(),
             symbols,
         }
     }
 
-    pub fn symbols(&self) -> &Symbols {
-        let read = || read_symbols(guard::lock(&self.image).as_ref()?);
-        self.symbols.get_or_init(|| read().unwrap_or_default())
+    /// `None` if the image cannot be read.
+    pub fn symbols(&self) -> Option<&Symbols> {
+        self.symbols.get_or_init(|| read_symbols(guard::lock(&self.image).as_ref()?)).as_ref()
+    }
+
+    pub fn may_hold(&self, kernel: &CStr) -> bool {
+        self.symbols().is_none_or(|symbols| symbols.functions.contains(kernel))
     }
 
     pub fn send_once(&self, ring: &mut Ring) {

@@ -1,9 +1,10 @@
 //! Patches and unpatches one context's modules. Both change code in place, so neither may happen
-//! while a kernel of the module is queued or running.
+//! while a kernel of the module is being launched, is queued or is running.
 
+use std::ffi::CStr;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, RwLockReadGuard};
 
 use foldhash::{HashMap, HashSet};
 use wavetap_vendor::sanitizer::{Failure, Sanitizer};
@@ -11,133 +12,163 @@ use wavetap_vendor::sanitizer::{Failure, Sanitizer};
 use super::module::Module;
 use crate::{choice, guard};
 
-/// A module is unpatched after this many launches that were not chosen. That doubles each time, so a
-/// program that goes back and forth does not spend its time on patching.
-const FIRST_PATIENCE: u32 = 4;
-/// A call that has not ended by then has failed.
-const LONGEST_CALL: Duration = Duration::from_secs(5);
-
 /// Stands for every module, on a stream that has run a graph.
 pub const ANY_MODULE: usize = 0;
 
-/// The threads that are within a launch, whose kernel is not yet in any stream.
-pub type Callers = Mutex<HashSet<u32>>;
+const LAUNCHES_FROM_DEVICE: &str =
+    "its module launches kernels from the device, and those cannot be patched safely";
 
-struct State {
-    module: Arc<Module>,
-    is_patched: bool,
-    patience: u32,
-    launches_since_chosen: u32,
-    failure: Option<Failure>,
+/// The library must be called from one thread at a time for this.
+static CHANGING: Mutex<()> = Mutex::new(());
+
+/// No module changes while this is held.
+pub type Permit<'a> = RwLockReadGuard<'a, ()>;
+
+/// What a call needs of the modules.
+#[derive(Clone, Copy)]
+pub enum Need<'a> {
+    Nothing,
+    /// Those that may hold this kernel are patched.
+    Patched(&'a CStr),
+    /// A graph's kernels cannot be given a table, nor told that they have none.
+    NonePatched,
 }
 
-#[derive(Default)]
 pub struct Patcher {
-    patches: Option<Result<(), Failure>>,
-    /// By handle, those that have had a chosen launch.
-    states: HashMap<usize, State>,
+    sanitizer: &'static Sanitizer,
+    context: usize,
+    logs: bool,
+    patches: OnceLock<Result<(), Failure>>,
+    gate: RwLock<()>,
+    modules: Mutex<HashMap<usize, Arc<Module>>>,
     /// By stream, the modules that it may still be running.
-    running: HashMap<usize, HashSet<usize>>,
-    /// Streams that it has waited for, since this was last emptied.
-    pub waited_for: Vec<usize>,
+    running: Mutex<HashMap<usize, HashSet<usize>>>,
+    any_is_due: AtomicBool,
 }
 
 impl Patcher {
-    pub fn note_launch(&mut self, stream: usize, module: usize) {
-        self.running.entry(stream).or_default().insert(module);
+    pub fn new(sanitizer: &'static Sanitizer, context: usize, logs: bool) -> Self {
+        let (patches, gate, modules, running, any_is_due) = Default::default();
+        Self { sanitizer, context, logs, patches, gate, modules, running, any_is_due }
     }
 
-    pub fn forget_stream(&mut self, sanitizer: &Sanitizer, stream: usize) {
+    /// The driver may load a module within the first launch of its `chosen` kernel.
+    pub fn add_module(&self, module: Module, chosen: Option<&CStr>) {
+        if chosen.is_some_and(|kernel| module.may_hold(kernel)) {
+            self.patch(&module);
+        }
+        guard::lock(&self.modules).insert(module.handle, module.into());
+    }
+
+    pub fn module(&self, handle: usize) -> Option<Arc<Module>> {
+        guard::lock(&self.modules).get(&handle).cloned()
+    }
+
+    pub fn forget_module(&self, handle: usize) {
+        guard::lock(&self.modules).remove(&handle);
+    }
+
+    pub fn note_launch(&self, stream: usize, module: usize) {
+        guard::lock(&self.running).entry(stream).or_default().insert(module);
+    }
+
+    /// Says whether the module is patched.
+    pub fn let_pass(&self, module: &Module) -> bool {
+        let mut patching = guard::lock(&module.patching);
+        self.any_is_due.fetch_or(patching.let_pass(), Relaxed);
+        patching.is_patched
+    }
+
+    pub fn forget_stream(&self, stream: usize) {
         // Its work goes on, and there will be no way to wait for it.
-        if self.running.remove(&stream).is_some() {
-            let _ = sanitizer.wait_for(stream);
+        if guard::lock(&self.running).contains_key(&stream) {
+            let _ = self.sanitizer.wait_for(stream);
         }
+        guard::lock(&self.running).remove(&stream);
     }
 
-    fn state(&mut self, module: usize) -> Option<&mut State> {
-        if self.states.get(&module)?.module.is_unloaded.load(Relaxed) {
-            self.states.remove(&module);
-        }
-        self.states.get_mut(&module)
+    pub fn permit_as_it_is(&self) -> Permit<'_> {
+        self.gate.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn is_patched(&mut self, module: usize) -> bool {
-        self.state(module).is_some_and(|state| state.is_patched)
-    }
-
-    /// For a chosen launch.
-    pub fn patch(
-        &mut self,
-        sanitizer: &Sanitizer,
-        (context, callers): (usize, &Callers),
-        module: &Arc<Module>,
-        logs: bool,
-    ) -> Result<(), Failure> {
-        self.patches.get_or_insert_with(|| sanitizer.add_patches(context)).clone()?;
-        if self
-            .state(module.handle)
-            .is_none_or(|state| !state.is_patched && state.failure.is_none())
-        {
-            self.wait_for(sanitizer, callers, module.handle);
-        }
-        let state = self.states.entry(module.handle).or_insert_with(|| State {
-            module: module.clone(),
-            is_patched: false,
-            patience: FIRST_PATIENCE,
-            launches_since_chosen: 0,
-            failure: None,
-        });
-        state.launches_since_chosen = 0;
-        if !state.is_patched && state.failure.is_none() {
-            state.failure = sanitizer.patch(module.handle, logs).err();
-            // A failure may have left part of it patched.
-            if state.failure.is_some() {
-                let _ = sanitizer.unpatch(module.handle);
+    /// For outside the driver's locks. `waited_for` is told of each stream that had to finish.
+    pub fn permit(&self, need: Need, waited_for: impl Fn(usize)) -> Permit<'_> {
+        let mut tidies = self.any_is_due.swap(false, Relaxed);
+        loop {
+            let permit = self.permit_as_it_is();
+            if self.changes(need, tidies).is_empty() {
+                return permit;
             }
-            state.is_patched = state.failure.is_none();
-        }
-        state.failure.clone().map_or(Ok(()), Err)
-    }
-
-    /// For a launch that was not chosen.
-    pub fn unpatch_if_due(&mut self, sanitizer: &Sanitizer, callers: &Callers, module: usize) {
-        let Some(state) = self.state(module).filter(|state| state.is_patched) else { return };
-        state.launches_since_chosen = state.launches_since_chosen.saturating_add(1);
-        if state.launches_since_chosen > state.patience {
-            state.patience = state.patience.saturating_mul(2);
-            self.unpatch(sanitizer, callers, module);
+            drop(permit);
+            let _alone = self.gate.write();
+            for module in self.changes(need, std::mem::take(&mut tidies)) {
+                self.wait_for(&module).into_iter().for_each(&waited_for);
+                let is_patched = guard::lock(&module.patching).is_patched;
+                if is_patched { self.unpatch(&module) } else { self.patch(&module) }
+            }
         }
     }
 
-    pub fn unpatch_all(&mut self, sanitizer: &Sanitizer, callers: &Callers) {
-        let patched = self.states.iter().filter(|(_, state)| state.is_patched);
-        for module in patched.map(|(&module, _)| module).collect::<Vec<_>>() {
-            self.unpatch(sanitizer, callers, module);
+    /// The modules to patch or to unpatch. With `tidies`, that includes those no longer in use.
+    fn changes(&self, need: Need, tidies: bool) -> Vec<Arc<Module>> {
+        if matches!(need, Need::Nothing) && !tidies {
+            return Vec::new();
         }
-    }
-
-    fn unpatch(&mut self, sanitizer: &Sanitizer, callers: &Callers, module: usize) {
-        self.wait_for(sanitizer, callers, module);
-        let Some(state) = self.state(module) else { return };
-        match sanitizer.unpatch(module) {
-            Ok(()) => state.is_patched = false,
-            Err(failure) => choice::warn(&format!("A module stays patched, and slow: {failure}.")),
-        }
-    }
-
-    fn wait_for(&mut self, sanitizer: &Sanitizer, callers: &Callers, module: usize) {
-        let start = Instant::now();
-        while !guard::lock(callers).is_empty() && start.elapsed() < LONGEST_CALL {
-            std::thread::sleep(Duration::from_micros(50));
-        }
-        guard::lock(callers).clear();
-        let uses_it = |_: &usize, modules: &mut HashSet<usize>| {
-            modules.contains(&module) || modules.contains(&ANY_MODULE)
+        let must_change = |module: &&Arc<Module>| {
+            let mut patching = guard::lock(&module.patching);
+            match need {
+                Need::Patched(kernel) if module.may_hold(kernel) => patching.choose(),
+                // One with an obstacle has refused to be unpatched.
+                _ if patching.obstacle.is_some() => false,
+                Need::NonePatched => patching.is_patched,
+                _ => tidies && patching.is_due(),
+            }
         };
-        for (stream, _) in self.running.extract_if(uses_it) {
-            // A kernel that has failed has ended too, and the program will hear of it.
-            let _ = sanitizer.wait_for(stream);
-            self.waited_for.push(stream);
+        guard::lock(&self.modules).values().filter(must_change).cloned().collect()
+    }
+
+    fn wait_for(&self, module: &Module) -> Vec<usize> {
+        let uses_it = |_: &usize, modules: &mut HashSet<usize>| {
+            modules.contains(&module.handle) || modules.contains(&ANY_MODULE)
+        };
+        let streams: Vec<_> =
+            guard::lock(&self.running).extract_if(uses_it).map(|(stream, _)| stream).collect();
+        // A kernel that has failed has ended too, and the program will hear of it.
+        streams.iter().for_each(|&stream| _ = self.sanitizer.wait_for(stream));
+        streams
+    }
+
+    fn patch(&self, module: &Module) {
+        let _turn = guard::lock(&CHANGING);
+        let obstacle = if module.symbols().is_some_and(|symbols| symbols.launches_from_device) {
+            Some(LAUNCHES_FROM_DEVICE.into())
+        } else {
+            let added =
+                self.patches.get_or_init(|| self.sanitizer.add_patches(self.context)).clone();
+            added.and_then(|()| self.sanitizer.patch(module.handle, self.logs)).err().map(
+                |failure| {
+                    // Part of it may have been patched.
+                    let _ = self.sanitizer.unpatch(module.handle);
+                    format!("its module cannot be patched, since {failure}")
+                },
+            )
+        };
+        let mut patching = guard::lock(&module.patching);
+        (patching.is_patched, patching.obstacle) = (obstacle.is_none(), obstacle);
+    }
+
+    fn unpatch(&self, module: &Module) {
+        let _turn = guard::lock(&CHANGING);
+        let unpatched = self.sanitizer.unpatch(module.handle);
+        let mut patching = guard::lock(&module.patching);
+        match unpatched {
+            Ok(()) => patching.note_unpatched(),
+            Err(failure) => {
+                choice::warn(&format!(
+                    "A module stays patched, and so is slow and unsafe in a graph: {failure}."
+                ));
+                patching.obstacle = Some(failure.to_string());
+            }
         }
     }
 }

@@ -8,9 +8,6 @@ const SYNCHRONIZE: u32 = 4;
 const LAUNCH: u32 = 5;
 const GRAPHS: u32 = 10;
 
-/// `cuGraphExecUpdate`, `cuGraphExecKernelNodeSetParams` and their kin.
-pub(super) const GRAPH_UPDATES: [u32; 6] = [538, 561, 586, 692, 696, 714];
-
 macro_rules! callbacks {
     ($($name:ident = ($domain:expr, $id:expr);)*) => {
         $(const $name: (u32, u32) = ($domain, $id);)*
@@ -33,10 +30,39 @@ callbacks! {
     CONTEXT_SYNCHRONIZED = (SYNCHRONIZE, 2);
     LAUNCH_BEGIN = (LAUNCH, 1);
     LAUNCH_END = (LAUNCH, 3);
-    GRAPHEXEC_CREATING = (GRAPHS, 1);
-    GRAPHEXEC_CREATED = (GRAPHS, 2);
     GRAPH_LAUNCH_BEGIN = (GRAPHS, 6);
-    GRAPH_LAUNCH_END = (GRAPHS, 7);
+}
+
+/// A driver function, outside all of the driver's locks.
+#[repr(C)]
+pub struct Call {
+    is_returning: u32,
+    function: *const c_char,
+    arguments: *const usize,
+    _status: *const c_void,
+    kernel: *const c_char,
+    pub context: usize,
+}
+
+impl Call {
+    pub fn function(&self) -> &CStr {
+        // SAFETY: a call is only ever the library's own, and that names every one.
+        unsafe { CStr::from_ptr(self.function) }
+    }
+
+    /// # Safety
+    /// The function must launch a kernel.
+    pub unsafe fn kernel(&self) -> Option<&CStr> {
+        // SAFETY: the caller's promise.
+        (!self.kernel.is_null()).then(|| unsafe { CStr::from_ptr(self.kernel) })
+    }
+
+    /// # Safety
+    /// The function's first argument must be a handle.
+    pub unsafe fn first_argument(&self) -> usize {
+        // SAFETY: the caller's promise.
+        unsafe { *self.arguments }
+    }
 }
 
 /// Streams, synchronisations and graph launches all begin so.
@@ -93,11 +119,10 @@ pub enum Event<'a> {
     /// With its kernel's name.
     LaunchBegins(&'a Launch, &'a CStr),
     LaunchEnds,
-    /// An executable graph is about to be made or changed.
-    GraphBuildBegins,
     GraphLaunchBegins(&'a Stream),
-    /// Either of those has ended.
-    GraphCallEnds,
+    /// With the function's id.
+    CallBegins(u32, &'a Call),
+    CallEnds(u32),
 }
 
 /// # Safety
@@ -132,11 +157,11 @@ pub unsafe fn decode<'a>(domain: u32, id: u32, data: *const c_void) -> Option<Ev
                 )
             }
             LAUNCH_END => Event::LaunchEnds,
-            GRAPHEXEC_CREATING => Event::GraphBuildBegins,
-            // The first field says whether the call is returning.
-            (DRIVER, _) if *data.cast::<u32>() == 0 => Event::GraphBuildBegins,
             GRAPH_LAUNCH_BEGIN => Event::GraphLaunchBegins(&*data.cast()),
-            GRAPHEXEC_CREATED | GRAPH_LAUNCH_END | (DRIVER, _) => Event::GraphCallEnds,
+            (DRIVER, _) => match &*data.cast::<Call>() {
+                call if call.is_returning == 0 => Event::CallBegins(id, call),
+                _ => Event::CallEnds(id),
+            },
             _ => return None,
         }
     })

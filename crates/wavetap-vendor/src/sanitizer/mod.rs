@@ -25,6 +25,8 @@ function_table! {
     Functions {
         fn sanitizerSubscribe(*mut usize, Callback, usize) -> u32;
         fn sanitizerEnableCallback(u32, usize, u32, u32) -> u32;
+        fn sanitizerEnableDomain(u32, usize, u32) -> u32;
+        fn sanitizerGetStreamHandle(usize, usize, *mut usize) -> u32;
         fn sanitizerGetResultString(u32, *mut *const c_char) -> u32;
         fn sanitizerAddPatches(*const u8, usize) -> u32;
         fn sanitizerPatchInstructions(u32, usize, *const c_char) -> u32;
@@ -105,11 +107,14 @@ impl Sanitizer {
         for (domain, id) in events::WANTED {
             call!(self.sanitizerEnableCallback(1, subscriber, domain, id))?;
         }
-        for id in events::GRAPH_UPDATES {
-            // An older library lacks the newer functions.
-            let _ = call!(self.sanitizerEnableCallback(1, subscriber, events::DRIVER, id));
-        }
-        Ok(())
+        call!(self.sanitizerEnableDomain(1, subscriber, events::DRIVER))
+    }
+
+    /// The library's handle for one of the program's streams.
+    pub fn stream(&self, context: usize, public_stream: usize) -> Result<usize, Failure> {
+        let mut stream = 0;
+        call!(self.sanitizerGetStreamHandle(context, public_stream, &mut stream))?;
+        Ok(stream)
     }
 
     /// Once for each context, before any of its modules is patched.
@@ -117,6 +122,7 @@ impl Sanitizer {
         call!(self.sanitizerAddPatches(PATCHES.0.as_ptr(), context))
     }
 
+    /// Within a launch, this and `unpatch` can wait for ever for a lock that the launch holds.
     pub fn patch(&self, module: usize, logs: bool) -> Result<(), Failure> {
         for (instruction, name) in PATCHED {
             let name = format!("wavetap_{}_{name}", if logs { "log" } else { "count" });
@@ -171,7 +177,7 @@ impl Sanitizer {
         call!(self.sanitizerMemcpyHostToDeviceAsync(address, bytes.as_ptr(), bytes.len(), stream))
     }
 
-    /// This does not wait for the stream's kernels.
+    /// This does not wait for the stream's kernels, and may be refused within a launch.
     fn read<T: Pod>(&self, address: u64, count: usize, stream: usize) -> Result<Vec<T>, Failure> {
         let mut items = vec![T::zeroed(); count];
         let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut items);

@@ -149,9 +149,8 @@ impl Table {
         Ok(self.address | u64::from(page_shift) | if blocks.is_some() { LIMITS_BLOCKS } else { 0 })
     }
 
-    /// Waits for the stream first.
+    /// Its launch must have finished.
     pub fn read(&self, sanitizer: &Sanitizer, stream: usize) -> Result<Contents, Failure> {
-        sanitizer.wait_for(stream)?;
         let at = |offset: usize| self.address + offset as u64;
         let header: Header = sanitizer.read(self.address, 1, stream)?[0];
         let entries: Vec<Entry> =

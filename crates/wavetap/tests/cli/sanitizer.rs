@@ -125,6 +125,7 @@ fn each_failure_is_named_and_the_program_runs_on() {
         ("sites", "partial", "sites was full"),
         ("patch", "none", "cannot be patched, since sanitizerPatchModule gave STAND_IN_ERROR (14)"),
         ("allocate", "none", "could not be given a table"),
+        ("copy", "none", "table could not be read"),
         ("kernel", "none", "failed on the device"),
     ] {
         let place = Place::new();
