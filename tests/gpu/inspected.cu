@@ -176,6 +176,17 @@ static void graphs() {
     print_sum();
 }
 
+static void cooperative() {
+    int stride = 2;
+    void* arguments[] = {&in, &out, &stride};
+    CHECK(cudaLaunchCooperativeKernel((void*)strided, 8 * stride, THREADS, arguments));
+}
+
+static void extended() {
+    cudaLaunchConfig_t shape = {8 * 4, THREADS};
+    CHECK(cudaLaunchKernelEx(&shape, strided, (const float*)in, out, 4));
+}
+
 static void waiting() {
     cudaStream_t streams[2];
     for (auto& stream : streams) CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
@@ -201,6 +212,8 @@ int main(int, char** arguments) {
     if (is("threads")) threads();
     if (is("graphs")) graphs();
     if (is("waiting")) waiting();
+    if (is("cooperative")) cooperative();
+    if (is("extended")) extended();
     if (is("no-sync")) launch(8);
 #ifdef MANY_SITES
     many_sites<<<2, 32>>>(in, out);

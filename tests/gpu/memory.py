@@ -151,8 +151,9 @@ class MemoryChecks(Harness):
         same(self.query("SELECT requests, count(*) FROM memory_sites GROUP BY 1"), [(1 << 22, 62)])
 
     def check_memory_without_waiting(self):
-        self.inspected("no-sync")
-        self.launches_keep_their_own(1)
+        for mode in ("no-sync", "cooperative", "extended"):
+            self.inspected(mode, "--kernels", "strided")
+            self.launches_keep_their_own(1)
         same(number_after("released", self.inspected("waiting")), 1)
 
     def check_memory_beside_graphs(self):

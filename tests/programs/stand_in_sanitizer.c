@@ -148,7 +148,8 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
 
 static void call(const char* function, const char* kernel, Sanitizer_ApiCallbackSite site) {
   tell(SANITIZER_CB_DOMAIN_DRIVER_API, strlen(function),
-       &(Sanitizer_CallbackData){.callbackSite = site, .functionName = function, .symbolName = kernel, .context = CONTEXT});
+       &(Sanitizer_CallbackData){.callbackSite = site, .functionName = function, .symbolName = fails("name") ? NULL : kernel,
+                                  .context = CONTEXT});
 }
 
 // The driver loads a module within its first launch, and only lends its image.

@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::path::Path;
+use std::sync::OnceLock;
 
 use wavetap_wire::record::{Device, UNKNOWN};
 
@@ -68,6 +69,29 @@ function_table! {
         fn cuDeviceGetUuid(*mut [u8; 16], c_int) -> c_int;
         fn cuDeviceTotalMem_v2(*mut u64, c_int) -> c_int;
         fn cuDeviceGetAttribute(*mut c_int, c_int, c_int) -> c_int;
+    }
+}
+
+function_table! {
+    /// In drivers for CUDA 12.3 and later.
+    NameQueries {
+        fn cuFuncGetName(*mut *const c_char, usize) -> c_int;
+        fn cuKernelGetName(*mut *const c_char, usize) -> c_int;
+    }
+}
+
+/// # Safety
+/// `handle` must be what a launch was given, a function or a kernel, and outlive the result.
+pub unsafe fn kernel_name<'a>(handle: usize) -> Option<&'a CStr> {
+    static QUERIES: OnceLock<Option<NameQueries>> = OnceLock::new();
+    let queries =
+        QUERIES.get_or_init(|| NameQueries::load(Path::new("libcuda.so.1")).ok()).as_ref()?;
+    let mut name = std::ptr::null();
+    // SAFETY: the caller's promise. Each call refuses a handle of the other kind.
+    unsafe {
+        let is_named = (queries.cuFuncGetName)(&mut name, handle) == 0
+            || (queries.cuKernelGetName)(&mut name, handle) == 0;
+        (is_named && !name.is_null()).then(|| CStr::from_ptr(name))
     }
 }
 

@@ -70,8 +70,7 @@ impl Inspector {
                 entered.permits.push(context.patcher.permit_as_it_is())
             }
             Role::Launch => {
-                // SAFETY: the function launches a kernel.
-                let kernel = unsafe { call.kernel() };
+                let kernel = call.kernel();
                 entered.is_chosen = kernel.map(|kernel| choice::wants_launch(kernel.to_bytes()));
                 let chosen = kernel.filter(|_| entered.is_chosen == Some(true));
                 if chosen.is_some() {

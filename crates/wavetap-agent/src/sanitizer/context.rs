@@ -18,8 +18,6 @@ use crate::guard;
 const MOST_UNREAD: usize = 16;
 
 const DRIVERS_OWN: &str = "its module was loaded by the driver itself";
-const NOT_PATCHED: &str =
-    "its module could not be patched just then, as while a graph is being captured";
 
 #[derive(Clone, Copy)]
 pub enum Streams {
@@ -61,11 +59,7 @@ impl Context {
     ) -> Result<Inspected, String> {
         let Self { sanitizer, settings, .. } = *self;
         let module = self.patcher.module(launch.module).ok_or(DRIVERS_OWN)?;
-        let patching = guard::lock(&module.patching);
-        if !patching.is_patched {
-            return Err(patching.obstacle.as_deref().unwrap_or(NOT_PATCHED).into());
-        }
-        drop(patching);
+        self.patcher.check_patched(&module)?;
 
         let give_table = || -> Result<_, Failure> {
             let code = sanitizer.code_of(module.handle, kernel)?;

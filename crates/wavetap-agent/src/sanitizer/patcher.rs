@@ -18,6 +18,9 @@ pub const ANY_MODULE: usize = 0;
 const LAUNCHES_FROM_DEVICE: &str =
     "its module launches kernels from the device, and those cannot be patched safely";
 
+const TOO_LATE: &str = "its module could not be patched in time, which happens while a graph is being \
+                        captured, and under drivers before CUDA 12.3";
+
 /// The library must be called from one thread at a time for this.
 static CHANGING: Mutex<()> = Mutex::new(());
 
@@ -72,7 +75,18 @@ impl Patcher {
         guard::lock(&self.running).entry(stream).or_default().insert(module);
     }
 
-    /// Says whether the module is patched.
+    /// For a chosen launch. The error says why the module is not patched.
+    pub fn check_patched(&self, module: &Module) -> Result<(), String> {
+        let mut patching = guard::lock(&module.patching);
+        if patching.choose() {
+            patching.is_missed = true;
+            self.any_is_due.store(true, Relaxed);
+            return Err(TOO_LATE.into());
+        }
+        patching.obstacle.clone().filter(|_| !patching.is_patched).map_or(Ok(()), Err)
+    }
+
+    /// For any other launch. Says whether the module is patched.
     pub fn let_pass(&self, module: &Module) -> bool {
         let mut patching = guard::lock(&module.patching);
         self.any_is_due.fetch_or(patching.let_pass(), Relaxed);
@@ -109,7 +123,7 @@ impl Patcher {
         }
     }
 
-    /// The modules to patch or to unpatch. With `tidies`, that includes those no longer in use.
+    /// The modules to patch or to unpatch. With `tidies`, that includes any that are due.
     fn changes(&self, need: Need, tidies: bool) -> Vec<Arc<Module>> {
         if matches!(need, Need::Nothing) && !tidies {
             return Vec::new();

@@ -2,6 +2,8 @@
 
 use std::ffi::{CStr, c_char, c_void};
 
+use crate::cuda_driver::kernel_name;
+
 pub(super) const DRIVER: u32 = 1;
 const RESOURCE: u32 = 3;
 const SYNCHRONIZE: u32 = 4;
@@ -50,11 +52,19 @@ impl Call {
         unsafe { CStr::from_ptr(self.function) }
     }
 
-    /// # Safety
-    /// The function must launch a kernel.
-    pub unsafe fn kernel(&self) -> Option<&CStr> {
-        // SAFETY: the caller's promise.
-        (!self.kernel.is_null()).then(|| unsafe { CStr::from_ptr(self.kernel) })
+    /// The name of the kernel that it launches, if that can be told.
+    pub fn kernel(&self) -> Option<&CStr> {
+        let function = self.function().to_bytes();
+        // SAFETY: these are the places of the functions' kernels, which outlast the call.
+        unsafe {
+            match function.strip_suffix(b"_ptsz").unwrap_or(function) {
+                b"cuLaunchKernel" => (!self.kernel.is_null()).then(|| CStr::from_ptr(self.kernel)),
+                // The library gives every one of these the same name.
+                b"cuLaunchKernelEx" => kernel_name(*self.arguments.add(1)),
+                b"cuLaunchCooperativeKernel" => kernel_name(*self.arguments),
+                _ => None,
+            }
+        }
     }
 
     /// # Safety

@@ -62,6 +62,10 @@ fn sites_are_at_the_users_own_lines() {
         place.rows("SELECT DISTINCT d.name, architecture, timing FROM kernels JOIN devices d USING (device)"),
         ["Stand-in GPU,sm_90,untimed"]
     );
+    assert_eq!(
+        place.rows("SELECT function_name FROM memory_sites ORDER BY line"),
+        ["fetch", "gather"]
+    );
     place.lost_nothing();
 }
 
@@ -86,6 +90,15 @@ fn launches_in_flight_on_several_streams_and_threads_keep_their_own_findings() {
         );
         place.lost_nothing();
     }
+}
+
+#[test]
+fn a_driver_that_cannot_name_a_kernel_in_time_costs_only_its_first_launch() {
+    let place = Place::new();
+    ran(inspect(&place, &[], &["plain", "20"]).env("FAIL", "name"))
+        .succeeds()
+        .says(&["patched in time"]);
+    assert_eq!(coverage(&place), ["gather,full,2", "gather,none,1"]);
 }
 
 #[test]

@@ -48,6 +48,12 @@ fn items<T: bytemuck::Pod>(tail: &[u8]) -> impl Iterator<Item = T> {
     tail.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned)
 }
 
+/// The compiler adds `$` and a number to the copy of a function that it makes for one caller.
+fn shown_name(symbol: &str) -> Rc<str> {
+    let copied = symbol.rsplit_once('$').filter(|(_, number)| number.parse::<u32>().is_ok());
+    names::demangle(copied.map_or(symbol, |(original, _)| original)).into()
+}
+
 impl Patched {
     /// `None` means that the record made no sense.
     pub fn read(&mut self, record: Record, definitions: &mut Definitions) -> Option<()> {
@@ -117,10 +123,10 @@ impl Launch {
         definitions: &mut Definitions,
     ) -> Option<()> {
         let Inspection { sites, tallies, .. } = &mut self.inspection;
-        let function = (site.function != 0).then(|| definitions.kernel_name(site.function));
+        let function = (site.function != 0).then(|| definitions.text(site.function));
         let index = sites.len();
         sites.push(Site {
-            function: function.map(|name| Rc::from(&*name.demangled)),
+            function: function.as_deref().map(shown_name),
             offset: Some(site.offset).filter(|&offset| offset != UNKNOWN),
             location: None,
             space: Space::from_code(site.space.into())?,
@@ -128,7 +134,7 @@ impl Launch {
             instruction: Instruction::from_code(site.instruction.into())?,
             bytes: site.bytes.into(),
         });
-        self.symbols.push(function.map(|name| name.mangled.clone()));
+        self.symbols.push(function);
         self.sites.insert(site.slot, index);
         let lanes = (0..u32::BITS).zip(items::<u64>(example));
         tallies.push(Tally {
