@@ -3,7 +3,7 @@
 import subprocess
 import time
 
-from harness import ROOT, Harness, number_after, parser, resident_megabytes, words
+from harness import ROOT, Command, Harness, number_after, parser, resident_megabytes, words
 
 PROGRAMS = ROOT / "tests/programs"
 GROUPS = (100, 400, 1600)
@@ -11,8 +11,8 @@ GROUPS = (100, 400, 1600)
 
 def measure(harness: Harness, groups: int, *flags: str) -> str:
     program = harness.build(PROGRAMS / "accesses.c", "-lOpenCL")
-    workload = [program, "many", str(groups), PROGRAMS / "accesses.cl"]
-    command = harness.under_wavetap(words(workload), "--memory", "--simulate", *flags)
+    workload: Command = [program, "many", groups, PROGRAMS / "accesses.cl"]
+    command = harness.under_wavetap(workload, "--memory", "--simulate", *flags)
     start, peak = time.monotonic(), 0.0
     with subprocess.Popen(words(command), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as wavetap:
         while wavetap.poll() is None:
