@@ -6,6 +6,7 @@ mod evidence;
 mod facts;
 pub mod figures;
 mod gauge;
+pub mod labels;
 mod lacking;
 mod limiter;
 mod panel;

@@ -1,14 +1,27 @@
 // A name has one colour everywhere. Device work is vivid, and the host's is pale.
 
-const HUES = [212, 152, 32, 268, 184, 336, 92, 236, 50, 300, 168, 14];
+const HUES = [212, 32, 152, 268, 350, 186, 50, 236, 100, 312, 14, 168];
+/** The timeline is sent only the start of a long label. */
+const TELLING_CHARS = 160;
+
+/** @type {Map<string, number>} */
+let leading = new Map();
+
+/**
+ * Gives the longest kernels a hue each.
+ * @param {string[]} labels
+ */
+export function setLeadingKernels(labels) {
+  leading = new Map(labels.map((label, at) => [label, HUES[at % HUES.length]]));
+}
 
 /** Saturation and lightness, which dark text can be read on in both themes. */
 const TONES = {
-  kernels: "72% 66%",
+  kernels: "40% 62%",
   copies: "88% 62%",
   ranges: "46% 78%",
   api_calls: "20% 72%",
-  samples: "72% 60%",
+  samples: "0% 60%",
 };
 
 export const TEXT_ON_SLICES = "#10151c";
@@ -18,9 +31,9 @@ export const TEXT_ON_SLICES = "#10151c";
  * @param {string} label
  */
 export function colourOf(kind, label) {
+  if (kind === "kernels" && leading.has(label)) return `hsl(${leading.get(label)} 72% 63%)`;
   let hash = 0;
-  // The timeline is sent only the start of a long label.
-  for (const c of label.slice(0, 100)) hash = Math.imul(hash ^ c.charCodeAt(0), 0x01000193) >>> 0;
+  for (const c of label.slice(0, TELLING_CHARS)) hash = Math.imul(hash ^ c.charCodeAt(0), 0x01000193) >>> 0;
   const mixed = (hash ^ (hash >>> 15)) >>> 0;
   return `hsl(${kind === "copies" ? 20 + (mixed % 4) * 10 : HUES[mixed % HUES.length]} ${TONES[kind]})`;
 }

@@ -122,7 +122,11 @@ export async function showCounters({ root, recording }) {
       figure("Total", (row) => find(row.kernel).total_ns, time),
       { title: "Limiter", style: "text", key: (row) => row.limiter, cell: (row) => limiterBadge(row.limiter) },
       figure("Of roof", (row) => points.get(row.kernel), percent),
-      { title: "Why", style: "wrap", cell: (row) => (row.evidence.length > 0 ? sentence(row.evidence[0]) : MISSING) },
+      {
+        title: "Why",
+        style: "wrap",
+        cell: (row) => (row.evidence.length > 0 ? sentence(row.evidence.slice(0, 3).join("; ")) : MISSING),
+      },
       { title: "Try first", style: "wrap", cell: (row) => (row.advice.length > 0 ? sentence(row.advice[0]) : MISSING) },
     ]);
     const [first] = own;
@@ -135,7 +139,7 @@ export async function showCounters({ root, recording }) {
       h(
         "div",
         { class: "columns" },
-        card("Roofline", rooflines(levels, kernels)),
+        card("Roofline", rooflines(recording, levels, kernels)),
         h("div", { class: "pile" }, card("Kernel time by limiter", byLimiter(own, kernels)), longest),
       ),
       card("Diagnoses", list),

@@ -1,7 +1,7 @@
 // What is said of one event.
 
 import { link } from "./address.js";
-import { h } from "./dom.js";
+import { fill, h } from "./dom.js";
 import { amount, bandwidth, bytes, count, moment, number, sample, time } from "./format.js";
 import { processTitle } from "./rows.js";
 import { spanOf } from "./viewport.js";
@@ -9,9 +9,21 @@ import { badge, facts, kernelLink, note } from "./widgets.js";
 
 const NOUNS = { kernels: "kernel", copies: "copy", ranges: "range", api_calls: "API call", samples: "sample" };
 const MOST_LINKS_LISTED = 12;
+const INNERMOST_RANGES = 4;
 
 /** @param {bigint} ns */
 const exactly = (ns) => (ns < 1000n && ns > -1000n ? `${ns} ns` : `${time(Number(ns))} (${count(ns)} ns)`);
+
+/** @param {string[]} ranges outermost first */
+function rangePath(ranges) {
+  const path = h("p", { class: "path-of-ranges" });
+  const show = (/** @type {number} */ from) => {
+    const outer = from > 0 && [h("button", { class: "link", onclick: () => show(0) }, `${from} more`), " › "];
+    fill(path, h("span", { class: "note" }, "Launched in "), outer, ranges.slice(from).join(" › "));
+  };
+  show(Math.max(0, ranges.length - INNERMOST_RANGES));
+  return path;
+}
 
 /**
  * A title and a line, from what the timeline draws.
@@ -75,8 +87,7 @@ export function eventFacts({ summary, processes, devices }, event) {
       ["Correlation", text("correlation_id")],
       ["Arguments", text("arguments")],
     ]),
-    event.ranges.length > 0 &&
-      h("p", { class: "path-of-ranges" }, h("span", { class: "note" }, "Launched in "), event.ranges.join(" › ")),
+    event.ranges.length > 0 && rangePath(event.ranges),
   ];
 }
 

@@ -35,7 +35,7 @@ async function counters({ recording, signal }, kernels, kernel) {
         "div",
         { class: "columns" },
         card(["What limits it", limiterBadge(diagnosis.limiter), device], diagnosisView(diagnosis)),
-        card("Roofline", rooflines(levels, kernels, kernel)),
+        card("Roofline", rooflines(recording, levels, kernels, kernel)),
       ),
       card(
         ["Metrics", h("small", {}, "counts are for one launch")],
@@ -130,8 +130,8 @@ export function showKernel(visit, kernels, name) {
     h(
       "div",
       { class: "columns" },
-      card("Durations", histogram(kernel)),
-      launch && card("Longest launch", later(launch)),
+      kernel.count > 1 && card("Durations", histogram(kernel)),
+      launch && card(kernel.count > 1 ? "Longest launch" : "Its launch", later(launch)),
       sampled(recording, name),
     ),
     later(change(recording, name)),

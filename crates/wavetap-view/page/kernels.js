@@ -7,7 +7,7 @@ import { fill, h } from "./dom.js";
 import { MISSING, amount, count, time } from "./format.js";
 import { sparkline } from "./histogram.js";
 import { showKernel } from "./kernel.js";
-import { SHARE } from "./overview.js";
+import { SHARE } from "./lists.js";
 import { figure, table } from "./table.js";
 import { empty, kernelLink, recordAgain } from "./widgets.js";
 

@@ -38,23 +38,29 @@ function idleDevice(summary, kernels) {
   const idle = (/** @type {DeviceUse} */ use) => (use.active_ns ?? 0) - use.busy_ns;
   const [worst] = summary.devices.filter((use) => !use.busy_is_lower_bound).sort((a, b) => idle(b) - idle(a));
   if (!worst?.active_ns || idle(worst) < NOTABLE_IDLE * worst.active_ns) return [];
-  const gap = summary.gaps.find(({ device }) => device === worst.device);
-  const launches = kernels.reduce((sum, { count }) => sum + count, 0);
-  const mean = totalOf(kernels) / launches;
-  let detail = gap ? `Its longest wait is ${time(gap.length_ns)}. See what the host was doing then.` : "";
-  if (gap && gap.length_ns < idle(worst) / 4 && mean < SHORT_KERNEL_NS) {
-    detail = `The waits are many and short, and kernels average ${time(mean)}, so launching is the likely limit. Fuse kernels, enlarge batches, or launch a graph.`;
-  }
+  const gaps = summary.gaps.filter(({ device }) => device === worst.device);
   const name = summary.devices.length > 1 ? `Device ${worst.device}` : "The device";
-  const headline = `${name} was idle for ${percent((100 * idle(worst)) / worst.active_ns)} of the time from its first work to its last`;
-  return [
+  /** @type {Lead[]} */
+  const found = [
     {
       ns: idle(worst),
-      headline,
-      detail,
-      next: gap ? ["Longest wait", gapLink(gap)] : ["Timeline", link({ tab: "timeline" })],
+      headline: `${name} sat idle for ${percent((100 * idle(worst)) / worst.active_ns)} of its working span`,
+      detail:
+        gaps.length > 0 ? `Its longest wait is ${time(gaps[0].length_ns)}. See what the host was doing then.` : "",
+      next: gaps.length > 0 ? ["Longest wait", gapLink(gaps[0])] : ["Timeline", link({ tab: "timeline" })],
     },
   ];
+  const inShortWaits = idle(worst) - gaps.reduce((sum, gap) => sum + gap.length_ns, 0);
+  const mean = totalOf(kernels) / kernels.reduce((sum, { count }) => sum + count, 0);
+  if (mean < SHORT_KERNEL_NS && inShortWaits > worst.busy_ns) {
+    found.push({
+      ns: inShortWaits,
+      headline: "Launching from the host is the likely limit",
+      detail: `Kernels average ${time(mean)}, and short waits between them add up to ${time(inShortWaits)}. Fuse kernels, enlarge batches, or launch a graph.`,
+      next: ["Kernels", link({ tab: "kernels", sort: "-Count" })],
+    });
+  }
+  return found;
 }
 
 /**
@@ -122,6 +128,25 @@ function slowSetup({ calls, wall_ns, processes }) {
 }
 
 /**
+ * @param {Summary} summary
+ * @returns {Lead[]}
+ */
+function slowRanks({ stragglers, collectives, ranks, wall_ns }) {
+  /** @type {Lead["next"]} */
+  const next = ["Timeline", link({ tab: "timeline" })];
+  const found = stragglers.slice(0, 1).map(({ rank, cause, excess_ns, median_ns }) => ({
+    ns: excess_ns,
+    headline: `Rank ${rank} holds the others back`,
+    detail: `It spent ${time(excess_ns)} longer ${cause === "compute" ? "in kernels" : "outside collectives, mostly idle,"} than the median of ${time(median_ns)}.`,
+    next,
+  }));
+  const ns = Number(collectives?.exposed_ns ?? 0) / Math.max(1, ranks.length);
+  if (!collectives || !wall_ns || ns < NOTABLE_SHARE * wall_ns) return found;
+  const detail = `Of ${time(collectives.total_ns)} in collectives, ${time(collectives.exposed_ns)} had no other kernel running beside it.`;
+  return [...found, { ns, headline: "Communication is not hidden behind compute", detail, next }];
+}
+
+/**
  * @param {Finding | undefined} worst
  * @param {Kernel[]} kernels
  * @returns {Lead[]}
@@ -172,6 +197,7 @@ export function leads(recording, kernels, diagnoses, findings) {
     ...longestKernels(kernels, diagnoses, summary.devices.length),
     ...slowCopies(summary, kernels),
     ...slowSetup(summary),
+    ...slowRanks(summary),
   ];
   return all.sort((a, b) => b.ns - a.ns).slice(0, MOST_LEADS);
 }

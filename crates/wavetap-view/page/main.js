@@ -2,6 +2,7 @@
 
 import * as address from "./address.js";
 import { ask } from "./ask.js";
+import { setLeadingKernels } from "./colours.js";
 import { showCounters } from "./counters.js";
 import { showDiff } from "./diff.js";
 import { fill, h, isShortcut } from "./dom.js";
@@ -45,6 +46,7 @@ function themeButton() {
  * @param {HTMLElement} theme
  */
 function start(recording, theme) {
+  setLeadingKernels(recording.leading_kernels);
   const tabs = TABS.filter(([id]) => !(builtIn && id === "sql"));
   /** Where the user was in the tabs that take effort to set up. */
   const left = new Map();

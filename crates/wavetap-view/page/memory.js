@@ -104,6 +104,7 @@ export function memoryView(memory, kernels) {
         cell: (row) => kernelLink(find(row.kernel)),
       },
       { title: "Access", style: "text", key: (row) => row.space + row.kind, cell: (row) => `${row.space} ${row.kind}` },
+      { title: "Pattern", style: "wrap", cell: (row) => row.pattern },
       { title: "Efficiency", key: efficiency, cell: (row) => meter(efficiency(row), percent(efficiency(row))) },
       figure("Wasted", excess, count),
       figure("Used", (row) => row.used, count),
@@ -132,9 +133,10 @@ export function memoryView(memory, kernels) {
       findings.length > 0 ? list : note("No accesses were seen."),
       cut,
     ),
-    [...listings.values()],
+    listed.filter(([, own]) => own.some(excess)).map(([key]) => listings.get(key)),
     memory.allocations.length > 0 &&
       card(["Heatmap", h("small", {}, "requests by place in each allocation")], heatmap(memory)),
+    listed.filter(([, own]) => !own.some(excess)).map(([key]) => listings.get(key)),
   ];
 }
 

@@ -2,14 +2,16 @@
 
 import { TEXT_ON_SLICES, colourOf, themeColours } from "./colours.js";
 import { visible } from "./dom.js";
-import { LANE_HEIGHT } from "./rows.js";
+import { LANE_HEIGHT, counterScale } from "./rows.js";
 import { ticks } from "./ruler.js";
+import { Strip, channelsOf } from "./strip.js";
 import { spanOf } from "./viewport.js";
 
 /** @typedef {import("./scene.js").Scene} Scene */
 /** @typedef {import("./rows.js").PlacedLane} PlacedLane */
 
 const SHORTEST_LABELLED = 22;
+const THIN_PIXELS = 4;
 const HATCH_STEP = 7;
 
 /**
@@ -45,6 +47,7 @@ export class Painter {
     this.scene = scene;
     this.width = scene.viewport.width;
     this.charWidth = pen.measureText("elementwise_kernel").width / 18;
+    this.strip = new Strip(this.width);
     pen.translate(0, -scene.scrollTop);
   }
 
@@ -59,6 +62,7 @@ export class Painter {
     for (const { row, top } of scene.layout.rows.filter((box) => scene.isVisible(box))) {
       row.lines?.forEach((bands, at) => bands.forEach((band) => this.#band(band, top + 3 + at * LANE_HEIGHT)));
     }
+    this.#pauses();
     if (scene.marked) this.#mark(scene.marked);
     if (scene.selected) this.#selection(scene.selected);
   }
@@ -86,17 +90,17 @@ export class Painter {
       if (scene.isVisible(box)) this.#box(theme.rule, 0.7, 0, box.top + box.height - 1, width, 1);
     for (const header of scene.layout.headers.filter((box) => scene.isVisible(box))) {
       this.#box(theme.band, 1, 0, header.top, width, header.height);
-      if (header.isOpen) this.#label(header.group.detail, theme.faint, 1, 4, width, header.top + header.height / 2);
+      if (header.isOpen) this.#label(header.group.detail, theme.faint, 4, width, header.top + header.height / 2);
     }
   }
 
-  /** @type {(text: string, colour: string, alpha: number, left: number, right: number, y: number) => void} */
-  #label(text, colour, alpha, left, right, y) {
+  /** @type {(text: string, colour: string, left: number, right: number, y: number) => void} */
+  #label(text, colour, left, right, y) {
     const room = right - Math.max(0, left) - 6;
     if (room + 6 < SHORTEST_LABELLED) return;
     const fits = Math.floor(room / this.charWidth);
     this.pen.fillStyle = colour;
-    this.pen.globalAlpha = alpha;
+    this.pen.globalAlpha = 1;
     this.pen.fillText(
       visible(text.length > fits ? `${text.slice(0, fits - 1)}…` : text),
       Math.max(0, left) + 3,
@@ -129,46 +133,54 @@ export class Painter {
   #events({ top, height, track: { kind }, role }, slices) {
     const { scene, theme } = this;
     const [shift, scale] = scene.placing();
-    /** @type {string[]} */
-    const colours = [];
+    const matches = scene.matches?.[kind];
+    /** @type {number[]} By position among the names. */
+    const channels = [];
     for (const [start, length, tag, count, cover] of slices) {
-      const [from, to] = [shift + start * scale, shift + (start + length) * scale];
-      if (to < 0 || from > this.width) continue;
-      const [left, right] = [this.#near(from), this.#near(to)];
+      const left = this.#near(shift + start * scale);
+      const right = this.#near(shift + (start + length) * scale);
+      if (right < 0 || left > this.width) continue;
       const [label, name] = scene.drawn.names[tag >> 1];
       if (role === "gaps") {
         this.#hatch(theme.bad, 0.45, left, Math.max(right, left + 2), top, height);
-        this.#label(`No value: ${label}`, theme.text, 1, left, right, top + height / 2);
+        this.#label(`No value: ${label}`, theme.text, left, right, top + height / 2);
         continue;
       }
-      const isDimmed = scene.matches != null && !scene.matches[kind].has(name);
+      const isDimmed = matches != null && !matches.has(name);
       // Merged events are as strong as they are dense.
       const alpha = isDimmed ? 0.16 : count > 1 ? 0.5 + cover / 200 : 1;
-      const wide = right - left > 4 ? right - left - 0.75 : Math.max(1, right - left);
-      this.#box((colours[tag >> 1] ??= colourOf(kind, label)), alpha, left, top, wide, height - 1);
+      if (right - left <= THIN_PIXELS) {
+        this.strip.add((channels[tag >> 1] ??= channelsOf(colourOf(kind, label))), alpha, left, right);
+        continue;
+      }
+      this.#box(colourOf(kind, label), alpha, left, top, right - left - 0.75, height - 1);
       if (tag & 1) this.#hatch(theme.bad, 0.4, left, right, top, height - 1);
       const text = tag & 1 ? `${label} (never ended)` : label;
       if (count === 1 || role === "crowded")
-        this.#label(text, isDimmed ? theme.faint : TEXT_ON_SLICES, 1, left, right, top + height / 2);
+        this.#label(text, isDimmed ? theme.faint : TEXT_ON_SLICES, left, right, top + height / 2);
     }
+    this.strip.flush(this.pen, top, height - 1);
   }
 
   /**
-   * The mean is solid, and the most is pale above it.
+   * The line is the mean, and the shade reaches to the most.
    * @param {PlacedLane} lane
    * @param {Slice[]} slices
    */
   #counter({ top, height, track }, slices) {
     const [shift, scale] = this.scene.placing();
-    const [least, most] = track.bounds ?? [0, 1];
-    const [floor, ceiling] = [Math.min(0, least), Math.max(0, most)];
-    const tall = (/** @type {number} */ value) => Math.max(0.75, ((value - floor) / (ceiling - floor || 1)) * height);
-    const colour = colourOf("samples", track.label ?? "");
-    for (const [start, length, , mean, peak] of slices) {
-      const left = Math.round(this.#near(shift + start * scale));
-      const wide = Math.max(1, Math.round(this.#near(shift + (start + length) * scale)) - left);
-      if (peak > mean) this.#box(colour, 0.3, left, top + height - tall(peak), wide, tall(peak));
-      this.#box(colour, 0.9, left, top + height - tall(mean), wide, tall(mean));
+    const [floor, ceiling] = counterScale(track);
+    const tall = (/** @type {number} */ value) => ((value - floor) / (ceiling - floor || 1)) * (height - 1) + 1;
+    const { pen } = this;
+    pen.fillStyle = this.theme.accent;
+    for (const isLine of [false, true]) {
+      pen.globalAlpha = isLine ? 1 : 0.2;
+      for (const [start, length, , mean, peak] of slices) {
+        const left = Math.round(this.#near(shift + start * scale));
+        const wide = Math.max(1, Math.round(this.#near(shift + (start + length) * scale)) - left);
+        const rise = Math.round(tall(isLine ? mean : peak));
+        if (left + wide > 0 && left < this.width) pen.fillRect(left, top + height - rise, wide, isLine ? 2 : rise);
+      }
     }
   }
 
@@ -181,9 +193,20 @@ export class Painter {
     if (right < 0 || left > this.width) return;
     const colour = this.theme[band.tone];
     this.#box(colour, 0.14, left, top, Math.max(1, right - left), LANE_HEIGHT - 1);
-    if (band.tone !== "accent") this.#hatch(colour, 0.3, left, right, top, LANE_HEIGHT - 1);
+    if (band.tone !== "accent" && right - left > 2) this.#hatch(colour, 0.3, left, right, top, LANE_HEIGHT - 1);
     this.#box(colour, 1, left, top, 1.5, LANE_HEIGHT - 1);
-    this.#label(band.text, this.theme.text, 1, left + 2, right, top + LANE_HEIGHT / 2);
+    this.#label(band.text, this.theme.text, left + 2, right, top + LANE_HEIGHT / 2);
+  }
+
+  /** Shades a process's tracks where it was not recorded, which would otherwise pass for idle time. */
+  #pauses() {
+    const { scene, theme } = this;
+    for (const { group, top, height } of scene.layout.rows.filter((box) => box.row.track && scene.isVisible(box))) {
+      for (const band of group.rows.flatMap(({ lines = [] }) => lines.flat()).filter(({ tone }) => tone === "faint")) {
+        const [left, right] = scene.edgesOf(band).map((x) => this.#near(x));
+        this.#box(theme.faint, 0.13, left, top, right - left, height);
+      }
+    }
   }
 
   /** @param {Span} span */

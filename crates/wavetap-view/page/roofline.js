@@ -4,7 +4,7 @@ import { link } from "./address.js";
 import { colourOf } from "./colours.js";
 import { svg } from "./dom.js";
 import { amount, number, percent } from "./format.js";
-import { kernelFinder, note, switcher } from "./widgets.js";
+import { command, kernelFinder, note, recordAgain, switcher } from "./widgets.js";
 
 const [WIDTH, HEIGHT] = [560, 300];
 
@@ -55,15 +55,16 @@ function chart({ points, peaks, bandwidth, level, device }, kernels, chosen) {
     svg("text", { x: -HEIGHT / 2, y: -42, transform: "rotate(-90)", "text-anchor": "middle" }, "GFLOP/s"),
   ];
 
-  let lastLabel = Infinity;
+  // Roofs that are too close for a label each share one.
+  let names = "";
   const roofs = peaks.map(([kind, rate], at) => {
     const corner = bandwidth ? Math.max(0, x(rate / bandwidth)) : 0;
-    // A label goes below its roof if the next would cross it.
     const isCrowded = at + 1 < peaks.length && y(rate) - y(peaks[at + 1][1]) < 16;
-    lastLabel = Math.min(y(rate) + (isCrowded ? 13 : -5), lastLabel - 12);
+    const label = `${names}${kind} ${number(rate)}`;
+    names = isCrowded ? `${label}, ` : "";
     return [
       svg("line", { x1: corner, x2: WIDTH, y1: y(rate), y2: y(rate), class: "roof" }),
-      svg("text", { x: WIDTH - 4, y: lastLabel, "text-anchor": "end" }, `${kind} ${number(rate)} GFLOP/s`),
+      !isCrowded && svg("text", { x: WIDTH - 4, y: y(rate) - 5, "text-anchor": "end" }, `${label} GFLOP/s`),
     ];
   });
   if (bandwidth) {
@@ -73,7 +74,7 @@ function chart({ points, peaks, bandwidth, level, device }, kernels, chosen) {
     ];
     const line = { x1: x(from), y1: y(from * bandwidth), x2: x(to), y2: y(to * bandwidth) };
     const angle = (Math.atan2(line.y2 - line.y1, line.x2 - line.x1) * 180) / Math.PI;
-    const along = { x: 14, y: -7, transform: `translate(${line.x1} ${line.y1}) rotate(${angle})` };
+    const along = { x: 14, y: -10, transform: `translate(${line.x1} ${line.y1}) rotate(${angle})` };
     roofs.push([svg("line", { ...line, class: "roof" }), svg("text", along, `${level} ${number(bandwidth)} GB/s`)]);
   }
 
@@ -123,12 +124,17 @@ function caption({ points, absent }, chosen) {
 
 /**
  * One device's rooflines, with a button for each level of memory.
+ * @param {Recording} recording
  * @param {Roofline[]} levels
  * @param {Kernel[]} kernels
  * @param {string} [chosen]
  */
-export function rooflines(levels, kernels, chosen) {
+export function rooflines(recording, levels, kernels, chosen) {
   const drawable = levels.filter(({ points }) => points.length > 0);
-  if (drawable.length === 0) return levels.length > 0 && caption(levels[0], chosen);
+  if (drawable.length === 0) {
+    const remedy = (/** @type {Roofline} */ { needed_counters }) =>
+      needed_counters && command(recordAgain(recording, `--counters ${needed_counters}`));
+    return levels.slice(0, 1).map((first) => [caption(first, chosen), remedy(first)]);
+  }
   return switcher(drawable.map((one) => [one.level, () => [chart(one, kernels, chosen), caption(one, chosen)]]));
 }

@@ -1,7 +1,7 @@
 // Arranges the tracks under their ranks, processes and devices, and gives each a place.
 
 import { bandRows } from "./bands.js";
-import { amount, sample } from "./format.js";
+import { sample } from "./format.js";
 
 /**
  * @typedef {object} Row
@@ -44,6 +44,20 @@ const compare = (a, b) => Number(BigInt(a ?? -1) - BigInt(b ?? -1));
 /** @param {Track} track */
 const isOnDevice = ({ kind }) => kind === "kernels" || kind === "copies";
 
+/**
+ * @param {string} tid
+ * @param {string | undefined} name
+ */
+const threadTitle = (tid, name = "Thread") => (name.includes(tid) ? name : `${name} ${tid}`);
+
+/**
+ * The values at the bottom and the top of a counter's track.
+ * @param {Track} track
+ */
+export function counterScale({ bounds = [0, 1], unit }) {
+  return [Math.min(0, bounds[0]), Math.max(unit === "%" ? 100 : 0, bounds[1])];
+}
+
 /** @param {Process} process */
 export function processTitle({ rank, pid, process }) {
   return rank == null ? `Process ${pid ?? process}` : `Rank ${rank}${pid == null ? "" : ` · ${pid}`}`;
@@ -59,13 +73,11 @@ function trackRow(track, threadName, showsDevice) {
   const { kind, place, label, variety, device, bounds } = track;
   const key = String(track.lanes[0].number);
   if (kind === "samples")
-    return { key, track, title: label ?? "", detail: bounds ? `to ${sample(bounds[1], track)}` : "no values" };
+    return { key, track, title: label ?? "", detail: bounds ? `at most ${sample(bounds[1], track)}` : "no values" };
   const what = kind === "ranges" ? (label ?? "ranges") : kind.replace("api_calls", "API calls");
   const owner = isOnDevice(track)
     ? `${showsDevice ? `Device ${device} queue` : "Queue"} ${place}`
-    : threadName
-      ? `${threadName} ${place}`
-      : `Thread ${place}`;
+    : threadTitle(String(place), threadName);
   return { key, track, title: owner, detail: [what, VARIETIES[variety]].filter(Boolean).join(", ") };
 }
 
@@ -104,9 +116,13 @@ export function groupsOf(recording) {
       ...(bands.get(id) ?? []).map(({ title, lines }) => ({ key: `${id}${title}`, title, detail: "", lines })),
     );
   }
-  // The sort is stable, so kernels stay above copies and ranges above calls.
+  // Calls come next to the device's work and deep stacks last, which keeps the arrows of launches short.
+  const threadOf = (/** @type {Track} */ { process, place }) => `${process} ${place}`;
+  const callers = new Set(recording.tracks.filter(({ kind }) => kind === "api_calls").map(threadOf));
+  const tier = (/** @type {Track} */ track) => (isOnDevice(track) ? 0 : callers.has(threadOf(track)) ? 1 : 2);
+  const depth = (/** @type {Track} */ track) => (track.kind === "ranges" ? track.lanes.length : 0);
   const tracks = recording.tracks.toSorted(
-    (a, b) => Number(isOnDevice(b)) - Number(isOnDevice(a)) || compare(a.device, b.device) || compare(a.place, b.place),
+    (a, b) => tier(a) - tier(b) || compare(a.device, b.device) || compare(a.place, b.place) || depth(a) - depth(b),
   );
   for (const track of tracks) {
     const device = track.process == null ? recording.devices.find((row) => row.device === track.device) : undefined;
@@ -114,28 +130,14 @@ export function groupsOf(recording) {
       track.process == null
         ? group(`d${track.device}`, `Device ${track.device}`, [device?.name, device?.host])
         : processGroup(track.process);
-    own.rows.push(trackRow(track, threads.get(`${track.process} ${track.place}`), showsDevice));
+    own.rows.push(trackRow(track, threads.get(threadOf(track)), showsDevice));
   }
   return [...groups.values()];
 }
 
-/** @param {Row} row */
-export function rowHint({ title, detail, track }) {
-  const crowded =
-    track?.lanes.some(({ role }) => role === "crowded") && "Its last lane holds all that overlaps more deeply.";
-  return [
-    `${title} ${detail}`,
-    track && amount(track.count, track.kind === "samples" ? "sample" : "event"),
-    track?.description,
-    crowded,
-  ]
-    .filter(Boolean)
-    .join("\n");
-}
-
 /**
  * @param {Group[]} groups
- * @param {Set<string>} toggled the groups that the user has opened or closed
+ * @param {Set<string>} toggled the groups that the user has opened or closed, and the rows folded to one lane
  * @param {Set<string>} pinned the rows that go first
  * @returns {Layout}
  */
@@ -148,10 +150,11 @@ export function layOut(groups, toggled, pinned) {
     const { track, lines = [] } = row;
     const isCounter = track?.kind === "samples";
     const [top, height] = [layout.height, isCounter ? COUNTER_HEIGHT : LANE_HEIGHT];
-    track?.lanes.forEach(({ number, role }, depth) => {
+    const count = toggled.has(row.key) ? 1 : (track?.lanes ?? lines).length;
+    track?.lanes.slice(0, count).forEach(({ number, role }, depth) => {
       layout.lanes.set(number, { track, role, height, top: top + PADDING + (isCounter ? 0 : depth * height) });
     });
-    layout.height += 2 * PADDING + height * (isCounter ? 1 : (track?.lanes ?? lines).length);
+    layout.height += 2 * PADDING + height * (isCounter ? 1 : count);
     layout.rows.push({ row, group, top, height: layout.height - top });
   };
 

@@ -41,6 +41,8 @@ export function paintRuler({ pen, theme }, { viewport, origin, marked }, height)
   if (right < 0 || left > viewport.width) return;
   const text = time(Number(marked.end - marked.start));
   const wide = pen.measureText(text).width + 12;
+  pen.fillStyle = theme.surface;
+  pen.fillRect(left, 0, right - left, height);
   pen.fillStyle = theme.accent;
   pen.fillRect(left, height - 3, Math.max(1, right - left), 3);
   pen.fillRect((left + right - wide) / 2, 3, wide, height - 3);
@@ -49,7 +51,7 @@ export function paintRuler({ pen, theme }, { viewport, origin, marked }, height)
 }
 
 /**
- * How much of each of `cells` equal parts of the recording the busiest lane covers, from 0 to 1.
+ * How much of each of `cells` equal parts of the recording the busiest lane covers, as a share of the most.
  * @param {Slice[][]} lanes
  * @param {number} length the recording's
  * @param {number} cells
@@ -66,7 +68,8 @@ export function activityOf(lanes, length, cells) {
     }
     own.forEach((share, cell) => (busiest[cell] = Math.min(1, Math.max(busiest[cell], share))));
   }
-  return busiest;
+  const most = Math.max(...busiest) || 1;
+  return busiest.map((share) => share / most);
 }
 
 /**

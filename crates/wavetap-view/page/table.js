@@ -83,6 +83,7 @@ export function table(rows, columns, { page = 100, sort, onSort } = {}) {
     const title = column.key ? h("button", { onclick: () => sortBy(column) }, column.title) : column.title;
     return h("th", { class: column.style, scope: "col", title: column.hint }, title);
   });
-  show(page);
+  // A button for a row or two would take as much room as they do.
+  show(rows.length <= page + 2 ? rows.length : page);
   return h("div", { class: "table" }, h("table", {}, h("thead", {}, h("tr", {}, headers)), body), more);
 }

@@ -5,10 +5,10 @@ import { ask } from "./ask.js";
 import { fill, h } from "./dom.js";
 import { count, time } from "./format.js";
 import { listenToKeys } from "./keys.js";
+import { labelsOf } from "./labels.js";
 import { Painter, blank } from "./paint.js";
 import { listenToPointer } from "./pointer.js";
 import { builtIn, reduced } from "./report.js";
-import { rowHint } from "./rows.js";
 import { activityOf, paintMap, paintRuler } from "./ruler.js";
 import { Scene } from "./scene.js";
 import { searchBox } from "./search.js";
@@ -126,52 +126,15 @@ export class Timeline {
    * @param {string} key
    */
   flip(set, key) {
-    const hadFocus = this.labels.contains(document.activeElement);
+    const pressed = this.labels.contains(document.activeElement) && document.activeElement?.id;
     this.scene.flip(set, key);
     this.showLabels();
-    if (hadFocus)
-      [...this.labels.querySelectorAll("button")].find(({ value }) => value === key)?.focus({ preventScroll: true });
+    if (pressed) document.getElementById(pressed)?.focus({ preventScroll: true });
     this.measure();
   }
 
   showLabels() {
-    const { layout, toggled, pinned } = this.scene;
-    const headers = layout.headers.map(({ group: { key, title, detail }, isOpen, top, height }) => {
-      const attributes = {
-        class: "group",
-        value: key,
-        title: detail,
-        "aria-expanded": String(isOpen),
-        style: { height: `${height}px` },
-      };
-      return { top, element: h("button", { ...attributes, onclick: () => this.flip(toggled, key) }, title) };
-    });
-    const rows = layout.rows.map(({ row, group, top, height }) => {
-      const isPinned = pinned.has(row.key);
-      const attributes = {
-        value: row.key,
-        title: "Pin to the top",
-        "aria-label": `Pin ${row.title} ${row.detail}`,
-        "aria-pressed": String(isPinned),
-      };
-      const pin = row.track && h("button", { ...attributes, onclick: () => this.flip(pinned, row.key) }, "↑");
-      const title = h("span", {}, isPinned && layout.headers.length > 1 && `${group.title}: `, row.title);
-      const style = `row ${row.track?.kind ?? "bands"}`;
-      return {
-        top,
-        element: h(
-          "div",
-          { class: style, title: rowHint(row), style: { height: `${height}px` } },
-          title,
-          h("small", {}, row.detail),
-          pin,
-        ),
-      };
-    });
-    fill(
-      this.labels,
-      [...headers, ...rows].sort((a, b) => a.top - b.top).map(({ element }) => element),
-    );
+    fill(this.labels, labelsOf(this.scene, this.flip.bind(this)));
   }
 
   /**
@@ -180,9 +143,11 @@ export class Timeline {
    */
   revealLane(number) {
     const { scene, scroller } = this;
-    const group = scene.groups.find(({ rows }) =>
-      rows.some(({ track }) => track?.lanes.some((lane) => lane.number === number)),
-    );
+    const hasLane = (/** @type {import("./rows.js").Row} */ { track }) =>
+      track?.lanes.some((lane) => lane.number === number);
+    const group = scene.groups.find(({ rows }) => rows.some(hasLane));
+    const row = group?.rows.find(hasLane);
+    if (row && !scene.layout.lanes.has(number) && scene.toggled.has(row.key)) this.flip(scene.toggled, row.key);
     if (group && !scene.layout.lanes.has(number)) this.flip(scene.toggled, group.key);
     const lane = scene.layout.lanes.get(number);
     if (

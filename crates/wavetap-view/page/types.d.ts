@@ -37,6 +37,7 @@ interface DeviceUse {
   busy_is_lower_bound: boolean;
   idle_ns: number | null;
   active_ns: number | null;
+  captured_ns: number | null;
 }
 
 interface Gap {
@@ -56,6 +57,16 @@ interface During {
   is_approximate: boolean;
 }
 
+interface Rank {
+  rank: number;
+  host: string | null;
+  state: string;
+  kernels: number;
+  compute_ns: number | null;
+  collective_ns: number | null;
+  exposed_ns: number | null;
+}
+
 interface Summary {
   command: string;
   imported: boolean;
@@ -71,6 +82,9 @@ interface Summary {
   calls: Timed[];
   ranges: (Times & { name: string; unfinished: number; kernels: number; device_ns: number })[];
   gaps: Gap[];
+  ranks: Rank[];
+  stragglers: { rank: number; cause: "compute" | "idle"; excess_ns: number; median_ns: number }[];
+  collectives: { total_ns: number; exposed_ns: number } | null;
   sampled: {
     counters: { device: Exact; name: string; total: number | null; mean: number | null; max: number | null }[];
     kernels: During[];
@@ -127,6 +141,7 @@ interface Recording {
   summary: Summary;
   name_counts: Record<"kernels" | "calls" | "ranges", number>;
   caveats: string[];
+  leading_kernels: string[];
   extent: [Exact, Exact] | null;
   tracks: Track[];
   processes: Process[];
@@ -210,6 +225,8 @@ interface Roofline {
   bandwidth: number | null;
   peaks: [kind: string, rate: number][];
   points: { kernel: string; intensity: number; rate: number; kind: string; percent: number | null }[];
+  /** What to give --counters, if some kernel is absent for the lack of it. */
+  needed_counters: string | null;
   absent: { kernel: string; reason: string }[];
 }
 

@@ -46,10 +46,19 @@ pub fn row(table: &Table, batch: &RecordBatch, at: usize) -> Row {
     cells.collect()
 }
 
+/// All of a table. Of several runs, one that is damaged is passed over: the summary names it.
+pub fn batches(
+    recording: &Recording,
+    table: &'static Table,
+) -> Result<impl Iterator<Item = Result<RecordBatch>>> {
+    let batches = recording.scan_by_run(table, |_| true)?.into_values().flatten();
+    Ok(batches.filter(|batch| batch.is_ok() || recording.runs.len() == 1).map(|batch| Ok(batch?)))
+}
+
 /// The first `most` rows of a table.
 pub fn rows(recording: &Recording, table: &'static Table, most: usize) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
-    for batch in recording.scan(table, |_| true)? {
+    for batch in batches(recording, table)? {
         let batch = batch?;
         rows.extend((0..batch.num_rows()).take(most - rows.len()).map(|at| row(table, &batch, at)));
         if rows.len() == most {

@@ -56,7 +56,7 @@ impl Viewer {
             Question::Statistics { span } => {
                 index.reading_ahead(|| statistics::of(index, span, cancel))?
             }
-            Question::Kernels => kernels::table(index),
+            Question::Kernels => kernels::rows(index).collect(),
             Question::Diagnoses => counters::diagnoses(self)?,
             Question::Metrics { kernel } => counters::metrics(self, &kernel)?,
             Question::Memory { kernel } => memory::findings(self, kernel.as_deref())?,

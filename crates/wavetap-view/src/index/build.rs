@@ -4,7 +4,6 @@ use std::io;
 
 use foldhash::HashMap;
 use wavetap_store::Recording;
-use wavetap_store::column::Nullable;
 use wavetap_store::schema::processes;
 
 use super::arena::SharedFile;
@@ -14,7 +13,7 @@ use super::rows::{self, Kind, TrackKey, Variety};
 use super::sorter::Sorter;
 use super::tree::{Levels, TreeWriter};
 use super::{Lane, Role, TableIndex};
-use crate::Result;
+use crate::{Result, json};
 
 /// What overlaps more deeply shares the last.
 const MOST_LANES: usize = 48;
@@ -34,11 +33,18 @@ impl Builder<'_> {
         let reach = |process| ends.get(&process).copied().or(last).unwrap_or(0);
         let (mut sorter, mut names) = (Sorter::new(self.spill), Names::default());
         let mut tracks = HashMap::<TrackKey, usize>::default();
-        let (mut first_rows, mut row, mut recent) = (Vec::new(), 0, None);
+        let (mut first_rows, mut damage, mut row, mut recent) = (Vec::new(), Vec::new(), 0, None);
         for (run, scan) in self.recording.scan_by_run(kind.table(), |column| kind.needs(column))? {
             first_rows.push((run, row));
             for batch in scan {
-                let batch = batch?;
+                let batch = match batch {
+                    // One rank's damaged file does not hide the others'.
+                    Err(error) if self.recording.runs.len() > 1 => {
+                        damage.push(error.to_string());
+                        break;
+                    }
+                    batch => batch?,
+                };
                 rows::read(kind, &batch, &mut names, reach, |key, event| {
                     // Most rows are on the track of the row before, which spares hashing.
                     let track = match recent {
@@ -64,18 +70,15 @@ impl Builder<'_> {
             lanes.extend(self.deal(kind, key, &mut names, &mut levels, &mut sorter, track)?);
         }
         levels.flush()?;
-        Ok(TableIndex { names, lanes, first_rows })
+        Ok(TableIndex { names, lanes, first_rows, damage })
     }
 
     fn process_ends(&self) -> Result<HashMap<i64, i64>> {
-        let mut ends = HashMap::default();
-        for batch in self.recording.scan(&processes::TABLE, |_| true)? {
-            let batch = batch?;
-            let rows = processes::Columns(&batch);
-            let end = |at| Some((rows.process().value(at), rows.end_ns().get(at)?));
-            ends.extend((0..batch.num_rows()).filter_map(end));
-        }
-        Ok(ends)
+        let rows = json::rows(self.recording, &processes::TABLE, usize::MAX)?;
+        Ok(rows
+            .iter()
+            .filter_map(|row| row["process"].as_i64().zip(row["end_ns"].as_i64()))
+            .collect())
     }
 
     /// Each event takes the first lane that is free, which puts a range just below its parent.
@@ -90,7 +93,7 @@ impl Builder<'_> {
     ) -> io::Result<Vec<Lane>> {
         const REPORT_EVERY: u64 = 1 << 16;
         let (mut writers, mut busy_until) = (Vec::<TreeWriter>::new(), [i64::MIN; MOST_LANES - 1]);
-        let mut dealt = 0;
+        let mut dealt = 0u64;
         sorter.drain(track, |event| {
             names[event.name as usize].note(event, key.variety != Variety::Untimed);
             let length = event.length() as f64;
@@ -103,7 +106,7 @@ impl Builder<'_> {
                 writers.resize_with(depth + 1, TreeWriter::default);
             }
             dealt += 1;
-            if dealt % REPORT_EVERY == 0 {
+            if dealt.is_multiple_of(REPORT_EVERY) {
                 (self.advance)(REPORT_EVERY);
             }
             writers[depth].push(event, weight, levels)

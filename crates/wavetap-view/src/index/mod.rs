@@ -66,6 +66,8 @@ pub struct TableIndex {
     lanes: Vec<Lane>,
     /// Each run, and the number of its first row.
     pub first_rows: Vec<(u64, u64)>,
+    /// Why some runs' rows could not be read.
+    pub damage: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 use wavetap_counters::catalogue::{Library, SPEED_OF_LIGHT};
 use wavetap_diagnose::profile::{Group, Grouping, Profile, Request};
-use wavetap_diagnose::roofline::{LEVELS, Roofline, title};
-use wavetap_diagnose::{Diagnosis, Panel, Per};
+use wavetap_diagnose::roofline::{Absence, LEVELS, Roofline, title};
+use wavetap_diagnose::{Blank, Diagnosis, Panel, Per};
 use wavetap_store::schema::counters;
 
 use crate::{Result, Viewer};
@@ -50,7 +50,14 @@ fn diagnosis(panel: &Panel, group: &Group) -> Value {
     })
 }
 
-fn roofline(profile: &Profile, roofline: &Roofline) -> Value {
+fn roofline(profile: &Profile, panel: &Panel, roofline: &Roofline) -> Value {
+    let is_uncollected = |(_, why): &(_, _)| matches!(why, Absence::Blank(Blank::NotCollected(_)));
+    let ids = ["flops", &format!("{}_bytes", roofline.level)];
+    let needed = roofline
+        .absent
+        .iter()
+        .any(is_uncollected)
+        .then(|| panel.set_with(&ids).unwrap_or(ids.join(",")));
     let kernel = |position: usize| &profile.groups[position].kernel;
     let points = roofline.points.iter().map(|point| {
         json!({
@@ -70,6 +77,7 @@ fn roofline(profile: &Profile, roofline: &Roofline) -> Value {
         "bandwidth": roofline.bandwidth(),
         "peaks": Vec::from_iter(roofline.peaks.iter().map(|(kind, peak)| (title(kind), peak))),
         "points": Value::from_iter(points),
+        "needed_counters": needed,
         "absent": Value::from_iter(absent),
     })
 }
@@ -80,7 +88,9 @@ pub fn diagnoses(viewer: &Viewer) -> Result<Value> {
     let (panels, mut by_model) = (Panel::all(profile), BTreeMap::<_, Vec<_>>::new());
     counted(profile).for_each(|own| by_model.entry(own.1.model).or_default().push(own));
     let rooflines = by_model.iter().flat_map(|(model, groups)| {
-        LEVELS.map(|level| roofline(profile, &Roofline::of(&panels[*model], groups, level)))
+        LEVELS.map(|level| {
+            roofline(profile, &panels[*model], &Roofline::of(&panels[*model], groups, level))
+        })
     });
     Ok(json!({
         "kernels": Value::from_iter(counted(profile).map(|(_, group)| diagnosis(&panels[group.model], group))),

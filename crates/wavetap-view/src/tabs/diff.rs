@@ -2,10 +2,11 @@
 
 use foldhash::HashMap;
 use serde_json::{Value, json};
-use wavetap_analysis::names::shorten;
+use wavetap_diagnose::labels::distinct;
 use wavetap_diff::{Diff, Options};
 
 use crate::index::Kind;
+use crate::index::names::LABEL_CHARS;
 use crate::{Result, Viewer};
 
 /// Of each list, the largest changes.
@@ -20,7 +21,7 @@ pub fn comparison(viewer: &Viewer) -> Result<Value> {
             let own: HashMap<_, _> = own.map(|name| (&*name.text, name.label())).collect();
             let names: Vec<_> = diff.kernels.iter().map(|row| &*row.name).collect();
             let mut answer = json!(diff);
-            for (at, (name, short)) in names.iter().zip(shorten(&names)).enumerate() {
+            for (at, (name, short)) in names.iter().zip(distinct(&names, LABEL_CHARS)).enumerate() {
                 answer["kernels"][at]["label"] = own.get(name).copied().unwrap_or(&short).into();
             }
             let lists = answer.as_object_mut().into_iter().flat_map(|fields| fields.values_mut());

@@ -7,11 +7,11 @@ use crate::index::{Index, Kind};
 use crate::timeline::EventId;
 
 /// Longest first.
-pub fn table(index: &Index) -> Value {
+pub fn rows(index: &Index) -> impl Iterator<Item = Value> {
     let names = index.table(Kind::Kernels).names.iter();
     let launches: HashMap<_, _> =
         names.filter_map(|name| Some((&*name.text, name.kernel.as_ref()?))).collect();
-    let row = |summed: &Value| {
+    let row = move |summed: &Value| {
         let mut row = summed.clone();
         row["label"] = summed["name"].clone();
         if let Some(own) = summed["name"].as_str().and_then(|name| launches.get(name)) {
@@ -24,5 +24,5 @@ pub fn table(index: &Index) -> Value {
         }
         row
     };
-    index.summary["kernels"].as_array().into_iter().flatten().map(row).collect()
+    index.summary["kernels"].as_array().into_iter().flatten().map(row)
 }

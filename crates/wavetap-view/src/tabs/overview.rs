@@ -6,6 +6,8 @@ use wavetap_store::schema::{
     TABLES, Table, devices, losses, pauses, processes, threads, unfinished, windows,
 };
 
+use super::kernels;
+use crate::index::Kind;
 use crate::timeline::tracks;
 use crate::{Result, Viewer, json};
 
@@ -13,6 +15,8 @@ use crate::{Result, Viewer, json};
 const MOST_ROWS: usize = 200_000;
 /// Of each of the summary's lists. The kernel table has all kernels.
 const MOST_NAMES: usize = 200;
+/// The longest, which the page gives a colour each.
+const LEADING_KERNELS: usize = 12;
 
 pub fn recording(viewer: &Viewer) -> Result<Value> {
     let (recording, index) = (&viewer.recording, &viewer.index);
@@ -30,6 +34,12 @@ pub fn recording(viewer: &Viewer) -> Result<Value> {
         let columns: Vec<_> = table.columns.iter().map(|column| column.name).collect();
         json!({ "name": table.name, "columns": columns, "rows": rows.fold(0, |sum, rows| rows.saturating_add(sum)) })
     };
+    let mut caveats = index.wording.caveats.clone();
+    for damage in Kind::ALL.iter().flat_map(|&kind| &index.table(kind).damage) {
+        if !caveats.iter().any(|caveat| caveat.contains(damage)) {
+            caveats.push(format!("Warning: the timeline lacks some rows, since {damage}."));
+        }
+    }
     Ok(json!({
         "title": viewer.title,
         "argument": command_line([viewer.title.as_bytes()]),
@@ -37,7 +47,8 @@ pub fn recording(viewer: &Viewer) -> Result<Value> {
         "version": env!("CARGO_PKG_VERSION"),
         "summary": summary,
         "name_counts": name_counts,
-        "caveats": index.wording.caveats,
+        "caveats": caveats,
+        "leading_kernels": Value::from_iter(kernels::rows(index).take(LEADING_KERNELS).map(|mut row| row["label"].take())),
         "extent": index.extent(),
         "tracks": tracks::all(index),
         "processes": rows(&processes::TABLE)?,

@@ -2,7 +2,7 @@
 //! takes all memory does not take the server with it.
 
 use std::io::{self, Read, Write};
-use std::process::{Command, Stdio};
+use std::process::{self, Command, Stdio};
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
@@ -50,11 +50,16 @@ impl RowSink for FirstRows {
     }
 }
 
-/// What `wavetap view --answer-query REC` does: SQL on stdin, and the answer on stdout.
+/// What `wavetap view --answer-query REC` does: a line of JSON with the SQL comes on stdin, and the
+/// answer goes to stdout. It stops when stdin closes, which includes the server's death.
 pub fn answer_query(recording: Arc<Recording>) -> Result<()> {
-    // If the server dies before this, it is never asked a whole query.
-    let _ = rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL));
-    let (text, mut first) = (io::read_to_string(io::stdin())?, FirstRows::default());
+    let (mut line, mut first) = (String::new(), FirstRows::default());
+    io::stdin().read_line(&mut line)?;
+    let text: String = serde_json::from_str(&line).map_err(io::Error::from)?;
+    thread::Builder::new().spawn(|| {
+        let _ = io::copy(&mut io::stdin(), &mut io::sink());
+        process::exit(1)
+    })?;
     let answer = match wavetap_store::query(recording, &text, &mut first) {
         Ok(()) | Err(QueryError::Output(_)) => {
             json!({ "columns": first.columns, "rows": first.rows, "is_cut": first.is_cut })
@@ -62,7 +67,7 @@ pub fn answer_query(recording: Arc<Recording>) -> Result<()> {
         Err(QueryError::Invalid(problem)) => json!(format!("the query is not valid: {problem}")),
         Err(error) => json!(error.to_string()),
     };
-    Ok(write!(io::stdout(), "{answer}")?)
+    Ok(writeln!(io::stdout(), "{answer}")?)
 }
 
 pub fn run(recording: &Recording, text: &str, cancel: &Cancel) -> Result<Json> {
@@ -75,8 +80,7 @@ pub fn run(recording: &Recording, text: &str, cancel: &Cancel) -> Result<Json> {
     let bytes = thread::scope(|scope| {
         scope.spawn(move || {
             let mut bytes = Vec::new();
-            let _ = input.write_all(text.as_bytes());
-            drop(input);
+            let _ = input.write_all(format!("{}\n", json!(text)).as_bytes());
             sender.send(output.read_to_end(&mut bytes).map(|_| bytes).ok())
         });
         loop {

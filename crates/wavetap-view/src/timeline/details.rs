@@ -97,7 +97,7 @@ fn ranges_around(viewer: &Viewer, row: &Row) -> Result<Vec<String>> {
     let number = |column| row.get(column).and_then(Value::as_i64);
     let Some(wanted) = number("process").zip(number("stack_id")) else { return Ok(Vec::new()) };
     let mut ranges = Vec::new();
-    for batch in viewer.recording.scan(&range_stacks::TABLE, |_| true)? {
+    for batch in json::batches(&viewer.recording, &range_stacks::TABLE)? {
         let batch = batch?;
         let rows = range_stacks::Columns(&batch);
         let keys = rows.process().values().iter().zip(rows.stack_id().values());

@@ -35,7 +35,7 @@ fn by_name(index: &Index, kind: Kind, span: Span, cancel: &Cancel) -> Result<Val
         index.walk(lane, |part| match part {
             Part::Node(node) => {
                 nodes = nodes.wrapping_add(1);
-                if nodes % NODES_BETWEEN_CHECKS == 0 {
+                if nodes.is_multiple_of(NODES_BETWEEN_CHECKS) {
                     index.limit_memory();
                 }
                 node.touches(span.start, span.end) && !cancel.is_set()

@@ -2,12 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use wavetap_analysis::names;
+use wavetap_diagnose::labels::{NAME_CHARS, distinct};
 use wavetap_diagnose::profile::Profile;
 
 use crate::units;
-
-const NAME_CHARS: usize = 58;
 
 pub struct Labels<'a> {
     profile: &'a Profile,
@@ -17,30 +15,14 @@ pub struct Labels<'a> {
     has_several_models: bool,
 }
 
-fn fit(name: &str) -> String {
-    name.char_indices().nth(NAME_CHARS).map_or(name.into(), |(end, _)| format!("{}…", &name[..end]))
-}
-
-/// A template's name with its arguments, which may be all that tells it from another, if that fits.
-fn with_arguments(name: &str) -> Option<&str> {
-    let name = name.strip_prefix("void ").unwrap_or(name);
-    Some(&name[..=name.rfind(">(")?]).filter(|name| name.chars().count() <= NAME_CHARS)
-}
-
 impl<'a> Labels<'a> {
     pub fn new(profile: &'a Profile, full_names: bool) -> Self {
         let groups = || profile.groups.iter();
         let mut seen = HashSet::new();
         let full =
             groups().map(|group| &*group.kernel).filter(|name| !full_names && seen.insert(*name));
-        let (full, mut uses) = (Vec::from_iter(full), HashMap::new());
-        let short = full.iter().zip(names::shorten(&full)).map(|(&full, short)| {
-            let short = fit(with_arguments(full).unwrap_or(&short));
-            match *uses.entry(short.clone()).and_modify(|uses| *uses += 1).or_insert(1) {
-                1 => (full, short),
-                nth => (full, format!("{short} ({nth})")),
-            }
-        });
+        let full = Vec::from_iter(full);
+        let short = full.iter().copied().zip(distinct(&full, NAME_CHARS));
         let processes = groups().filter_map(|group| Some(group.dispatch?.0));
         Self {
             profile,
@@ -53,7 +35,7 @@ impl<'a> Labels<'a> {
     pub fn kernel(&self, name: &str) -> String {
         self.short.get(name).cloned().unwrap_or_else(|| match self.short.is_empty() {
             true => name.into(),
-            false => fit(with_arguments(name).unwrap_or(&names::shorten(&[name])[0])),
+            false => distinct(&[name], NAME_CHARS).remove(0),
         })
     }
 

@@ -40,7 +40,7 @@ static PATTERNS: LazyLock<(PathBuf, Ran)> = LazyLock::new(|| {
 });
 
 /// A place with a copy of that recording.
-fn patterns() -> Place {
+pub fn patterns() -> Place {
     let place = Place::new();
     ran(place.command("cp").arg("-r").arg(&PATTERNS.0).arg("rec")).succeeds();
     place

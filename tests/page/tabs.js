@@ -1,0 +1,186 @@
+// The other tabs, and the report. crates/wavetap/tests/cli/view/page.rs makes the recordings, and runs this.
+
+import assert from "node:assert/strict";
+import { statSync } from "node:fs";
+import { after, test } from "node:test";
+
+import { SAMPLES, cells, eventually, launch, visit, wavetap } from "./browser.js";
+
+const browser = await launch();
+const page = await browser.newPage({ viewport: { width: 1300, height: 800 } });
+after(() => browser.close());
+
+const column = (number) => page.locator(`tbody td:nth-child(${number})`).allTextContents();
+const [H100, MI300] = ["h100", "mi300"].map((gpu) => `${SAMPLES}/kineto/${gpu}_bert.json.gz`);
+
+test("the overview, kernels and diff of a real trace agree with the commands", { skip: !SAMPLES }, () =>
+  visit(page, [H100, "--baseline", MI300], async (user) => {
+    const { kernels, gaps } = JSON.parse(wavetap("summary", H100, "--format", "json"));
+    await user.open();
+    await user.shows(".tiles", "60 launches of 11 kernels", "307 µs");
+    await user.shows(".leads", "sat idle for 92.1%", "the host is the likely limit", "takes 32.1%");
+    await page.click("text=Longest wait →");
+    await user.shows(".panel h2", `${Math.round(gaps[0].length_ns / 1000)} µs`);
+
+    await user.tab("Kernels");
+    const counts = kernels.map(({ count }) => String(count));
+    assert.deepEqual(await column(4), counts);
+    assert.equal(await page.locator(".spark").count(), kernels.length);
+    await page.locator("th >> text=Count").press("Enter");
+    assert.deepEqual(
+      await column(4),
+      counts.toSorted((a, b) => b - a),
+    );
+    await page.fill("input", "FLASH");
+    await page.click("td a.kernel");
+    await user.shows("main", "flash_fwd_kernel", "Registers", "aten::", "--counters speed-of-light", "new");
+
+    const { operators } = JSON.parse(wavetap("diff", MI300, H100, "--format", "json"));
+    await user.tab("Diff");
+    assert.deepEqual(
+      await column(1),
+      operators.map(({ name }) => name),
+    );
+    await page.click(".switcher >> text=Kernels");
+    const gone = page.locator("tr", { hasText: "gone" }).first().locator("td");
+    assert.equal(await gone.nth(7).textContent(), "–", "what is missing is not 0");
+  }),
+);
+
+test("a kernel's page has analyze's diagnosis, metrics and roofline", { skip: !SAMPLES }, () => {
+  const workload = `${SAMPLES}/workloads/mi200_mixbench`;
+  const analysis = (...flags) =>
+    JSON.parse(wavetap("analyze", workload, "--kernels", "<double, 256, 8u, 512u>", "--format", "json", ...flags))[0];
+  return visit(page, [workload], async (user) => {
+    const [diagnosis, point, ipc] = [analysis("--diagnosis"), analysis("--roofline"), analysis("--show", "ipc")];
+    await user.open({ tab: "counters" });
+    assert((await page.locator(".dot").count()) > 100);
+    await page.locator(`td a[title="${diagnosis.kernel}"]`).click();
+    await user.shows("main", `What limits it${diagnosis.limiter}`, diagnosis.advice.slice(1, 30));
+    await user.shows(
+      "main",
+      `${Math.round(point.gflop_per_second).toLocaleString("en-US")} GFLOP/s`,
+      `ipc${ipc.value.toPrecision(3)}`,
+    );
+    assert.equal(await page.locator(".dot.chosen").count(), 1);
+  });
+});
+
+test("memory findings are on their source lines, above a heatmap", () =>
+  visit(page, ["accesses"], async (user) => {
+    const [used, needed] = cells(
+      "accesses",
+      "SELECT sum(used), sum(needed) FROM memory_sites WHERE kernel = 'strided' AND kind = 'load'",
+    );
+    await user.open({ tab: "memory" });
+    await user.shows(".line.bad:has-text('// strided') + .annotation", `${used} sectors where ${needed} would do`);
+    await page
+      .locator(".card", { hasText: "// strided" })
+      .locator("h2 a.kernel", { hasText: /^strided$/ })
+      .click();
+    await user.shows(".tab-kernels .listing", "in[I * 8]");
+    assert(
+      (await page.locator(".heatmap rect.loads").count()) > 0 &&
+        (await page.locator(".heatmap rect.stores").count()) > 0,
+    );
+  }));
+
+test("SQL runs, explains its errors, can be cancelled, and leads to the timeline", () =>
+  visit(page, ["mixed"], async (user) => {
+    const run = (sql) => page.fill("textarea", sql).then(() => page.keyboard.press("Control+Enter"));
+    await user.open({ tab: "sql" });
+    for (const example of await page.locator(".toolbar .link").all()) {
+      await example.click();
+      await user.shows("[role=status]", " in ");
+    }
+    await run("SELECT absent FROM kernels");
+    await user.shows(".failure", "no such column: absent");
+    await run("WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n");
+    await user.shows("[role=status]", "Running");
+    await page.click("text=Cancel");
+    await user.shows("[role=status]", "Cancelled");
+    await run("SELECT start_ns, end_ns FROM kernels WHERE name = 'stage'");
+    await page.click("td a");
+    await user.shows(".panel", "Kernels: 1 in", "stage");
+  }));
+
+test("an empty tab gives the command that would fill it, in either theme", () =>
+  visit(page, ["nothing"], async (user) => {
+    await user.open();
+    for (const [tab, command] of [
+      ["Timeline", "wavetap record -- "],
+      ["Kernels", "wavetap record -- "],
+      ["Counters", "wavetap record --counters speed-of-light -- "],
+      ["Memory", "wavetap record --memory -- "],
+      ["Diff", "wavetap view nothing --baseline"],
+      ["Overview", "wavetap record -- "],
+    ]) {
+      await user.tab(tab);
+      await user.shows(".empty .command", command);
+    }
+    const isDark = () =>
+      page.evaluate(() => Number(getComputedStyle(document.body).backgroundColor.match(/\d+/)[0]) < 99);
+    assert(!(await isDark()));
+    await page.keyboard.press("t");
+    assert(await isDark());
+    await page.emulateMedia({ colorScheme: "dark" });
+    await user.open();
+    assert(await isDark());
+  }));
+
+test("a trace's names stay text, on the page and in the report", async () => {
+  const words = ["<b>hostile.json", "--baseline", "<b>hostile.json"];
+  const name = process.env.HOSTILE_NAME.replace("\u202e", "\\u{202e}");
+  wavetap("report", ...words, "-o", "hostile.html");
+  for (const subject of [words, ["hostile.html"]]) {
+    await visit(page, subject, async (user) => {
+      const isText = async (selector) => {
+        await user.shows(selector, name);
+        assert.equal(await page.locator("img, .subject b").count(), 0);
+      };
+      await user.open();
+      await isText("main");
+      await user.tab("Diff");
+      await isText("td");
+      await user.tab("Timeline");
+      await page.keyboard.press("ArrowDown");
+      await isText(".panel");
+      await page.click(".panel a.kernel");
+      await isText("h1");
+      if (subject !== words) return;
+      await page.click("main >> text=SQL");
+      await page.click("text=Run");
+      await isText("td");
+    });
+  }
+});
+
+test("a report has the tabs and a timeline that zooms, and loads nothing else", () => {
+  wavetap("report", "accesses", "-o", "accesses.html");
+  return visit(page, ["accesses.html"], async (user) => {
+    await user.open();
+    await user.shows(".leads", "wastes the most memory bandwidth");
+    await user.tab("Memory");
+    await user.shows(".listing", "// strided");
+    await user.tab("Timeline");
+    const [start, end] = cells("accesses", "SELECT start_ns, end_ns FROM kernels WHERE name = 'strided'").map(BigInt);
+    await user.open({ tab: "timeline", start, span: end - start });
+    await page.mouse.click(...(await user.placeOf("kernels", (start + end) / 2n)));
+    await page.click(".panel a.kernel");
+    await user.shows("main", "strided", "Dispatch", "Heatmap");
+  });
+});
+
+test("a report of too much stays under 5 MB, and says what it leaves out", () => {
+  wavetap("report", "oversized", "-o", "oversized.html");
+  assert(statSync("oversized.html").size < 5e6);
+  return visit(page, ["oversized.html"], async (user) => {
+    await user.open();
+    await user.shows("main", "this report cuts", "30,000 launches of 600 kernels");
+    await page.click("td a.kernel");
+    await user.shows("main", "Durations", "Dispatch");
+    await user.tab("Timeline");
+    await user.shows(".toolbar", "of 307 lanes are kept");
+    await eventually(async () => assert((await user.coloursAround(await user.placeOf("kernels", 15_000_000), 8)) > 2));
+  });
+});
