@@ -154,6 +154,6 @@ impl Totals {
     }
 }
 
-fn joined<T>(thread: thread::ScopedJoinHandle<T>) -> T {
+pub fn joined<T>(thread: thread::ScopedJoinHandle<T>) -> T {
     thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

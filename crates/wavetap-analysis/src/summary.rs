@@ -11,6 +11,7 @@ use crate::device_time::Work;
 use crate::durations::{Durations, Statistics};
 use crate::groups::Groups;
 use crate::ranks::Job;
+use crate::reading::joined;
 use crate::sampled::Sampled;
 use crate::totals::Totals;
 use crate::unfinished::Unfinished;
@@ -207,8 +208,12 @@ impl Summary {
     }
 
     fn read(recording: &Recording, is_everything: bool) -> Result<Self> {
-        let mut summary = Self::of_runs(Totals::of(recording)?, &recording.runs, is_everything);
-        match Sampled::of(recording) {
+        let (totals, sampled) = std::thread::scope(|scope| {
+            let sampled = scope.spawn(|| Sampled::of(recording));
+            (Totals::of(recording), joined(sampled))
+        });
+        let mut summary = Self::of_runs(totals?, &recording.runs, is_everything);
+        match sampled {
             Ok(sampled) => summary.sampled = sampled,
             Err(error) if summary.runs > 1 => summary.damaged.push(error.to_string()),
             Err(error) => return Err(error),

@@ -83,7 +83,7 @@ fn duration(start: i64, end: i64) -> u64 {
 }
 
 /// Neighbouring rows that have the same key, which then needs looking up only once.
-fn alike<K: PartialEq>(
+pub(crate) fn alike<K: PartialEq>(
     rows: usize,
     key_of: impl Fn(usize) -> K,
 ) -> impl Iterator<Item = (K, Range<usize>)> {

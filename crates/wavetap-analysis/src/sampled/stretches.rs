@@ -3,14 +3,25 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
+use wavetap_store::column::Nullable;
 use wavetap_store::schema::{Table, copies, kernels, range_stacks};
 use wavetap_store::{Recording, Result};
 
 use super::{Amount, LEAST_SAMPLES};
+use crate::capture::Span;
 use crate::groups::Groups;
-use crate::totals::range_group;
+use crate::totals::{alike, range_group};
 
-type Span = (i64, i64);
+/// Rows that are taken together, so that a stretch is looked up once for them all.
+const NEIGHBOURS: usize = 256;
+
+fn hull(a: Span, b: Span) -> Span {
+    (a.0.min(b.0), a.1.max(b.1))
+}
+
+fn overlap_ns(a: Span, b: Span) -> i64 {
+    a.1.min(b.1).saturating_sub(a.0.max(b.0)).max(0)
+}
 
 /// A name's place among the kernels' or the ranges'.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,6 +46,13 @@ impl Stretch {
     pub fn holds(&self, (start, end): Span) -> bool {
         self.span.0 <= start && end <= self.span.1
     }
+
+    fn owns(&self, work: &Work) -> bool {
+        match self.owner {
+            Owner::Kernel(kernel) => work.kernel == Some(kernel) && work.span == self.span,
+            Owner::Range(range) => work.ranges.contains(&range),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -46,7 +64,6 @@ struct Names {
 }
 
 struct Work<'a> {
-    device: i64,
     span: Span,
     /// `None` for a copy.
     kernel: Option<u32>,
@@ -67,17 +84,21 @@ impl Names {
                     table.domain().get(row),
                     table.name().value(row),
                 );
-                names.stacks.entry((process, stack)).or_default().push(range);
+                let ranges = names.stacks.entry((process, stack)).or_default();
+                if !ranges.contains(&range) {
+                    ranges.push(range);
+                }
             }
         }
         Ok(names)
     }
 
+    /// Visits neighbouring rows of one device at a time.
     fn each_work(
         &mut self,
         recording: &Recording,
         table: &'static Table,
-        mut visit: impl FnMut(Work),
+        mut visit: impl FnMut(i64, &[Work]),
     ) -> Result<()> {
         let wanted = ["process", "device", "name", "start_ns", "end_ns", "stack_id"];
         for batch in recording.scan(table, |column| wanted.contains(&column))? {
@@ -88,15 +109,23 @@ impl Names {
                 (table.name == kernels::TABLE.name).then(|| self.kernels.indexes(work.name()));
             let (processes, devices, starts, ends) =
                 (work.process(), work.device(), work.start_ns(), work.end_ns());
-            for (row, stack) in work.stack_id().iter().enumerate() {
-                let ranges =
-                    stack.and_then(|stack| self.stacks.get(&(processes.value(row), stack)));
-                visit(Work {
-                    device: devices.value(row),
-                    span: (starts.value(row), ends.value(row)),
-                    kernel: kernels.as_ref().map(|kernels| kernels[row]),
-                    ranges: ranges.map_or(&[], |ranges| ranges),
-                });
+            let stacks = work.stack_id();
+            for (device, rows) in alike(batch.num_rows(), |row| devices.value(row)) {
+                for first in rows.clone().step_by(NEIGHBOURS) {
+                    let row = |row| {
+                        let stack = stacks.get(row).map(|stack| (processes.value(row), stack));
+                        let ranges = stack.and_then(|stack| self.stacks.get(&stack));
+                        Work {
+                            span: (starts.value(row), ends.value(row)),
+                            kernel: kernels.as_ref().map(|kernels| kernels[row]),
+                            ranges: ranges.map_or(&[], |ranges| ranges),
+                        }
+                    };
+                    visit(
+                        device,
+                        &Vec::from_iter((first..rows.end.min(first + NEIGHBOURS)).map(row)),
+                    );
+                }
             }
         }
         Ok(())
@@ -126,6 +155,32 @@ impl Lanes {
             lane[first..].iter_mut().take_while(move |stretch| stretch.span.0 < end)
         })
     }
+
+    /// Tells each stretch how long others' work ran in it. `range_ns` is all zeroes, before and after.
+    fn share_with(&mut self, neighbours: &[Work], range_ns: &mut [i64]) {
+        let Some(all) = neighbours.iter().map(|work| work.span).reduce(hull) else { return };
+        let mut all_ns = 0i64;
+        for work in neighbours {
+            let ns = overlap_ns(work.span, all);
+            all_ns = all_ns.saturating_add(ns);
+            for &range in work.ranges {
+                range_ns[range as usize] = range_ns[range as usize].saturating_add(ns);
+            }
+        }
+        for stretch in self.touching(all) {
+            let shared_ns = match stretch.owner {
+                Owner::Range(range) if stretch.holds(all) => all_ns - range_ns[range as usize],
+                _ => (neighbours.iter().filter(|work| !stretch.owns(work)))
+                    .map(|work| overlap_ns(work.span, stretch.span))
+                    .fold(0, i64::saturating_add),
+            };
+            stretch.shared_ns = stretch.shared_ns.saturating_add(shared_ns);
+        }
+        neighbours
+            .iter()
+            .flat_map(|work| work.ranges)
+            .for_each(|&range| range_ns[range as usize] = 0);
+    }
 }
 
 pub struct Stretches {
@@ -137,31 +192,37 @@ impl Stretches {
     /// `periods` has the length of a sample for each device that was sampled.
     pub fn of(recording: &Recording, periods: &BTreeMap<i64, i64>) -> Result<Self> {
         let (mut names, mut found) = (Names::of(recording)?, Vec::new());
-        let mut keep = |device: i64, owner: Owner, span: Span| {
-            if span.1.saturating_sub(span.0)
-                >= periods[&device].saturating_mul(LEAST_SAMPLES as i64)
-            {
+        let mut keep = |device: i64, period: i64, owner: Owner, span: Span| {
+            if span.1.saturating_sub(span.0) >= period.saturating_mul(LEAST_SAMPLES as i64) {
                 found.push((span, device, owner));
             }
         };
         // A range's kernels are one stretch until they pause for longer than a sample.
-        let mut open = HashMap::<(i64, u32), Span>::default();
-        names.each_work(recording, &kernels::TABLE, |Work { device, span, kernel, ranges }| {
+        let mut open = HashMap::<i64, HashMap<u32, Span>>::default();
+        names.each_work(recording, &kernels::TABLE, |device, neighbours| {
             let Some(&period) = periods.get(&device) else { return };
-            kernel.into_iter().for_each(|kernel| keep(device, Owner::Kernel(kernel), span));
-            for &range in ranges {
-                let stretch = open.entry((device, range)).or_insert(span);
-                if span.0.saturating_sub(period) <= stretch.1
-                    && stretch.0.saturating_sub(period) <= span.1
-                {
-                    *stretch = (stretch.0.min(span.0), stretch.1.max(span.1));
-                } else {
-                    keep(device, Owner::Range(range), std::mem::replace(stretch, span));
+            let open = open.entry(device).or_default();
+            for &Work { span, kernel, ranges } in neighbours {
+                kernel
+                    .into_iter()
+                    .for_each(|kernel| keep(device, period, Owner::Kernel(kernel), span));
+                for &range in ranges {
+                    let stretch = open.entry(range).or_insert(span);
+                    if span.0.saturating_sub(period) <= stretch.1
+                        && stretch.0.saturating_sub(period) <= span.1
+                    {
+                        *stretch = hull(*stretch, span);
+                    } else {
+                        keep(device, period, Owner::Range(range), std::mem::replace(stretch, span));
+                    }
                 }
             }
         })?;
-        open.into_iter()
-            .for_each(|((device, range), span)| keep(device, Owner::Range(range), span));
+        for (device, open) in open {
+            for (range, span) in open {
+                keep(device, periods[&device], Owner::Range(range), span);
+            }
+        }
 
         let mut by_device = BTreeMap::<i64, Lanes>::new();
         found.sort_unstable();
@@ -173,26 +234,11 @@ impl Stretches {
                 amounts: Default::default(),
             });
         }
-        for table in [&kernels::TABLE, &copies::TABLE].into_iter().filter(|_| !periods.is_empty()) {
-            names.each_work(recording, table, |work| {
-                for stretch in by_device
-                    .get_mut(&work.device)
-                    .into_iter()
-                    .flat_map(|lanes| lanes.touching(work.span))
-                {
-                    let is_own = match stretch.owner {
-                        Owner::Kernel(kernel) => {
-                            work.kernel == Some(kernel) && work.span == stretch.span
-                        }
-                        Owner::Range(range) => work.ranges.contains(&range),
-                    };
-                    let overlap_ns = work
-                        .span
-                        .1
-                        .min(stretch.span.1)
-                        .saturating_sub(work.span.0.max(stretch.span.0));
-                    stretch.shared_ns =
-                        stretch.shared_ns.saturating_add(if is_own { 0 } else { overlap_ns });
+        let (mut range_ns, any_found) = (vec![0; names.ranges.all.len()], !by_device.is_empty());
+        for table in [&kernels::TABLE, &copies::TABLE].into_iter().filter(|_| any_found) {
+            names.each_work(recording, table, |device, neighbours| {
+                if let Some(lanes) = by_device.get_mut(&device) {
+                    lanes.share_with(neighbours, &mut range_ns);
                 }
             })?;
         }
