@@ -1,4 +1,5 @@
 """Generates a recording of any size: eight ranks that train a model, encoded as `record` would.
+Usage: generated.py FOLDER EVENTS
 
 Each launch has an operator's range, a call, and a kernel or a copy. Layers, passes and steps have ranges
 around those, every time has its own jitter, and each GPU has counters sampled every 10 ms.
@@ -6,6 +7,7 @@ around those, every time has its own jitter, and each GPU has counters sampled e
 
 import json
 import random
+import sys
 import zlib
 from pathlib import Path
 from typing import Any
@@ -175,3 +177,7 @@ def generate(folder: Path, events: int) -> None:
         Rank(folder, rank).write_all(-(-events // (RANKS * EVENTS_IN_STEP)))
     manifest = {"format": "wavetap", "version": 1, "job": "generated", "boot_id": "", "unix_offset_ns": 0}
     (folder / "manifest.json").write_text(json.dumps(manifest))
+
+
+if __name__ == "__main__":
+    generate(Path(sys.argv[1]), int(sys.argv[2]))

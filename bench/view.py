@@ -9,12 +9,12 @@ import json
 import os
 import statistics
 import subprocess
+import sys
 import time
 from pathlib import Path
 from typing import Any
 
 from exports import Cost, cost_of
-from generated import generate
 from harness import ROOT, Command, Harness, parser, words
 
 NAMES = ["summary", "index", "browser", "report", "perfetto"]
@@ -116,7 +116,8 @@ def main() -> None:
             continue
         events = COMPARED_EVENTS if name == "perfetto" else options.events
         recording = options.folder.resolve() / str(events)
-        generate(recording, events)
+        # In a process of its own, since a child's peak memory is never less than its parent's size.
+        subprocess.run(words([sys.executable, ROOT / "bench/generated.py", recording, events]), check=True)
         if name == "perfetto":
             viewing.perfetto(recording, options.perfetto)
         else:

@@ -20,6 +20,7 @@ const CELL_PIXELS = 2;
 /** What is fetched beyond each edge of the view, so that a pan has something to show at once. */
 const SIDE_MARGIN = 0.15;
 const VERTICAL_MARGIN_PIXELS = 60;
+const QUICK_MS = 50;
 const MAP_CELLS = 600;
 const MAP_LANES = 8;
 
@@ -33,6 +34,7 @@ export class Timeline {
   spanLabel = h("div", { class: "corner" });
   #frame = 0;
   #isFetching = false;
+  #isQuick = false;
   #fetched = "";
 
   /** @param {Visit} visit */
@@ -46,8 +48,13 @@ export class Timeline {
   update() {
     if (this.visit.signal.aborted) return;
     remember(this.scene.params);
-    if (!this.#frame) this.#frame = requestAnimationFrame(() => this.#paint());
     void this.#fetch();
+    // Drawing the old slices would only delay an answer that is about to come.
+    if (!(this.#isFetching && this.#isQuick)) this.#repaint();
+  }
+
+  #repaint() {
+    if (!this.#frame) this.#frame = requestAnimationFrame(() => this.#paint());
   }
 
   #paint() {
@@ -61,13 +68,14 @@ export class Timeline {
     canvas.ariaBusy = String(this.#isFetching);
   }
 
-  /** One request is out at a time. Meanwhile the last answer is drawn, moved and stretched. */
+  /** One request is out at a time. If they are slow, the last answer is drawn meanwhile, moved and stretched. */
   async #fetch() {
     const { viewport } = this.scene;
     const lanes = this.scene.visibleLanes(VERTICAL_MARGIN_PIXELS).map(([number]) => number);
     const wanted = String([viewport.start, viewport.span, viewport.width, lanes]);
     if (this.#isFetching || wanted === this.#fetched) return;
     [this.#isFetching, this.#fetched, this.canvas.ariaBusy] = [true, wanted, "true"];
+    const began = performance.now();
     const margin = BigInt(Math.round(viewport.span * SIDE_MARGIN));
     const span = { start: viewport.start - margin, end: viewport.end + margin };
     const pixels = Math.ceil((viewport.width * (1 + 2 * SIDE_MARGIN)) / CELL_PIXELS);
@@ -82,7 +90,8 @@ export class Timeline {
     } catch (error) {
       this.fail(error);
     }
-    this.#isFetching = false;
+    [this.#isFetching, this.#isQuick] = [false, performance.now() - began < QUICK_MS];
+    this.#repaint();
     this.update();
   }
 
