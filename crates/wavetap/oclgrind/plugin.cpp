@@ -26,8 +26,9 @@ std::string program_name(const oclgrind::Program& program) {
   return "program-" + std::to_string(numbers->try_emplace(identity, numbers->size() + 1).first->second) + ".cl";
 }
 
-std::string path_of(const llvm::DIScope& scope) {
+std::string path_of(const llvm::DIScope& scope, const std::string& own_file) {
   const std::string file = scope.getFilename().str(), folder = scope.getDirectory().str();
+  if (file == "input.cl") return own_file;
   return file.empty() || file[0] == '/' || folder.empty() ? file : folder + "/" + file;
 }
 
@@ -96,7 +97,7 @@ class Launch {
   void describe(const llvm::Instruction& instruction, uint32_t offset, const std::string& own_file) const {
     const std::string function = instruction.getFunction()->getName().take_front(longest_message / 4).str();
     const Place place = place_of(instruction);
-    const std::string file = !place.scope ? "" : place.scope->getFilename() == "input.cl" ? own_file : path_of(*place.scope);
+    const std::string file = place.scope ? path_of(*place.scope, own_file) : "";
     const Instruction body{reinterpret_cast<uintptr_t>(&instruction), offset, place.line, place.column,
                            static_cast<uint32_t>(function.size())};
     order.send(Event::instruction, bytes_of(body) + function + file);

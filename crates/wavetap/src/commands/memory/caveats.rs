@@ -83,7 +83,10 @@ fn uncovered(report: &Report) -> impl Iterator<Item = String> {
     }
     by_reason.into_iter().map(|((extent, reason), (launches, kernels))| {
         let (launches, kernels) = (counted(launches, "launch"), listed_kernels(kernels));
-        format!("{extent}: {launches} of {kernels}: {}.", reason.trim_end_matches('.'))
+        format!(
+            "{extent}: {}. This concerns {launches} of {kernels}.",
+            reason.trim_end_matches('.')
+        )
     })
 }
 

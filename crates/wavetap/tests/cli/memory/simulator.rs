@@ -153,7 +153,7 @@ fn what_was_not_seen_is_not_called_clean() {
     place.wavetap(&["memory", "rec"]).succeeds().prints(&phrases);
 
     let (place, _) = recorded(&["--blocks", "9-"], "repeats", 0);
-    place.wavetap(&["memory", "rec"]).prints(&["Not covered: 1 launch of unit", "4 work-groups"]);
+    place.wavetap(&["memory", "rec"]).prints(&["Not covered: --blocks chose", "1 launch of unit"]);
 }
 
 #[test]
