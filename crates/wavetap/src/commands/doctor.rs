@@ -10,7 +10,7 @@ use wavetap_analysis::Summary;
 use wavetap_devices::Meter;
 use wavetap_store::schema::counters;
 use wavetap_store::{Recording, RowSink, Value};
-use wavetap_vendor::{cupti, opencl};
+use wavetap_vendor::{cupti, opencl, sanitizer};
 use wavetap_wire::Clock;
 
 use super::known_answers;
@@ -70,7 +70,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
             }
         }
         match api {
-            Api::Cuda => findings.push(finding("CUPTI", check_cupti())),
+            Api::Cuda => findings.extend([finding("CUPTI", check_cupti()), check_sanitizer()]),
             Api::Opencl => findings.push(finding("OpenCL loader", check_loader())),
             Api::Hip | Api::None => {}
         }
@@ -117,6 +117,15 @@ fn check_agent() -> Result<String> {
         Ok(format!("unpacked to {}", path.display()))
     } else {
         Err(conflicts.join(" ").into())
+    }
+}
+
+/// Only `--memory` needs it, so a machine without it has no fault.
+fn check_sanitizer() -> Finding {
+    let check = "Sanitizer library".into();
+    match sanitizer::find() {
+        Ok(library) => (check, OK, format!("{}, for `record --memory`", library.path.display())),
+        Err(reason) => (check, ABSENT, reason.to_string()),
     }
 }
 

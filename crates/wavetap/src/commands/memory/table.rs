@@ -22,14 +22,19 @@ pub fn lines(arguments: &Arguments, context: &Context, report: &Report) -> Vec<S
     for (rank, finding) in (1..).zip(shown) {
         let kernel = short.get(finding.kernel.as_str()).unwrap_or(&finding.kernel);
         lines.push(String::new());
-        lines.push(format!("{rank}. {}: {} in {kernel}", finding.place(), access(finding)));
+        // With no line, the place begins with the function's whole name.
+        let place = match finding.place().strip_prefix(&finding.kernel) {
+            Some(offset) if finding.line.is_none() => format!("{kernel}{offset}"),
+            _ => finding.place(),
+        };
+        lines.push(format!("{rank}. {place}: {} in {kernel}", access(finding)));
         lines.extend(details(report.model, finding).iter().map(|line| format!("   {line}")));
     }
     lines.push(String::new());
     if wasteful.len() > shown.len() {
         let more = wasteful.len() - shown.len();
         lines.push(format!(
-            "{} more waste less. Raise --top to see them.",
+            "Smaller findings: {}. Raise --top to see them.",
             units::count(more as u64)
         ));
     }
