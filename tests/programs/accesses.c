@@ -195,9 +195,24 @@ static void unseen(long turns) {
   enqueue(cl.queue, bind("unit", in, out), NULL, NULL);
 }
 
+// Two builds give a kernel of one name. Then one launch is out of bounds, and one is refused.
+static void rebuilt(long) {
+  start();
+  cl_mem out = make_buffer(0);
+  for (int launch = 0; launch < 8; launch++) {
+    if (launch == 4) start(), out = make_buffer(0);
+    enqueue(cl.queue, bind("unit", in, out), NULL, NULL);
+    CHECK(clFinish(cl.queue));
+  }
+  enqueue(cl.queue, bind("astray", in, out), NULL, NULL);
+  CHECK(clFinish(cl.queue));
+  const size_t too_many = 1 << 20;
+  REQUIRE(clEnqueueNDRangeKernel(cl.queue, bind("trapped", in, out), 1, NULL, &too_many, &too_many, 0, NULL, NULL));
+}
+
 int main(int argc, char** argv) {
   REQUIRE(argc == 4);
   return run_mode(argv, (struct mode[]){{"patterns", patterns}, {"repeats", repeats}, {"threads", threads},
                                         {"gated", gated}, {"callbacks", callbacks}, {"many", many},
-                                        {"unseen", unseen}, {}});
+                                        {"unseen", unseen}, {"rebuilt", rebuilt}, {}});
 }

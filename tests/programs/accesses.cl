@@ -116,3 +116,7 @@ KERNEL(trapped) {
 kernel void textured(read_only image2d_t in, global int* out) {
   out[I] = read_imagei(in, (int2)(I % 16, I / 16 % 16)).x;
 }
+
+KERNEL(astray) {
+  out[I] = I ? 0 : in[1 << 20];
+}

@@ -24,7 +24,7 @@ static void* launcher(void* count) {
 
 static void plain(long count) { launch_many(count, 1), printf("%d\n", stand_in_synchronize(0)); }
 static void threads(long count) { on_threads(4, launcher, count); }
-static void bulk(long count) { stand_in_launch("bulk", 1, 1), plain(count); }
+static void bulk(long count) { stand_in_launch("bulk", 1, 1), stand_in_launch("textured", 1, 1), plain(count); }
 static void graphs(long count) { launch_many(1, 1), stand_in_graph(3), launch_many(count, 1), stand_in_graph(3); }
 static void killed(long count) { plain(count), launch_many(1, 1), raise(SIGKILL); }
 

@@ -42,8 +42,8 @@ static void tell(Sanitizer_CallbackDomain domain, Sanitizer_CallbackId id, const
 }
 
 static uint64_t code_of(const char* function) {
-  const char* names[] = {"gather", "fetch$3", "bulk"};
-  for (int index = 0; index < 3; index++)
+  const char* names[] = {"gather", "fetch$5", "bulk", "textured"};
+  for (int index = 0; index < 4; index++)
     if (!strcmp(names[index], function)) return 0x7fff'ffff'f000 - 0x1000 * index;
   return 0;
 }
@@ -70,8 +70,8 @@ static void add_site(struct launch* launch, const char* function, int offset, in
 static void run(struct launch* launch) {
   launch->has_run = true;
   if (!launch->data) return;
-  if (!strcmp(launch->kernel, "bulk")) return add_site(launch, "bulk", 0xa0, 2, 1);
-  add_site(launch, "fetch$3", 0x40, READ, 8);
+  if (strcmp(launch->kernel, "gather")) return add_site(launch, launch->kernel, 0xa0, 2, 1);
+  add_site(launch, "fetch$5", 0x40, READ, 8);
   add_site(launch, "gather", 0xb0, ATOMIC, 1);
 }
 
@@ -148,7 +148,8 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
 
 static void call(const char* function, const char* kernel, Sanitizer_ApiCallbackSite site) {
   tell(SANITIZER_CB_DOMAIN_DRIVER_API, strlen(function),
-       &(Sanitizer_CallbackData){.callbackSite = site, .functionName = function, .symbolName = fails("name") ? NULL : kernel,
+       &(Sanitizer_CallbackData){.callbackSite = site, .functionName = function, .functionParams = &(long){0x30},
+                                 .symbolName = fails("name") ? NULL : kernel,
                                   .context = CONTEXT});
 }
 

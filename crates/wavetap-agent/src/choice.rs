@@ -16,7 +16,8 @@ const MOST_RANGE_NAMES: usize = 1 << 14;
 
 struct Answer {
     chosen: bool,
-    launches: u64,
+    /// By the kernel's variant.
+    launches: HashMap<u64, u64>,
 }
 
 type Answers = Option<HashMap<Box<[u8]>, Answer>>;
@@ -46,12 +47,17 @@ fn answer<'a>(
             ));
             false
         };
-        Answer { chosen: ask().unwrap_or_else(unanswered), launches: 0 }
+        Answer { chosen: ask().unwrap_or_else(unanswered), launches: HashMap::default() }
     })
 }
 
 /// Takes note of a launch, and says whether it is chosen.
 pub fn wants_launch(kernel: &[u8]) -> bool {
+    wants_launch_of_variant(kernel, 0)
+}
+
+/// Counts launches apart for each `variant`: an autotuner gives one name to many kernels.
+pub fn wants_launch_of_variant(kernel: &[u8], variant: u64) -> bool {
     let Some(link) = link::existing() else { return false };
     let selection = &link.settings.selection;
     if selection.by_range && OPEN_RANGES.load(Relaxed) == 0 {
@@ -59,9 +65,17 @@ pub fn wants_launch(kernel: &[u8]) -> bool {
     }
     let mut kernels = guard::lock(&KERNELS);
     let answer = answer(link, &mut kernels, Subject::Kernel, kernel);
-    answer.launches += 1;
-    let is_listed = selection.launches.iter().any(|span| span.contains(&answer.launches));
+    let launches = answer.launches.entry(variant).or_default();
+    *launches += 1;
+    let is_listed = selection.launches.iter().any(|span| span.contains(launches));
     answer.chosen && (is_listed || selection.launches.is_empty())
+}
+
+/// For code that is being unloaded, whose handles may come to stand for other variants.
+pub fn count_launches_afresh(is_gone: impl Fn(&[u8]) -> bool) {
+    let mut kernels = guard::lock(&KERNELS);
+    let gone = kernels.iter_mut().flatten().filter(|(name, _)| is_gone(name));
+    gone.for_each(|(_, answer)| answer.launches.clear());
 }
 
 /// If this says that the range is chosen, for capture or else for its launches, its end must call

@@ -120,15 +120,19 @@ fn unmatched(diff: &Diff) -> Option<Caveat> {
     Some(CaveatKind::Unmatched.says(text))
 }
 
-fn unlike_work(diff: &Diff) -> Option<Caveat> {
+/// Whether most of the time is in rows whose counts differ.
+pub(crate) fn is_unlike_work(rows: &[Change]) -> bool {
     let differs = |row: &Change| {
         let counts = row.a.zip(row.b).map(|(a, b)| (a.count, b.count));
         counts.is_some_and(|(a, b)| a.abs_diff(b) as f64 > a as f64 * SAME_WORK)
     };
+    share(rows, |row| row.a, differs) > Some(MOST)
+}
+
+fn unlike_work(diff: &Diff) -> Option<Caveat> {
     let text = "Most of the time is in kernels that A and B launched a different number of times. If \
                 the runs are of different lengths, compare the means and not the totals.";
-    (share(&diff.kernels, |row| row.a, differs) > Some(MOST))
-        .then(|| CaveatKind::UnlikeWork.says(text))
+    is_unlike_work(&diff.kernels).then(|| CaveatKind::UnlikeWork.says(text))
 }
 
 fn notes(diff: &Diff) -> Vec<String> {

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::caveats::is_unlike_work;
 use crate::matching::{MOST, matched_percent};
 use crate::{Basis, Caveat, CaveatKind, Change, Diff, Presence, Time};
 
@@ -122,7 +123,7 @@ impl Gate {
                          judge the total alone, add --fail-on total.",
                     ),
                     Basis::Nothing => self.judge_total(diff),
-                    Basis::Kernels => self.doubt_shorter_run(diff),
+                    Basis::Kernels => {}
                 }
             }
             Subject::Copies => self.judge_matched("copy", "copies", &diff.copies),
@@ -157,7 +158,13 @@ impl Gate {
             (true, true) if self.is_above_limit(total) => {
                 self.regressions.push(Regression { section: "total", change: total.clone() });
             }
-            (true, true) => self.doubt_shorter_run(diff),
+            (true, true) if diff.matching.basis == Basis::Kernels => {
+                self.doubt_shorter_run(&diff.kernels)
+            }
+            (true, true) if diff.matching.basis == Basis::Operators => {
+                self.doubt_shorter_run(&diff.operators)
+            }
+            (true, true) => self.doubt_shorter_run(std::slice::from_ref(total)),
             (false, true) => self.obstruct("A has no kernel time."),
             (true, false) => self.obstruct("B has no kernel time."),
             (false, false) => self.obstruct("Neither recording has any kernel time."),
@@ -165,15 +172,14 @@ impl Gate {
     }
 
     /// A shorter run has lower totals however slow it is.
-    fn doubt_shorter_run(&mut self, diff: &Diff) {
+    fn doubt_shorter_run(&mut self, rows: &[Change]) {
         let is_slower = |row: &Change| {
             let limit = self.fail_above_percent;
             (row.is_slower(limit, Time::pace).unwrap_or(row.mean_change_percent > Some(limit))
                 || self.is_steadily_slower(row))
                 && row.a.zip(row.b).is_some_and(|(a, b)| b.count < a.count)
         };
-        let is_unlike = diff.caveats.iter().any(|caveat| caveat.kind == CaveatKind::UnlikeWork);
-        if is_unlike && diff.kernels.iter().any(is_slower) {
+        if is_unlike_work(rows) && rows.iter().any(is_slower) {
             self.obstruct(
                 "B's launches are slower but fewer, which the totals hide. Record runs of one length.",
             );
@@ -191,6 +197,7 @@ impl Gate {
     }
 
     fn judge_each(&mut self, section: &'static str, rows: &[Change]) {
+        self.doubt_shorter_run(rows);
         let total_in_b = |row: &Change| row.b.and_then(|time| time.total_ns).unwrap_or(0) as f64;
         let least_ns = rows.iter().map(total_in_b).sum::<f64>() * LEAST_SHARE;
         for row in rows {

@@ -115,6 +115,12 @@ impl Diff {
             memory,
             caveats: Vec::new(),
         };
+        // On CUDA, --memory records no copies, which is not to say that there were none.
+        let sides = [(&diff.a, diff.copy_time.a), (&diff.b, diff.copy_time.b)];
+        if sides.iter().any(|(side, copies)| side.inspects_memory && copies.is_none()) {
+            diff.copies.clear();
+            diff.copy_time = Change::new(&diff.copy_time.name, None, None);
+        }
         if diff.a.has_counters && diff.b.has_counters {
             diff.metrics = metrics::compare([a, b], options, &diff.kernels)?;
         }

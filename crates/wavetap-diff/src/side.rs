@@ -57,7 +57,8 @@ impl Side {
             timings: totals.timings.clone(),
             capture: Capture::of(recording)?,
             has_counters: has_rows(recording, &counters::TABLE)?,
-            inspects_memory: has_rows(recording, &memory_dispatches::TABLE)?,
+            inspects_memory: recording.runs.values().any(|run| run.inspects_memory)
+                || has_rows(recording, &memory_dispatches::TABLE)?,
             shortfalls: shortfalls(recording, &summary)?,
             command: summary.command,
             imported: summary.imported,

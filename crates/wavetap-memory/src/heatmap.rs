@@ -65,10 +65,45 @@ pub fn heatmap(
             bytes,
             loads,
             stores,
-            pages: pages.into_values().collect(),
+            pages: without_overlaps(pages.into_values()),
         }
     });
     let mut allocations: Vec<_> = allocations.collect();
     allocations.sort_by_key(|one| std::cmp::Reverse(one.loads.saturating_add(one.stores)));
     Ok(allocations)
+}
+
+/// Pages grow as a program allocates more. Each is folded into the largest that holds it.
+fn without_overlaps(in_order: impl Iterator<Item = Page>) -> Vec<Page> {
+    let mut pages: Vec<Page> = Vec::new();
+    for page in in_order {
+        match pages.last_mut().filter(|last| page.start - last.start < last.bytes) {
+            Some(last) => {
+                last.bytes = last.bytes.max((page.start - last.start).saturating_add(page.bytes));
+                last.loads = last.loads.saturating_add(page.loads);
+                last.stores = last.stores.saturating_add(page.stores);
+            }
+            None => pages.push(page),
+        }
+    }
+    pages
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pages_of_different_sizes_do_not_overlap() {
+        let pages = [(0, 64), (0, 128), (64, 64), (128, 64)].map(|(start, bytes)| Page {
+            start,
+            bytes,
+            loads: 1,
+            stores: 2,
+        });
+        let folded = without_overlaps(pages.into_iter());
+        let folded: Vec<_> =
+            folded.iter().map(|page| (page.start, page.bytes, page.loads, page.stores)).collect();
+        assert_eq!(folded, [(0, 128, 3, 6), (128, 64, 1, 2)]);
+    }
 }

@@ -15,7 +15,7 @@ namespace wavetap {
 // What work-groups came across, besides their requests.
 struct Seen {
   uint64_t groups = 0, requests = 0;
-  bool images = false, overflow = false;
+  bool images = false, overflow = false, invalid = false;
   std::set<const llvm::Instruction*> instructions;
   // Sizes, by number.
   std::map<uint64_t, uint64_t> buffers;
@@ -25,6 +25,7 @@ struct Seen {
     requests += other.requests;
     images |= other.images;
     overflow |= other.overflow;
+    invalid |= other.invalid;
     instructions.merge(other.instructions);
     buffers.merge(other.buffers);
   }
@@ -123,7 +124,10 @@ class Group {
 
   // Oclgrind reports an invalid access itself, and does not make it.
   std::optional<Access> locate(const oclgrind::Memory& memory, Kind kind, size_t address, size_t bytes) {
-    if (!memory.isAddressValid(address, bytes)) return std::nullopt;
+    if (!memory.isAddressValid(address, bytes)) {
+      seen.invalid = true;
+      return std::nullopt;
+    }
     const size_t slot = memory.extractBuffer(address), offset = memory.extractOffset(address);
     switch (memory.getAddressSpace()) {
       case oclgrind::AddrSpacePrivate:

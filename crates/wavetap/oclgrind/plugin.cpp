@@ -114,6 +114,7 @@ class Launch {
       miss("Oclgrind ran only " + to_string(seen.groups) + " of " + to_string(wanted) + " work-groups");
     }
     if (seen.images) miss("images are reached through texture units, which the models lack");
+    if (seen.invalid) miss("accesses that were out of bounds are not judged");
     if (seen.overflow) {
       miss("only a wave's first " + to_string(most_open_requests) + " requests between two barriers are judged");
     }

@@ -22,9 +22,10 @@ const DRIVER_VARIABLE: &str = "WAVETAP_OCLGRIND";
 const PLUGIN: &str = "libwavetap_oclgrind.so";
 const PLUGINS_VARIABLE: &str = "OCLGRIND_PLUGINS";
 /// Set unless the user has.
-const DEFAULTS: [(&str, &str); 2] = [
-    // Oclgrind's own limit is 32 KB, which kernels written for a GPU exceed.
+const DEFAULTS: [(&str, &str); 3] = [
+    // Kernels written for a GPU exceed Oclgrind's own limits.
     ("OCLGRIND_LOCAL_MEM_SIZE", "65536"),
+    ("OCLGRIND_CONSTANT_MEM_SIZE", "67108864"),
     // A cached binary has no source to show.
     ("PYOPENCL_NO_CACHE", "1"),
 ];

@@ -3,13 +3,19 @@
 use std::env;
 use std::ffi::{CString, c_void};
 use std::os::unix::ffi::OsStrExt;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use wavetap_wire::record::{InspectionBegins, MAX_RING_TAIL, Simulation};
 
 use super::Layer;
 use super::commands::Command;
-use crate::{choice, link, thread};
+use super::runtime::{Question, SUCCESS, entry};
+use crate::{choice, guard, link, thread};
+
+const KERNEL_PROGRAM: Question = Question(entry("clGetKernelInfo"), 0x1194);
+
+/// Each program that has been built, in order. A handle may be used again, or built with other options.
+static BUILDS: Mutex<Vec<usize>> = Mutex::new(Vec::new());
 
 /// As in the plugin's `messages.h`.
 #[repr(C)]
@@ -49,7 +55,10 @@ pub unsafe fn admit(layer: &Layer, command: Command, arguments: &[usize]) -> Opt
     let memory = link::existing()?.settings.memory.as_ref()?;
     // SAFETY: the caller's promise.
     let name = unsafe { command.kernel_name(layer, arguments) }?;
-    if name.is_empty() || !choice::wants_launch(&name) {
+    // SAFETY: as above, and this command's second argument is its kernel.
+    let program = unsafe { layer.runtime.ask::<usize>(arguments[1], KERNEL_PROGRAM) };
+    let build = guard::lock(&BUILDS).iter().rposition(|built| Some(*built) == program);
+    if name.is_empty() || !choice::wants_launch_of_variant(&name, build.unwrap_or(0) as u64) {
         return None;
     }
     let Some(inspect_next) = memory.simulates.then(plugin).flatten() else {
@@ -70,6 +79,24 @@ pub unsafe fn admit(layer: &Layer, command: Command, arguments: &[usize]) -> Opt
     let (first_block, last_block) = memory.blocks.clone().unwrap_or(0..=u64::MAX).into_inner();
     inspect_next(Some(&Order { correlation, first_block, last_block, deliver }));
     Some(Inspected { correlation, inspect_next })
+}
+
+/// Takes note of a call that has returned.
+#[inline]
+pub fn observe(function: usize, arguments: &[usize], result: usize) {
+    const BUILD: usize = entry("clBuildProgram");
+    const LINK: usize = entry("clLinkProgram");
+    const LAUNCH: usize = entry("clEnqueueNDRangeKernel");
+    match function {
+        BUILD if is_in_use() => guard::lock(&BUILDS).push(arguments[0]),
+        LINK if is_in_use() => guard::lock(&BUILDS).push(result),
+        LAUNCH if result as i32 != SUCCESS && is_in_use() => choice::warn(&format!(
+            "Oclgrind refused a launch with error {}. If a real device accepts it, raise \
+             OCLGRIND_LOCAL_MEM_SIZE, OCLGRIND_CONSTANT_MEM_SIZE or OCLGRIND_MAX_WGSIZE.",
+            result as i32
+        )),
+        _ => {}
+    }
 }
 
 /// The loader has opened it by the time that there is a kernel.

@@ -71,6 +71,7 @@ unsafe fn trace(
         Status::LastArgument => Some(unsafe { *(arguments[last] as *const i32) }),
         Status::Nowhere => None,
     };
+    guard::guarded(|| simulator::observe(function.index, arguments, result));
     if let Some(counters) = counters.filter(|_| status == Some(SUCCESS)) {
         counters.observe(function.index);
     }

@@ -71,8 +71,11 @@ impl Inspector {
             }
             Role::Launch => {
                 let kernel = call.kernel();
-                entered.is_chosen = kernel.map(|kernel| choice::wants_launch(kernel.to_bytes()));
-                let chosen = kernel.filter(|_| entered.is_chosen == Some(true));
+                entered.is_chosen = kernel.map(|(name, handle)| {
+                    choice::wants_launch_of_variant(name.to_bytes(), handle as u64)
+                });
+                let chosen =
+                    kernel.filter(|_| entered.is_chosen == Some(true)).map(|(name, _)| name);
                 if chosen.is_some() {
                     context.make_room();
                 }

@@ -61,6 +61,12 @@ impl Context {
         let module = self.patcher.module(launch.module).ok_or(DRIVERS_OWN)?;
         self.patcher.check_patched(&module)?;
 
+        let blocks: u64 = launch.grid.map(u64::from).iter().product();
+        if settings.blocks.as_ref().is_some_and(|chosen| *chosen.start() >= blocks) {
+            let _ = sanitizer.pass_to_patches(launch, 0);
+            return Err("--blocks chose none of the launch's blocks".into());
+        }
+
         let give_table = || -> Result<_, Failure> {
             let code = sanitizer.code_of(module.handle, kernel)?;
             let spare = guard::lock(&self.spare_tables).pop();

@@ -140,8 +140,9 @@ impl Inspector {
             }
             Event::LaunchBegins(launch, kernel) => {
                 let is_chosen = under_way.call.as_mut().and_then(|call| call.is_chosen.take());
-                let is_chosen =
-                    is_chosen.unwrap_or_else(|| choice::wants_launch(kernel.to_bytes()));
+                let is_chosen = is_chosen.unwrap_or_else(|| {
+                    choice::wants_launch_of_variant(kernel.to_bytes(), launch.function as u64)
+                });
                 under_way.launch = Some(self.begin(launch, kernel, is_chosen));
             }
             Event::LaunchEnds => under_way.launch.take().into_iter().for_each(Launching::end),

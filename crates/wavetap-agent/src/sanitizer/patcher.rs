@@ -1,7 +1,7 @@
 //! Patches and unpatches one context's modules. Both change code in place, so neither may happen
 //! while a kernel of the module is being launched, is queued or is running.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, RwLockReadGuard};
@@ -68,7 +68,10 @@ impl Patcher {
     }
 
     pub fn forget_module(&self, handle: usize) {
-        guard::lock(&self.modules).remove(&handle);
+        let Some(module) = guard::lock(&self.modules).remove(&handle) else { return };
+        choice::count_launches_afresh(|kernel| {
+            CString::new(kernel).is_ok_and(|kernel| module.may_hold(&kernel))
+        });
     }
 
     pub fn note_launch(&self, stream: usize, module: usize) {

@@ -52,16 +52,19 @@ impl Call {
         unsafe { CStr::from_ptr(self.function) }
     }
 
-    /// The name of the kernel that it launches, if that can be told.
-    pub fn kernel(&self) -> Option<&CStr> {
+    /// The name and handle of the kernel that it launches, if those can be told.
+    pub fn kernel(&self) -> Option<(&CStr, usize)> {
         let function = self.function().to_bytes();
         // SAFETY: these are the places of the functions' kernels, which outlast the call.
         unsafe {
+            let named = |handle| Some((kernel_name(handle)?, handle));
             match function.strip_suffix(b"_ptsz").unwrap_or(function) {
-                b"cuLaunchKernel" => (!self.kernel.is_null()).then(|| CStr::from_ptr(self.kernel)),
-                // The library gives every one of these the same name.
-                b"cuLaunchKernelEx" => kernel_name(*self.arguments.add(1)),
-                b"cuLaunchCooperativeKernel" => kernel_name(*self.arguments),
+                b"cuLaunchKernel" => {
+                    (!self.kernel.is_null()).then(|| (CStr::from_ptr(self.kernel), *self.arguments))
+                }
+                // The library does not give the names of these kernels.
+                b"cuLaunchKernelEx" => named(*self.arguments.add(1)),
+                b"cuLaunchCooperativeKernel" => named(*self.arguments),
                 _ => None,
             }
         }
@@ -103,7 +106,7 @@ pub struct Launch {
     _public_stream: usize,
     pub stream: usize,
     pub module: usize,
-    pub(super) function: usize,
+    pub function: usize,
     name: *const c_char,
     pub grid: [u32; 3],
     pub block: [u32; 3],

@@ -119,7 +119,13 @@ fn blocks_and_the_address_log_are_limited() {
 fn what_cannot_be_seen_is_never_clean() {
     let place = Place::new();
     ran(&mut inspect(&place, &[], &["bulk", "1"])).succeeds().says(&["(TMA) are not covered"]);
-    assert_eq!(coverage(&place), ["bulk,partial,1", "gather,full,1"]);
+    assert_eq!(coverage(&place), ["bulk,partial,1", "gather,full,1", "textured,partial,1"]);
+
+    let place = Place::new();
+    ran(&mut inspect(&place, &["--blocks", "2-"], &["plain", "3"]))
+        .succeeds()
+        .says(&["chose none"]);
+    assert_eq!(coverage(&place), ["gather,full,1", "gather,none,2"]);
 
     let place = Place::new();
     ran(&mut inspect(&place, &[], &["graphs", "2"]))

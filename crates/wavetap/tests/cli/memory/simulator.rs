@@ -157,6 +157,16 @@ fn what_was_not_seen_is_not_called_clean() {
 }
 
 #[test]
+fn each_build_of_a_kernel_is_inspected_and_what_oclgrind_rejects_is_named() {
+    let (place, output) = recorded(&[], "rebuilt", 0);
+    output.says(&["out of bounds", "Oclgrind refused a launch with error -5"]);
+    assert_eq!(
+        place.rows("SELECT kernel, coverage, count(*) FROM memory_dispatches GROUP BY 1, 2"),
+        ["astray,partial,1", "unit,full,6"]
+    );
+}
+
+#[test]
 fn the_address_log_is_capped_for_each_launch() {
     let flags = ["--address-log", "10", "--blocks", "1", "--buffer-size", "16K"];
     let (place, _) = recorded(&flags, "repeats", 2);
