@@ -84,7 +84,8 @@ impl Viewer {
                 "kernel": name,
                 "metrics": ask(Question::Metrics { kernel: name.into() })?,
                 "memory": ask(Question::Memory { kernel: Some(name.into()) })?,
-                "event": longest.map(|id| ask(Question::Event { id })).transpose()?,
+                // A flight recorder may have let its row go by now.
+                "event": longest.and_then(|id| ask(Question::Event { id }).ok()),
             }));
         }
         Ok(json!({

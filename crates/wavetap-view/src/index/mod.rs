@@ -23,6 +23,7 @@ use memmap2::{Advice, Mmap, UncheckedAdvice};
 use serde::{Deserialize, Serialize};
 use wavetap_analysis::Summary;
 use wavetap_store::Recording;
+use wavetap_store::schema::Table;
 
 use self::arena::SharedFile;
 use self::build::Builder;
@@ -89,10 +90,17 @@ pub struct Index {
     pub wording: Wording,
 }
 
+/// The rows that the runs say a table has, less those that a flight recorder has let go.
+pub fn rows_in(recording: &Recording, table: &Table) -> u64 {
+    let kept = recording.runs.values().map(|run| {
+        let discarded = run.discarded_rows.as_ref().and_then(|rows| rows.get(table.name));
+        run.rows.get(table.name).unwrap_or(&0).saturating_sub(*discarded.unwrap_or(&0))
+    });
+    kept.fold(0, u64::saturating_add)
+}
+
 fn events_in(recording: &Recording) -> u64 {
-    let rows =
-        |kind: Kind| recording.runs.values().filter_map(move |run| run.rows.get(kind.table().name));
-    Kind::ALL.into_iter().flat_map(rows).fold(0, |sum, rows| sum.saturating_add(*rows))
+    Kind::ALL.iter().map(|kind| rows_in(recording, kind.table())).fold(0, u64::saturating_add)
 }
 
 /// Whether `path` is free, or holds an index.

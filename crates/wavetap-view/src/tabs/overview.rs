@@ -7,7 +7,7 @@ use wavetap_store::schema::{
 };
 
 use super::kernels;
-use crate::index::Kind;
+use crate::index::{Kind, rows_in};
 use crate::timeline::tracks;
 use crate::{Result, Viewer, json};
 
@@ -30,14 +30,19 @@ pub fn recording(viewer: &Viewer) -> Result<Value> {
         }
     }
     let describe = |table: &&Table| {
-        let rows = recording.runs.values().filter_map(|run| run.rows.get(table.name));
         let columns: Vec<_> = table.columns.iter().map(|column| column.name).collect();
-        json!({ "name": table.name, "columns": columns, "rows": rows.fold(0, |sum, rows| rows.saturating_add(sum)) })
+        json!({ "name": table.name, "columns": columns, "rows": rows_in(recording, table) })
     };
     let mut caveats = index.wording.caveats.clone();
     for damage in Kind::ALL.iter().flat_map(|&kind| &index.table(kind).damage) {
         if !caveats.iter().any(|caveat| caveat.contains(damage)) {
             caveats.push(format!("Warning: the timeline lacks some rows, since {damage}."));
+        }
+    }
+    for table in [&windows::TABLE, &pauses::TABLE, &unfinished::TABLE, &losses::TABLE] {
+        if rows_in(recording, table) > MOST_ROWS as u64 {
+            let name = table.name;
+            caveats.push(format!("Warning: the timeline marks only the first {MOST_ROWS} rows of `{name}`. SQL has them all."));
         }
     }
     Ok(json!({

@@ -87,7 +87,7 @@ fn stored_row(viewer: &Viewer, id: EventId) -> Result<Row> {
     let row = batch.filter(|batch| batch.num_rows() > 0).map(|batch| json::row(table, &batch, 0));
     row.filter(|row| id.kind == Kind::Samples || row["start_ns"] == id.start).ok_or_else(|| {
         Error::Request(
-            "the recording has changed since it was opened. Run `wavetap view` again".into(),
+            "the recording has changed since it was opened. Run `wavetap view` again or, for a flight recording that is going on, view a `wavetap ctl snapshot` of it".into(),
         )
     })
 }

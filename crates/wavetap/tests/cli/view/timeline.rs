@@ -117,3 +117,16 @@ fn a_recording_of_the_first_format_opens() {
     assert_eq!(Served::start(&place, &["rec"]).drawn_events(500), events.iter().sum::<i64>());
     place.wavetap(&["report", "rec", "-o", "report.html"]).succeeds();
 }
+
+#[test]
+fn rows_that_a_flight_recorder_let_go_are_not_counted() {
+    let place = Place::with(&[&kernels(), "ticks", "9"]);
+    let path = place.path("rec/runs/0.json");
+    let mut run: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+    run["discarded_rows"] = json!({ "kernels": 4 });
+    std::fs::write(path, run.to_string()).unwrap();
+    let served = Served::start(&place, &["rec"]);
+    assert_eq!(served.recording()["tables"][0]["rows"], 5);
+    let first = search(&served, "tick", &json!("kernels.0.0"), false);
+    assert_eq!(served.ask(json!({ "ask": "event", "id": first }))["row"]["dispatch_id"], 5);
+}
