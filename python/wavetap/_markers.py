@@ -7,6 +7,7 @@ import os
 import sys
 from _thread import get_ident
 from collections.abc import AsyncGenerator, Callable, Generator
+from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 if TYPE_CHECKING:
@@ -80,8 +81,13 @@ class range:
 
     def __call__(self, function: Function) -> Function:
         """The range lasts for each call or, in a coroutine or generator, from its first step to its end."""
+        if isinstance(function, staticmethod | classmethod):
+            return cast(Function, type(function)(self(function.__func__)))
+        # Even if not recorded, or a program would break only under `wavetap record`.
+        if not isinstance(function, FunctionType | MethodType | BuiltinFunctionType):
+            raise TypeError(f"wavetap.range decorates functions, not {function!r}. Use it in a `with` block")
         if _agent is None:
-            return function
+            return cast(Function, function)
         return cast(Function, functools.wraps(function)(self._around(function, _agent)))
 
     def _around(self, function: Callable[..., Any], agent: ctypes.PyDLL) -> Callable[..., Any]:

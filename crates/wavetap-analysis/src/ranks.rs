@@ -184,6 +184,9 @@ impl Job {
 
         let world_size = runs.values().filter_map(|run| run.world_size).max().map(i64::from);
         let present = ranks.keys().copied().collect();
+        // A rank takes a snapshot of its own crash or overrun alone.
+        let is_lone_snapshot = runs.len() == 1 && runs.values().all(|run| run.snapshot.is_some());
+        let is_everything = is_everything && !is_lone_snapshot;
         let (missing_ranks, missing_tasks) = match runs_are_ranks {
             _ if !is_everything && !tasks.is_empty() => Default::default(),
             true => (absent(&present, world_size), Vec::new()),

@@ -55,7 +55,7 @@ pub fn hand_over(arguments: &record::Arguments) -> Result<()> {
         unsafe { env::set_var(JOB, job) };
     }
     let Some(launcher) = Launcher::named(&command[0]) else { return Ok(()) };
-    if !has_other_hosts() && !launcher.reaches_other_hosts(command) {
+    if !has_other_hosts() && !launcher.reaches_other_hosts(command, is_program) {
         return Ok(());
     }
     let programs = match arguments.counters.counters.is_empty() || arguments.counters.replay {
@@ -84,7 +84,9 @@ pub fn hand_over(arguments: &record::Arguments) -> Result<()> {
     let mut launch = Command::new(&command[0]);
     for (at, word) in command.iter().enumerate().skip(1) {
         match programs.contains(&at) {
-            true if is_on_path(word) => launch.args(&recorder).arg(word),
+            true if word.as_encoded_bytes().contains(&b'/') || is_on_path(word) => {
+                launch.args(&recorder).arg(word)
+            }
             true => launch.args(&recorder).arg(Path::new(".").join(word)),
             false => launch.arg(word),
         };

@@ -43,7 +43,7 @@ const LAUNCHERS: [Launcher; 2] = [
                    timestamp-output use-hwthread-cpus v verbose",
         two_values: "mca gmca prtemca pmixmca omca gomca env genv",
         word_values: "H host hosts bind-to map-by rank-by launch-agent launcher launcher-exec bootstrap",
-        indirect: "app configfile s preload-binary",
+        indirect: "app configfile path s preload-binary",
         attached: "",
     },
 ];
@@ -65,8 +65,16 @@ impl Launcher {
         LAUNCHERS.iter().find(|launcher| has(launcher.names, name))
     }
 
-    pub fn reaches_other_hosts(&self, command: &[OsString]) -> bool {
-        let mut options = command.iter().filter_map(|word| option(word));
+    /// What follows a program is its own, and not the launcher's.
+    pub fn reaches_other_hosts(
+        &self,
+        command: &[OsString],
+        is_program: impl Fn(&OsStr) -> bool,
+    ) -> bool {
+        let parts = command[1..].split(|word| word == ":");
+        let own =
+            parts.flat_map(|part| &part[..self.program(part, &is_program).unwrap_or(part.len())]);
+        let mut options = own.filter_map(|word| option(word));
         self.hosts.is_none_or(|hosts| options.any(|(name, _)| has(hosts, &name)))
     }
 
@@ -145,11 +153,22 @@ mod tests {
     }
 
     #[test]
+    fn a_programs_own_options_name_no_hosts() {
+        let reaches = |line: &str| {
+            let command: Vec<OsString> = line.split(' ').map(Into::into).collect();
+            Launcher::named(&command[0]).unwrap().reaches_other_hosts(&command, |_| false)
+        };
+        assert!(!reaches("mpirun -n 2 ./serve --host 0.0.0.0 -f config"));
+        assert!(reaches("mpirun -n 2 ./serve : --host b ./serve"));
+    }
+
+    #[test]
     fn a_line_that_could_be_read_two_ways_is_not_guessed_at() {
         for (line, doubt) in [
             ("srun --new-switch python train.py", "whether --new-switch has a value"),
             ("srun --container-image=a.sqsh python", "cannot follow --container-image"),
             ("mpirun --new-pair a b python", "b is not a program"),
+            ("mpirun --path /other python", "cannot follow --path"),
             ("srun -n 4", "no program"),
         ] {
             assert!(programs(line).is_err_and(|error| error.contains(doubt)), "{line}");

@@ -28,6 +28,17 @@ def descend(levels):
     """Doc."""
     return 7 if levels == 0 else descend(levels - 1)
 
+class Model:
+    @wavetap.range("static")
+    @staticmethod
+    def double(value):
+        return 2 * value
+
+assert Model().double(2) == 4
+with contextlib.suppress(TypeError):
+    wavetap.range("class")(Model)
+    sys.exit("a class was made a function")
+
 @wavetap.range("items")
 def items():
     yield (yield 1)
@@ -71,6 +82,7 @@ fn ranges_are_recorded_from_blocks_functions_generators_and_tasks() {
     assert_eq!(
         place.rows("SELECT name, kind, depth FROM ranges WHERE end_ns ORDER BY end_ns"),
         [
+            "static,push,0",
             "descend,push,2",
             "descend,push,1",
             r"é\x00\udcff,push,0",

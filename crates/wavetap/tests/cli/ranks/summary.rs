@@ -67,6 +67,13 @@ fn missing_killed_and_damaged_ranks_are_named_and_the_rest_are_summed() {
 }
 
 #[test]
+fn one_ranks_snapshot_does_not_call_the_others_missing() {
+    let mut ranks = usual_ranks(3);
+    ranks[2].run.snapshot = Some("overrun".into());
+    assert_eq!(recording_of(&ranks[2..]).json(&["summary", "rec"])["missing_ranks"], json!([]));
+}
+
+#[test]
 fn damage_to_every_rank_is_an_error() {
     let place = recording_of(&usual_ranks(2));
     fs::remove_dir_all(place.path("rec/kernels")).unwrap();
