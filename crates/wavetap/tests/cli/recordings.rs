@@ -67,6 +67,38 @@ fn a_recording_in_format_1_opens_whole() {
     ]);
 }
 
+/// Five `record` commands of one job made it, on PoCL and Oclgrind. A sixth run is an import's, since
+/// nothing else fills `device_constants`.
+#[test]
+fn a_recording_with_every_table_keeps_every_value() {
+    let (place, fixture) = (Place::new(), "tests/recordings/format-1-every-table");
+    std::os::unix::fs::symlink(repository(fixture), place.path("rec")).unwrap();
+    let tables: Vec<_> =
+        repository(&format!("{fixture}.rows")).read_dir().unwrap().flatten().collect();
+    assert_eq!(tables.len(), 23);
+    for table in tables.iter().map(fs::DirEntry::path) {
+        let (name, expected) =
+            (table.file_stem().unwrap().display(), fs::read_to_string(&table).unwrap());
+        let (columns, rows) = expected.split_once('\n').unwrap();
+        assert!(!rows.is_empty(), "{name}");
+        assert_eq!(
+            place.rows(&format!("SELECT {columns} FROM {name}")),
+            Vec::from_iter(rows.lines()),
+            "{name}"
+        );
+    }
+    place.wavetap(&["summary", "rec"]).succeeds().prints(&["76 kernels", "never finished"]);
+    place.wavetap(&["memory", "rec", "--model", "gfx90a"]).succeeds().prints(&["in transpose"]);
+    for command in [
+        &["analyze", "rec"][..],
+        &["diff", "rec", "rec"],
+        &["report", "rec", "-o", "report.html"],
+        &["export", "rec", "--to", "sqlite", "-o", "rec.sqlite"],
+    ] {
+        place.wavetap(command).succeeds();
+    }
+}
+
 #[test]
 fn what_is_not_a_recording_is_named() {
     let place = Place::new();
