@@ -111,7 +111,8 @@ def _merge_totals(parts: Iterable[tuple[pa.Table, _Damage]]) -> tuple[pa.Table, 
         tables.append(table)
         damage.update(its_damage)
     merges = [("count", "sum"), ("total_ns", "sum"), ("min_ns", "min"), ("max_ns", "max")]
-    return _grouped(pa.concat_tables(tables), merges), damage
+    # A copy, since tables that have crossed the network are not aligned as grouping needs.
+    return _grouped(pa.concat_tables(tables).combine_chunks(), merges), damage
 
 
 def _grouped(table: pa.Table, aggregates: Sequence[tuple[Any, str]]) -> pa.Table:
