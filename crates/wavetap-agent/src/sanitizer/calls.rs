@@ -99,9 +99,8 @@ impl Inspector {
             }
             Role::EndStream => {
                 // SAFETY: the function's argument is the stream.
-                if let Ok(stream) =
-                    self.sanitizer.stream(call.context, unsafe { call.first_argument() })
-                {
+                let public_stream = unsafe { call.first_argument() };
+                if let Ok(stream) = self.sanitizer.stream(call.context, public_stream) {
                     context.report(Streams::Only(stream));
                     // A thread that is patching must not be left waiting for a stream that has gone.
                     entered.permits.push(context.patcher.permit_as_it_is());
