@@ -164,6 +164,9 @@ impl Backend for Layer {
     }
 
     fn list_unfinished(&self, census: Census) {
-        self.queues.active().iter().for_each(|queue| queue.pending.list(&self.runtime, census));
+        // Asking Oclgrind would wait for the kernel that it is running.
+        if !simulator::is_in_use() {
+            self.queues.active().iter().for_each(|queue| queue.pending.list(&self.runtime, census));
+        }
     }
 }
