@@ -80,7 +80,9 @@ class CaptureChecks(Harness):
         same(program.wait(), 0)
         summary = json.loads(run([self.wavetap, "summary", "--format", "json", self.recording]))
         (kernels,) = summary["kernels"]
-        same((kernels["count"], summary["losses"]), (GRAPH_KERNELS, []))
+        mistimed = sum(loss["count"] for loss in summary["losses"] if "cannot be true" in loss["reason"])
+        same((kernels["count"] + mistimed, len(summary["losses"])), (GRAPH_KERNELS, min(mistimed, 1)))
+        assert mistimed <= GRAPH_KERNELS / 1e6, mistimed
         assert 0 < kernels["min_ns"] <= kernels["max_ns"] < 10_000_000, kernels
         assert summary["devices"][0]["active_ns"] < summary["wall_ns"], summary["devices"]
         early, late = used[2], used[-2]
@@ -89,9 +91,7 @@ class CaptureChecks(Harness):
             (f"{name} {before:.0f} to {after:.0f} MB", after - before < most) for name, before, after, most in sizes
         ]
         assert all(is_flat for _, is_flat in report), used
-        return f"{GRAPH_KERNELS} kernels, threads waited {summary['waited_ns']} ns; " + ", ".join(
-            text for text, _ in report
-        )
+        return f"{GRAPH_KERNELS} kernels, {mistimed} mistimed; " + ", ".join(text for text, _ in report)
 
     def finished_and_not(self):
         finished = self.query("SELECT name, count(*) FROM kernels GROUP BY 1")

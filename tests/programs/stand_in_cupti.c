@@ -97,7 +97,8 @@ static void unmark(int finish_all) {
 
 void stand_in_finish(void) { pthread_mutex_lock(&lock), unmark(1), pthread_mutex_unlock(&lock); }
 
-// Launches a kernel or, with no name, a graph of three, laid out by NVIDIA's header.
+// Launches a kernel or, with no name, a graph of three, laid out by NVIDIA's header. One named
+// `stale` has a start from long ago.
 void stand_in_launch(const char* name, uint32_t stream, int finishes) {
   static uint32_t last_id = 1000;
   if (!timestamp) return;
@@ -112,6 +113,7 @@ void stand_in_launch(const char* name, uint32_t stream, int finishes) {
   for (int node = 1; node <= (name ? 1 : 3) && (name || !hold(&graph, sizeof graph)); node++) {
     CUpti_ActivityKernel10 kernel = {.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, .start = now, .end = now + 9,
         .streamId = stream, .correlationId = id, .name = name ?: "node", .graphId = name ? 0 : 2, .graphNodeId = name ? 0 : node};
+    if (!strcmp(kernel.name, "stale")) kernel.start -= 7000000000;
     CUpti_ActivityKernel10* record = hold(&kernel, sizeof kernel);
     if (!record || !(unfinished |= !finishes)) continue;
     record->kind |= 1u << 31, record->start = record->end = 0;

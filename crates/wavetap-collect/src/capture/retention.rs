@@ -20,7 +20,9 @@ struct Slice {
 }
 
 pub struct Retention {
-    pub keep: Keep,
+    keep: Keep,
+    /// When a stall began that may turn out to be a hang. Nothing ages past it until its snapshot.
+    pub stalled_ns: Option<i64>,
     slices: VecDeque<Slice>,
     /// When the slice that is being written got its first rows.
     began_ns: Option<i64>,
@@ -33,7 +35,14 @@ pub struct Retention {
 
 impl Retention {
     pub fn new(keep: Keep) -> Self {
-        Self { keep, slices: VecDeque::new(), began_ns: None, latest: (0, 0), discarded: None }
+        Self {
+            keep,
+            stalled_ns: None,
+            slices: VecDeque::new(),
+            began_ns: None,
+            latest: (0, 0),
+            discarded: None,
+        }
     }
 
     pub fn discarded_until(&self) -> Option<i64> {
@@ -72,8 +81,8 @@ impl Retention {
         let mut held =
             output.unsealed_bytes() + self.slices.iter().map(|slice| slice.bytes).sum::<u64>();
         while let Some(oldest) = self.slices.front() {
-            let age_ns = self.latest.1 - oldest.ended_ns;
-            if age_ns == 0 || age_ns < time_ns && held <= most_bytes {
+            let age_ns = self.latest.1.min(self.stalled_ns.unwrap_or(i64::MAX)) - oldest.ended_ns;
+            if oldest.ended_ns == self.latest.1 || age_ns < time_ns && held <= most_bytes {
                 break;
             }
             held -= oldest.bytes;

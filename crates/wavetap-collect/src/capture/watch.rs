@@ -73,6 +73,10 @@ impl Watch {
         }
     }
 
+    pub fn is_raised(&self, alarm: Alarm) -> bool {
+        self.kinds[alarm as usize].reason.is_some()
+    }
+
     /// Asks the director to gather what each snapshot that is due needs.
     pub fn ask_if_due(&mut self, now_ns: i64) {
         for (alarm, kind) in Alarm::ALL.into_iter().zip(&mut self.kinds) {

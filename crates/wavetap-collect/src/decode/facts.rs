@@ -68,6 +68,14 @@ impl ProcessFacts {
             .any(|&table| self.counts.dropped[table as usize] > 0)
     }
 
+    /// If it had ended by then, lets go of all but its row, notes and losses.
+    pub fn discard_until(&mut self, until_ns: i64) {
+        if self.end.is_some_and(|(_, end_ns)| end_ns < until_ns) {
+            (self.threads, self.unfinished) = Default::default();
+            self.windows.forget_all();
+        }
+    }
+
     /// For messages.
     pub fn title(&self) -> String {
         let rank = (self.hello.rank >= 0).then(|| format!(" (rank {})", self.hello.rank));

@@ -252,6 +252,10 @@ impl Decoder {
             self.work.unfinished.rows(&self.launches, &mut self.definitions, before_ns);
     }
 
+    pub fn stalled_since(&self) -> Option<i64> {
+        self.work.unfinished.stalled_since()
+    }
+
     pub fn take_stalled_queue(&mut self, before_ns: i64) -> Option<u64> {
         self.work.unfinished.take_stalled_queue(before_ns)
     }

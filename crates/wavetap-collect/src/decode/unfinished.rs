@@ -175,6 +175,15 @@ impl Unfinished {
         self.listed.retain(|_, listed| listed.given_up.is_some() || listed.record.work.graph == 0);
     }
 
+    /// When the oldest stall that has not been given began.
+    pub fn stalled_since(&self) -> Option<i64> {
+        self.stalls
+            .values()
+            .filter(|(_, was_given)| !was_given)
+            .map(|(since_ns, _)| *since_ns)
+            .min()
+    }
+
     /// A queue that has finished nothing since `before_ns`. Each stall is given once.
     pub fn take_stalled_queue(&mut self, before_ns: i64) -> Option<u64> {
         let stalled = self.stalls.iter_mut().filter(|(_, stall)| stall.0 <= before_ns && !stall.1);

@@ -150,6 +150,11 @@ impl Windows {
         unlisted
     }
 
+    pub fn forget_all(&mut self) {
+        self.forget(self.list.len());
+        self.list.shrink_to_fit();
+    }
+
     /// A process that has ended needs only what gets rows.
     pub fn close(&mut self, ns: i64, start_ns: i64) {
         self.add_edge(ns, false, Cause::End, start_ns);

@@ -26,6 +26,13 @@ const PATIENCE_NS: i64 = 500_000_000;
 /// Work that seems to precede its launch by more than this is left as the vendor gave it.
 const MOST_SKEW_NS: i64 = 1_000_000;
 
+/// Whether work spans its own launch, or the moment when it was seen to have ended, by far more than
+/// a clock could be out. CUPTI has given such times to a few kernels in tens of millions.
+fn is_impossible((start_ns, end_ns): (i64, i64), launched_ns: Option<i64>, seen_ns: i64) -> bool {
+    let spans_launch = launched_ns.is_some_and(|ns| start_ns < ns - 100_000_000 && end_ns >= ns);
+    spans_launch || start_ns <= seen_ns && end_ns > seen_ns + 2_000_000_000
+}
+
 enum Details {
     Kernel(Kernel),
     Transfer(TransferKind, u64),
@@ -176,7 +183,7 @@ impl WorkQueue {
 
     fn write(
         &mut self,
-        Waiting { work, times, details, .. }: Waiting,
+        Waiting { work, times, details, since_ns }: Waiting,
         launches: &mut Launches,
         definitions: &mut Definitions,
         (counted, inspections): (&mut Counted, &mut Inspections),
@@ -218,6 +225,12 @@ impl WorkQueue {
             return facts.lose(details.table(), 1, UNFINISHED);
         };
         self.unfinished.note_finished(&work, shared.now_ns);
+        let launched_ns = origin.as_ref().map(|origin| origin.start_ns);
+        if work.clock == WorkClock::Stamps as u8
+            && is_impossible((start_ns, end_ns), launched_ns, since_ns)
+        {
+            return facts.lose(details.table(), 1, "CUPTI gave them times that cannot be true");
+        }
         if let Some(request) = origin.as_ref().and_then(|origin| origin.request.as_ref()) {
             let name =
                 if let Details::Kernel(kernel) = &details { Some(kernel.name) } else { None };

@@ -250,6 +250,9 @@ impl Encoder {
         if let Some(retention) = &mut self.retention {
             retention.apply(&mut self.shared.output, self.shared.now_ns);
             self.run.discarded_rows = Some(retention.discarded_rows());
+            if let Some(until_ns) = retention.discarded_until() {
+                self.processes.iter_mut().for_each(|facts| facts.discard_until(until_ns));
+            }
         }
     }
 

@@ -11,8 +11,7 @@ use super::Encoder;
 /// Until it has finished, a run cannot say how many rows these have at least.
 const SHRINKING: [&Table; 5] =
     [&windows::TABLE, &pauses::TABLE, &unfinished::TABLE, &losses::TABLE, &notes::TABLE];
-const UNLISTED_WINDOWS: &str =
-    "only a process's latest windows are listed, though all were captured";
+const UNLISTED_WINDOWS: &str = "their work is recorded, but only the latest are listed, so captured and idle time are wrong before those";
 const MISSED_WINDOWS: &str = "the program started and stopped faster than wavetap could follow";
 
 impl Encoder {

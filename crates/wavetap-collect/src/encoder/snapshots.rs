@@ -11,6 +11,13 @@ use crate::output::Rows;
 impl Encoder {
     pub(super) fn look_for_trouble(&mut self, decoders: &mut Decoders) {
         let now_ns = self.shared.now_ns;
+        if let (Some(retention), Some(_)) = (&mut self.retention, self.capture.hang_after)
+            && self.capture.most_snapshots > 0
+            && !self.watch.is_raised(Alarm::Hang)
+        {
+            retention.stalled_ns =
+                decoders.values().filter_map(|decoder| decoder.stalled_since()).min();
+        }
         for (&process, decoder) in decoders {
             let title = || self.processes[process].title();
             if self.shared.range_watch.has_limits()

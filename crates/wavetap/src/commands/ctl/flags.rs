@@ -22,7 +22,7 @@ const LEAST_KEPT_BYTES: u64 = 64 << 10;
 #[command(next_help_heading = "Capture")]
 pub struct Arguments {
     /// Capture nothing until `wavetap ctl start`
-    #[arg(long, conflicts_with_all = ["delay", "duration", "period"])]
+    #[arg(long, conflicts_with_all = ["delay", "duration", "period", "capture_range", "capture_api"])]
     start_paused: bool,
 
     /// Begin to capture this long after the command starts
@@ -69,6 +69,9 @@ pub struct Arguments {
     /// How many of the latest snapshots to keep for each of crashes, hangs and overruns [default: 5]
     #[arg(long, value_name = "N")]
     max_snapshots: Option<usize>,
+
+    #[arg(skip)]
+    obeys_pauses: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Debug)]
@@ -116,9 +119,9 @@ fn parse_limit(text: &str) -> Parsed<Limit> {
 }
 
 impl Arguments {
-    /// For a program that starts the capture itself.
-    pub fn by_program() -> Self {
-        Self { capture_api: true, ..Self::default() }
+    /// As in AMD's tools, where the program's pauses are always obeyed.
+    pub fn by_program(starts_paused: bool) -> Self {
+        Self { capture_api: starts_paused, obeys_pauses: true, ..Self::default() }
     }
 
     /// `chooses_kernels` is for a run with counters or memory analysis.
@@ -146,13 +149,19 @@ impl Arguments {
                 Limit::Bytes(bytes) => Keep { bytes: Some(bytes), ..keep },
             })
         });
+        let kept_time = keep.and_then(|keep| keep.time).unwrap_or(Duration::MAX);
+        if let Some((name, _)) = self.range_limit.iter().find(|(_, limit)| *limit >= kept_time) {
+            return Err(format!(
+                "--keep-last must be longer than the --range-limit of {name}, or its snapshot could not hold that range's work"
+            ).into());
+        }
         Ok(Capture {
             starts_paused: is_triggered || self.capture_api,
             triggers: Triggers {
-                obeyed: match (self.capture_api, is_triggered) {
+                obeyed: match (self.capture_api, self.obeys_pauses) {
                     (true, _) => Obeyed::All,
-                    (false, false) => Obeyed::Pauses,
-                    (false, true) => Obeyed::None,
+                    (false, true) => Obeyed::Pauses,
+                    (false, false) => Obeyed::None,
                 },
                 whole_graphs: self.graph_level,
                 outlives_faults: keep.is_some(),

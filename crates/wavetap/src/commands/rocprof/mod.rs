@@ -78,12 +78,12 @@ pub fn run(Arguments { words }: Arguments) -> Result<()> {
     let is_delegated = planned.as_ref().is_some_and(|planned| planned.vendor == Vendor::Amd);
     let (command, tracing) = (flags.command.clone(), tracing(&jobs, &variables, is_delegated));
     let capture = match (jobs.iter().any(Job::waits_for_program), &planned) {
-        (true, None) => ctl::flags::Arguments::by_program(),
+        (starts_paused, None) => ctl::flags::Arguments::by_program(starts_paused),
         (true, Some(_)) => {
             print::message("warning: --trace-start off has no effect on a run with counters");
             Default::default()
         }
-        (false, _) => Default::default(),
+        (false, Some(_)) => Default::default(),
     };
     let arguments = record::Arguments { output, counters, command, capture, ..tracing };
     let (recording, outcome) = record::record_planned(arguments, planned)?;

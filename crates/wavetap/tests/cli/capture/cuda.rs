@@ -66,6 +66,15 @@ fn at_graph_level_a_graphs_launch_is_one_kernel() {
     );
 }
 
+#[test]
+fn a_kernel_that_began_long_before_its_launch_is_lost_rather_than_believed() {
+    let place = Place::new();
+    ran(&mut record(&place, "", "kernel=a kernel=stale kernel=a"))
+        .succeeds()
+        .says(&["cannot be true"]);
+    assert_eq!((place.rows(KERNELS), place.lost("kernels")), (vec!["a,2".into()], 1));
+}
+
 const STALL: &str =
     "push=step kernel=a kernel=a stuck=b stuck=c stream=8 kernel=d wait=stalled finish";
 

@@ -108,6 +108,15 @@ fn what_led_to_a_hang_outlasts_the_limit_and_a_kill() {
 }
 
 #[test]
+fn what_led_to_a_hang_is_kept_though_the_host_goes_on_making_rows() {
+    let place = Place::new();
+    let script = "opencl tick=5 finish hold tock=1 time repeat=100000 ranges=1 sleep=100";
+    let running = waiting(&place, "--keep-last 3s --hang-after 5s", script);
+    assert_eq!(snapshot(&place, "hang-0-1").rows(KERNELS), ["tick,5"]);
+    kill(running);
+}
+
+#[test]
 fn a_workers_crash_is_kept_though_the_job_goes_on() {
     let place = Place::new();
     let script = r#""$0" push=doomed ranges=7 abort; "$0" repeat=400 push=later pop sleep=10"#;
@@ -115,6 +124,7 @@ fn a_workers_crash_is_kept_though_the_job_goes_on() {
         .succeeds()
         .says(&["crash-0-1"]);
     assert_eq!((place.count("ranges WHERE name != 'later'"), snapshots(&place).len()), (0, 1));
+    assert_eq!(place.rows("SELECT DISTINCT process FROM threads"), ["2"]);
     let copy = snapshot(&place, "crash-0-1");
     assert_eq!(copy.count("ranges WHERE name != 'later'"), 8);
     copy.wavetap(&["summary", "rec"]).prints(&["is a snapshot", "was killed"]);
@@ -122,7 +132,7 @@ fn a_workers_crash_is_kept_though_the_job_goes_on() {
 
 #[test]
 fn a_range_over_its_limit_is_kept_and_only_the_latest_such_snapshots_stay() {
-    let flags = "--keep-last 1s --range-limit slow=100ms --range-limit leaf=1h --max-snapshots 1";
+    let flags = "--keep-last 1s --range-limit slow=100ms --max-snapshots 1";
     let (place, _) = recorded(flags, "repeat=4 ranges=3 push=slow sleep=1100 pop");
     let [name] = &snapshots(&place)[..] else { panic!("{:?}", snapshots(&place)) };
     assert!(name.starts_with("overrun-0-") && name != "overrun-0-1");
@@ -130,7 +140,7 @@ fn a_range_over_its_limit_is_kept_and_only_the_latest_such_snapshots_stay() {
         .wavetap(&["summary", "rec"])
         .prints(&["`slow` took 1.", "limit of 100ms"]);
 
-    let (place, _) = recorded("--keep-last 1s --range-limit slow=1h", "push=slow pop");
+    let (place, _) = recorded("--keep-last 2h --range-limit slow=1h", "push=slow pop");
     assert_eq!(snapshots(&place), [""; 0]);
 }
 

@@ -47,13 +47,13 @@ fn a_thousand_windows_are_exact_while_other_threads_launch() {
 }
 
 #[test]
-fn a_programs_pauses_are_obeyed_unless_something_else_chooses() {
+fn a_programs_pauses_are_obeyed_only_on_request() {
     for (pause, resume) in
         [("roctxProfilerPause", "roctxProfilerResume"), ("roctracer_stop", "roctracer_start")]
     {
         let script =
             format!("push=all ranges=1 call={pause} ranges=10 call={resume} ranges=100 pop");
-        for (flags, leaves) in [("", 101), ("--capture-api", 100), ("--capture-range all", 111)] {
+        for (flags, leaves) in [("", 111), ("--capture-api", 100), ("--capture-range all", 111)] {
             let (place, _) = recorded(flags, &script);
             assert_eq!(place.count("ranges WHERE name = 'leaf'"), leaves, "{flags}");
         }
@@ -125,6 +125,8 @@ fn options_that_make_no_sense_are_refused_before_the_command_runs() {
         ("--iterations 3", "--capture-range"),
         ("--capture-range step --iterations 0", "numbers from 1"),
         ("--capture-range step --delay 1s", "cannot be used with"),
+        ("--start-paused --capture-api", "cannot be used with"),
+        ("--keep-last 2s --range-limit step=4s", "longer than the --range-limit of step"),
         ("--keep-last 30m", "`min`"),
         ("--keep-last 30", "with its unit"),
         ("--keep-last 30s --output-plugin x.so", "cannot be used with"),
