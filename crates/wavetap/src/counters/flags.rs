@@ -1,6 +1,5 @@
 //! `record`'s flags for counters.
 
-use std::env;
 use std::num::NonZeroUsize;
 use std::ops::RangeInclusive;
 
@@ -12,10 +11,6 @@ use wavetap_wire::counting::CounterSource;
 use super::device::{self, Vendor};
 use super::{Planned, Request, describe};
 use crate::{Result, print};
-
-/// How many ranks a launcher started.
-const WORLD_SIZES: [&str; 4] =
-    ["WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"];
 
 #[derive(Args, Default)]
 #[group(id = "counting")]
@@ -72,12 +67,6 @@ pub fn parse_span(text: &str, least: u64) -> Option<RangeInclusive<u64>> {
     span.filter(|span| !span.is_empty())
 }
 
-fn is_one_rank_of_many() -> bool {
-    let size = |name: &&str| env::var(name).ok()?.parse::<u32>().ok();
-    wavetap_wire::launcher_rank().is_some()
-        && WORLD_SIZES.iter().find_map(size).is_some_and(|size| size > 1)
-}
-
 impl Arguments {
     pub fn choice(&self) -> Choice {
         Choice {
@@ -116,7 +105,7 @@ impl Arguments {
 
 /// Tells the user the cost, unless the plan cannot be followed here.
 pub fn announce(planned: Planned) -> Result<Planned> {
-    if planned.plan.runs.len() > 1 && is_one_rank_of_many() {
+    if planned.plan.runs.len() > 1 && wavetap_wire::launcher_world_size() > Some(1) {
         return Err(format!(
             "these counters take {} runs, and one rank of a job cannot be run again on its own. Put `wavetap \
              record` before the launcher, use --replay, or ask for what fits one pass",
