@@ -94,9 +94,14 @@ try {
   const { value: url } = await createInterface(server.stdout)[Symbol.asyncIterator]().next();
   // Every rank is open, so lanes fill the window.
   const toggled = [1, 2, 3, 4, 5, 6, 7].map((rank) => `p${rank * 1e9 + 1}`).join(".");
+  const asked = page.waitForRequest((request) => request.postDataJSON()?.ask === "slices");
   await page.goto(`${url}#tab=timeline&toggled=${toggled}`);
   await settled(".tracks canvas[aria-busy=false]");
   found.first_view_s = (performance.now() - began) / 1000;
+
+  found.lanes = (await asked).postDataJSON().lanes.length;
+  // Playwright watches the network, which has the page keep a copy of every answer. It has no public switch.
+  await page._connection.toImpl(page).delegate._mainFrameSession._client.send("Network.disable");
 
   const cpuBefore = cpuMs(server.pid);
   for (let move = 0; found.answered_ms.length < Number(moves); move++) {
@@ -111,12 +116,7 @@ try {
   }
   found.server_ms_a_move = (cpuMs(server.pid) - cpuBefore) / Number(moves);
 
-  const asked = page.waitForRequest(/api$/);
-  await page.keyboard
-    .press("0")
-    .then(() => page.keyboard.press("w"))
-    .then(() => page.keyboard.press("0"));
-  found.lanes = (await asked).postDataJSON().lanes.length;
+  await page.keyboard.press("0");
   await settled(".tracks");
   found.statistics_s = await seconds(() => page.keyboard.press("m").then(() => settled(".panel table")));
   await page.fill("input", "AllReduce");

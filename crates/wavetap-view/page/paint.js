@@ -36,6 +36,11 @@ export function blank(canvas) {
 }
 
 export class Painter {
+  /** @type {string[]} By position among the drawn names, each of which has one kind. */
+  colours = [];
+  /** @type {number[]} Likewise. */
+  channels = [];
+
   /**
    * @param {HTMLCanvasElement} canvas
    * @param {Scene} scene
@@ -134,8 +139,7 @@ export class Painter {
     const { scene, theme } = this;
     const [shift, scale] = scene.placing();
     const matches = scene.matches?.[kind];
-    /** @type {number[]} By position among the names. */
-    const channels = [];
+    const { colours, channels } = this;
     for (const [start, length, tag, count, cover] of slices) {
       const left = this.#near(shift + start * scale);
       const right = this.#near(shift + (start + length) * scale);
@@ -149,11 +153,12 @@ export class Painter {
       const isDimmed = matches != null && !matches.has(name);
       // Merged events are as strong as they are dense.
       const alpha = isDimmed ? 0.16 : count > 1 ? 0.5 + cover / 200 : 1;
+      const colour = (colours[tag >> 1] ??= colourOf(kind, label));
       if (right - left <= THIN_PIXELS) {
-        this.strip.add((channels[tag >> 1] ??= channelsOf(colourOf(kind, label))), alpha, left, right);
+        this.strip.add((channels[tag >> 1] ??= channelsOf(colour)), alpha, left, right);
         continue;
       }
-      this.#box(colourOf(kind, label), alpha, left, top, right - left - 0.75, height - 1);
+      this.#box(colour, alpha, left, top, right - left - 0.75, height - 1);
       if (tag & 1) this.#hatch(theme.bad, 0.4, left, right, top, height - 1);
       const text = tag & 1 ? `${label} (never ended)` : label;
       if (count === 1 || role === "crowded")

@@ -18,7 +18,7 @@ import { empty, failure, isAbort, recordAgain } from "./widgets.js";
 /** Events are merged to cells this many pixels wide. */
 const CELL_PIXELS = 2;
 /** What is fetched beyond each edge of the view, so that a pan has something to show at once. */
-const SIDE_MARGIN = 0.15;
+const SIDE_MARGIN = 0.08;
 const VERTICAL_MARGIN_PIXELS = 60;
 const QUICK_MS = 50;
 const MAP_CELLS = 600;

@@ -1,5 +1,7 @@
 //! What to draw of some lanes in a span: each event that is a pixel long, and the rest merged.
 
+use std::thread;
+
 use foldhash::HashMap;
 use serde::Serialize;
 
@@ -94,12 +96,24 @@ fn merge(index: &Index, lane: &Lane, span: Span, pixels: u32) -> Result<Vec<Node
     Ok(merger.merged)
 }
 
+/// Alternate lanes go to two threads. The browser leaves its core idle while it waits for the answer.
+fn merge_all(index: &Index, lanes: &[&Lane], span: Span, pixels: u32) -> Result<Vec<Vec<Node>>> {
+    let every_other = |first| -> Result<Vec<_>> {
+        lanes.iter().skip(first).step_by(2).map(|lane| merge(index, lane, span, pixels)).collect()
+    };
+    let (even, odd) = thread::scope(|scope| {
+        let odd = scope.spawn(|| every_other(1));
+        (every_other(0), odd.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    });
+    let mut odd = odd?.into_iter();
+    Ok(even?.into_iter().flat_map(|lane| [Some(lane), odd.next()]).flatten().collect())
+}
+
 pub fn of<'a>(index: &'a Index, span: Span, pixels: u32, lanes: &[usize]) -> Result<Slices<'a>> {
     let mut answer = Slices { names: Vec::new(), lanes: Vec::new(), is_merged: false };
     let mut positions = HashMap::<(Kind, u32), u32>::default();
-    for &number in lanes {
-        let lane = index.lane(number)?;
-        let merged = merge(index, lane, span, pixels)?;
+    let lanes = lanes.iter().map(|&number| index.lane(number)).collect::<Result<Vec<_>>>()?;
+    for (lane, merged) in lanes.iter().zip(merge_all(index, &lanes, span, pixels)?) {
         answer.is_merged |= merged.iter().any(|node| node.count > 1);
         let slice = |node: &Node| {
             let (start, length) = (i128::from(node.start) - i128::from(span.start), node.length());
