@@ -78,7 +78,8 @@ class CaptureChecks(Harness):
             for _, gpu, pid in map(str.split, program.stdout)
         ]
         same(program.wait(), 0)
-        summary = json.loads(run([self.wavetap, "summary", "--format", "json", self.recording]))
+        # Warnings of losses follow on stderr.
+        summary, _ = json.JSONDecoder().raw_decode(run([self.wavetap, "summary", "--format", "json", self.recording]))
         (kernels,) = summary["kernels"]
         mistimed = sum(loss["count"] for loss in summary["losses"] if "cannot be true" in loss["reason"])
         same((kernels["count"] + mistimed, len(summary["losses"])), (GRAPH_KERNELS, min(mistimed, 1)))

@@ -22,6 +22,8 @@ pub enum Obeyed {
 #[derive(Clone, PartialEq, Eq, Debug, Default)]
 pub struct Triggers {
     pub obeyed: Obeyed,
+    /// The run was asked to pause, so it is worth being ready to switch a vendor's tracing off.
+    pub expects_pauses: bool,
     /// A graph is traced as one piece of work.
     pub whole_graphs: bool,
     /// Device times are kept where they can still be read after a fault.
@@ -34,19 +36,22 @@ pub struct Triggers {
 
 impl Triggers {
     pub fn write(&self, folder: &Path) -> io::Result<()> {
-        let Self { obeyed, whole_graphs, outlives_faults, range, iterations } = self;
+        let Self { obeyed, expects_pauses, whole_graphs, outlives_faults, range, iterations } =
+            self;
         let spans = iterations.iter().map(span_text).collect::<Vec<_>>().join(",");
         let range = range.as_deref().unwrap_or_default();
         fs::write(
             folder.join(FILE),
-            format!("{obeyed:?}\n{whole_graphs}\n{outlives_faults}\n{spans}\n{range}"),
+            format!(
+                "{obeyed:?}\n{expects_pauses}\n{whole_graphs}\n{outlives_faults}\n{spans}\n{range}"
+            ),
         )
     }
 
     pub fn read(folder: &Path) -> io::Result<Self> {
         let text = fs::read_to_string(folder.join(FILE))?;
-        let [obeyed, whole_graphs, outlives_faults, spans, range] =
-            text.splitn(5, '\n').collect::<Vec<_>>()[..]
+        let [obeyed, expects_pauses, whole_graphs, outlives_faults, spans, range] =
+            text.splitn(6, '\n').collect::<Vec<_>>()[..]
         else {
             return Err(io::ErrorKind::InvalidData.into());
         };
@@ -56,6 +61,7 @@ impl Triggers {
                 "Pauses" => Obeyed::Pauses,
                 _ => Obeyed::None,
             },
+            expects_pauses: expects_pauses == "true",
             whole_graphs: whole_graphs == "true",
             outlives_faults: outlives_faults == "true",
             range: (!range.is_empty()).then(|| range.into()),

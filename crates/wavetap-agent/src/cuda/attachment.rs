@@ -4,23 +4,25 @@
 //! - Once attached, CUPTI slows graphs even with nothing enabled, and `cuptiFinalize` breaks programs
 //!   that use graphs or threads. So a paused process attaches at its first window, and stays attached.
 //! - Switching API functions while threads call them can crash, so they stay on.
+//! - Kernels' tracing is switched only while no launch is under way.
 //! - Whole graphs must be traced from before they are instantiated, and that cannot be switched.
 
 use std::error::Error;
 use std::ffi::c_void;
 use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use wavetap_vendor::cuda_driver::VersionQuery;
 use wavetap_vendor::cupti::callbacks::{self, DriverCall, PROFILER_START, PROFILER_STOP};
 use wavetap_vendor::cupti::{self, Api, Cupti, CuptiError, kind};
-use wavetap_wire::record::Severity;
+use wavetap_wire::record::{Effect, Severity};
 use wavetap_wire::{Obeyed, Switch};
 
 use super::buffers::Buffers;
 use super::forwarder::Forwarder;
 use super::functions::{self, Functions};
-use super::{CUDA, Cuda};
+use super::{CUDA, Cuda, turnstile};
 use crate::capture::{self, Switchable};
 use crate::housekeeper::{self, Backend, Progress};
 use crate::link::{self, IdSpace, Link};
@@ -28,16 +30,26 @@ use crate::link::{self, IdSpace, Link};
 const WORK_KINDS: [u32; 4] =
     [kind::CONCURRENT_KERNEL, kind::MEMCPY, kind::PEER_MEMCPY, kind::MEMSET];
 
+static HEARS_LAUNCHES: AtomicBool = AtomicBool::new(false);
+static IS_OFF: AtomicBool = AtomicBool::new(false);
+
 struct Tracing;
 
 impl Switchable for Tracing {
     fn set_tracing(&self, on: bool) {
         let Some(link) = link::existing() else { return };
         let Some(Cuda { cupti, .. }) = CUDA.get() else { return attach_or_warn(link, true) };
-        let switch = |kind| if on { cupti.enable(kind) } else { cupti.disable(kind) };
-        if let Err(error) = WORK_KINDS.into_iter().try_for_each(switch) {
-            warn_not_traced(&error);
-        }
+        turnstile::while_closed(|is_quiet| {
+            // Staying on costs only time, since the collector drops what is outside a window.
+            let may_switch = on || is_quiet && HEARS_LAUNCHES.load(Relaxed);
+            if may_switch && IS_OFF.swap(!on, Relaxed) == on {
+                let switch = |kind| if on { cupti.enable(kind) } else { cupti.disable(kind) };
+                WORK_KINDS
+                    .into_iter()
+                    .try_for_each(switch)
+                    .unwrap_or_else(|error| warn_not_traced(&error));
+            }
+        });
     }
 }
 
@@ -101,7 +113,14 @@ fn attach(link: &'static Link, is_late: bool) -> Result<(), Box<dyn Error>> {
     if super::start_counting(link, cupti) {
         kinds[0] = kind::SERIAL_KERNEL;
     }
-    kinds.into_iter().try_for_each(|kind| cupti.enable(kind))?;
+    if link.triggers.expects_pauses {
+        hear_calls(cupti, link.triggers.obeyed);
+    }
+    let mut enabled = Ok(());
+    turnstile::while_closed(|_| {
+        enabled = kinds.into_iter().try_for_each(|kind| cupti.enable(kind))
+    });
+    enabled?;
     if is_late { cupti.enable_with_existing(kind::DEVICE) } else { cupti.enable(kind::DEVICE) }?;
     housekeeper::serve(cuda);
 
@@ -109,9 +128,6 @@ fn attach(link: &'static Link, is_late: bool) -> Result<(), Box<dyn Error>> {
         Severity::Info,
         &format!("CUDA traced with CUPTI {} from {}.", cupti.version, cupti.path.display()),
     );
-    if link.triggers.obeyed == Obeyed::All {
-        hear_profiler_calls(cupti);
-    }
     Ok(trace_functions(cupti, &functions, is_late)?)
 }
 
@@ -142,16 +158,35 @@ fn trace_functions(cupti: &Cupti, functions: &Functions, is_late: bool) -> Resul
     Ok(())
 }
 
-fn hear_profiler_calls(cupti: &Cupti) {
+/// Subscribes to the calls that issue work and, if they are obeyed, to `cudaProfilerStart` and `Stop`.
+fn hear_calls(cupti: &Cupti, obeyed: Obeyed) {
     unsafe extern "C" fn callback(_: usize, _: u32, id: u32, data: *const c_void) {
         // SAFETY: only driver functions are subscribed to.
-        if unsafe { (*data.cast::<DriverCall>()).is_returning } != 0 {
-            let switch = if id == PROFILER_START { Switch::Resume } else { Switch::Pause };
-            capture::program_asks(switch, Obeyed::All);
+        let is_returning = unsafe { (*data.cast::<DriverCall>()).is_returning } != 0;
+        match (id, is_returning) {
+            (PROFILER_START, true) => capture::program_asks(Switch::Resume, Obeyed::All),
+            (PROFILER_STOP, true) => capture::program_asks(Switch::Pause, Obeyed::All),
+            (PROFILER_START | PROFILER_STOP, false) => {}
+            (_, false) => turnstile::enter(),
+            (_, true) => turnstile::leave(),
         }
     }
-    let wanted = [PROFILER_START, PROFILER_STOP].map(|id| (callbacks::DRIVER, id));
-    if let Err(error) = callbacks::subscribe(cupti, callback, wanted) {
-        link::note(Severity::Warning, &format!("cudaProfilerStart cannot be heard: {error}."));
+    let issues_work =
+        |name| matches!(cupti::functions::classify(name).0, Effect::Kernel | Effect::Work);
+    let launches =
+        cupti.function_names(Api::Driver).filter(|(_, name)| issues_work(name)).map(|(id, _)| id);
+    let switches = [PROFILER_START, PROFILER_STOP].into_iter().filter(|_| obeyed == Obeyed::All);
+    match callbacks::subscribe(
+        cupti,
+        callback,
+        switches.chain(launches).map(|id| (callbacks::DRIVER, id)),
+    ) {
+        Ok(()) => HEARS_LAUNCHES.store(true, Relaxed),
+        Err(error) if obeyed == Obeyed::All => {
+            link::note(Severity::Warning, &format!("cudaProfilerStart cannot be heard: {error}."))
+        }
+        Err(error) => {
+            link::note(Severity::Info, &format!("Pauses cost as much as tracing: {error}."))
+        }
     }
 }

@@ -10,6 +10,7 @@ mod forwarder;
 mod functions;
 mod session;
 mod stalls;
+mod turnstile;
 
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;

@@ -16,6 +16,8 @@ use crate::{guard, link, thread};
 /// When a snapshot is wanted, a stall this long is taken for a hang.
 const HUNG_AFTER: Duration = Duration::from_secs(10);
 const MOST_BUFFERS: usize = 64;
+/// Behind such a stall, this many buffers are taken for a hang too, or they would pile up without end.
+const MOST_HELD: usize = 1024;
 /// A buffer is read only if it is the same at two looks, so that no record is read half written.
 const BETWEEN_LOOKS: Duration = Duration::from_millis(2);
 
@@ -38,7 +40,9 @@ impl Cuda {
             return;
         }
         let gives_up = match census {
-            Census::Routine => false,
+            Census::Routine => {
+                stalled >= HUNG_AFTER && self.buffers.older_than(Duration::ZERO).len() > MOST_HELD
+            }
             Census::Asked => stalled >= HUNG_AFTER,
             Census::Hang => !stalled.is_zero(),
         };

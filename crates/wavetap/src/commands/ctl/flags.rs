@@ -163,6 +163,7 @@ impl Arguments {
                     (false, true) => Obeyed::Pauses,
                     (false, false) => Obeyed::None,
                 },
+                expects_pauses: is_triggered || self.capture_api,
                 whole_graphs: self.graph_level,
                 outlives_faults: keep.is_some(),
                 range: self.capture_range.clone(),
