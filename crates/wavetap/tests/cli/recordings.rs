@@ -151,11 +151,13 @@ fn a_damaged_or_missing_file_is_named() {
 #[test]
 fn the_manual_lists_every_column() {
     let manual = fs::read_to_string(repository("docs/recording.md")).unwrap();
+    let memory = fs::read_to_string(repository("docs/memory.md")).unwrap();
+    let (_, memory_tables) = memory.split_once("\n## Tables\n").unwrap();
     for table in TABLES {
-        let section = manual
-            .split("\n### ")
-            .find(|section| section.starts_with(&format!("`{}`", table.name)))
-            .expect(table.name);
+        let name = format!("`{}`", table.name);
+        let in_memory = Some(memory_tables).filter(|section| section.contains(&name));
+        let own = || manual.split("\n### ").find(|section| section.starts_with(&name));
+        let section = in_memory.or_else(own).expect(table.name);
         for column in table.columns {
             assert!(
                 section.contains(&format!("`{}`", column.name)),

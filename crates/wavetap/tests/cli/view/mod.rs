@@ -90,7 +90,8 @@ impl Served {
 
     fn stop(mut self) -> Ran {
         let running = self.running.take().unwrap();
-        running.signal(libc::SIGINT);
+        // A shell has its background jobs ignore SIGINT.
+        running.signal(libc::SIGTERM);
         running.finish()
     }
 }
