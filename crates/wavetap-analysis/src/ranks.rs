@@ -150,7 +150,8 @@ fn ranks_of_processes(totals: &Totals) -> BTreeMap<i64, Rank> {
 
 fn absent(present: &BTreeSet<i64>, count: Option<i64>) -> Vec<i64> {
     let count = count.max(present.last().copied()).unwrap_or(0);
-    (0..count).filter(|rank| count <= MOST_RANKS && !present.contains(rank)).collect()
+    let believable = if count <= MOST_RANKS { count } else { 0 };
+    (0..believable).filter(|rank| !present.contains(rank)).collect()
 }
 
 /// The number of hosts, and the two largest of their clocks' errors together.
@@ -204,5 +205,16 @@ impl Job {
             hosts,
             clock_error_ns,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unbelievable_rank_does_not_make_those_below_it_missing() {
+        assert_eq!(absent(&BTreeSet::from([0, 3]), None), [1, 2]);
+        assert!(absent(&BTreeSet::from([0, i64::MAX]), None).is_empty());
     }
 }
