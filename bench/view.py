@@ -98,6 +98,8 @@ class Viewing(Harness):
         counted = self.scratch / "slices"
         script = '"$0" "$1" "select cast(count(*) as text) from slice" > "$2"'
         cost = cost_of(["sh", "-c", f"exec {script}", loader, trace, counted])
+        if not counted.read_text().strip():
+            sys.exit("The engine gave no answer. Its loader must feed it a trace this large in pieces.")
         print(f"Perfetto's engine, loading {int(counted.read_text()):,} slices and drawing none: {described(cost)}")
 
 
