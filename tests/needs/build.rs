@@ -17,11 +17,12 @@ fn main() {
     for (name, is_here) in [
         ("samples", repository.join(samples).exists()),
         ("hip", repository.join("target/test-tools/hip/installed").exists()),
+        ("rocm_7", repository.join("target/test-tools/rocm-7/installed").exists()),
         ("root", std::fs::metadata("/proc/self").is_ok_and(|own| own.uid() == 0)),
         ("namespaces", sandbox.is_ok_and(|sandbox| sandbox.status.success())),
     ] {
-        // CI skips nothing, so there a test fails for want of what it needs.
-        if !is_here && env::var_os("CI").is_none() {
+        // In CI a test fails for want of what it needs, unless that is from a suite which can drop it at any time.
+        if !is_here && (env::var_os("CI").is_none() || name == "rocm_7") {
             println!("cargo::rustc-env=LACKS_{name}=1");
             // No such file exists, so Cargo looks again at every build.
             println!("cargo::rerun-if-changed=until-nothing-is-missing");

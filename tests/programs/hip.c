@@ -60,13 +60,15 @@ static void stage_stub(void) {}
 static void** fat_binary;
 static void unregister(void) { __hipUnregisterFatBinary(fat_binary); }
 
-static void mixed(long) {
-  start();
+static void register_stage(void) {
   static struct { uint32_t magic, version; void *bundle, *unused; } wrapper = {0x48495046, 1, &bundle, NULL};
   fat_binary = __hipRegisterFatBinary(&wrapper);
   __hipRegisterFunction(fat_binary, stage_stub, "_Z5stageILi7EEvv", "_Z5stageILi7EEvv", -1, NULL, NULL, NULL, NULL, NULL);
   atexit(unregister);
+}
 
+static void mixed(long) {
+  start(), register_stage();
   void *a, *b, *pinned, *pageable = calloc(1, 1 << 20);
   hipStream_t stream = new_stream();
   CHECK(hipMalloc(&a, 1 << 20));
@@ -97,6 +99,77 @@ static void graph(long replays) {
   CHECK(hipStreamEndCapture(stream, &graph));
   CHECK(hipGraphInstantiate(&executable, graph, NULL, NULL, 0));
   for (long i = 0; i < replays; i++) CHECK(hipGraphLaunch(executable, stream));
+}
+
+// A fill, a kernel, two kernels on branches of their own, and a copy. Each kernel has a grid of its own.
+static void branching_graph(long replays) {
+  start();
+  void *a, *b;
+  hipGraph_t graph;
+  hipGraphExec_t executable;
+  hipEvent_t forked, joined;
+  hipStream_t trunk = new_stream(), branch = new_stream();
+  CHECK(hipMalloc(&a, 4096) | hipMalloc(&b, 4096) | hipEventCreate(&forked) | hipEventCreate(&joined));
+  CHECK(hipStreamBeginCapture(trunk, hipStreamCaptureModeGlobal));
+  CHECK(hipMemsetAsync(a, 0, 4096, trunk));
+  launch(trunk, 1, 1);
+  CHECK(hipEventRecord(forked, trunk));
+  CHECK(hipStreamWaitEvent(branch, forked, 0));
+  launch(trunk, 1, 2), launch(branch, 1, 3);
+  CHECK(hipEventRecord(joined, branch));
+  CHECK(hipStreamWaitEvent(trunk, joined, 0));
+  CHECK(hipMemcpyAsync(b, a, 4096, hipMemcpyDeviceToDevice, trunk));
+  CHECK(hipStreamEndCapture(trunk, &graph));
+  CHECK(hipGraphInstantiate(&executable, graph, NULL, NULL, 0));
+  for (long i = 0; i < replays; i++) CHECK(hipGraphLaunch(executable, trunk));
+  CHECK(hipStreamSynchronize(trunk));
+}
+
+static void readback(long count) {
+  start();
+  void *device, *pinned;
+  hipStream_t stream = new_stream();
+  CHECK(hipMalloc(&device, 1 << 20) | hipHostMalloc(&pinned, 1 << 20, 0));
+  for (long i = 0; i < count; i++) {
+    launch(stream, 1, 1);
+    CHECK(hipMemcpyAsync(pinned, device, 1 << 20, hipMemcpyDeviceToHost, stream));
+    CHECK(hipStreamSynchronize(stream));
+  }
+}
+
+static void value_waits(long) {
+  start();
+  void* value;
+  hipStream_t stream = new_stream();
+  CHECK(hipExtMallocWithFlags(&value, 8, hipMallocSignalMemory));
+  CHECK(hipStreamWriteValue32(stream, value, 1, 0));
+  CHECK(hipStreamWaitValue32(stream, value, 1, hipStreamWaitValueEq, ~0u));
+  launch(stream, 1, 1);
+  CHECK(hipStreamSynchronize(stream));
+}
+
+// GPU N runs a grid of N + 1, and one copy goes between them.
+static void peers(long) {
+  void* memory[2];
+  for (int gpu = 0; gpu < 2; gpu++) {
+    CHECK(hipSetDevice(gpu));
+    start(), launch(NULL, 1, gpu + 1);
+    CHECK(hipMalloc(&memory[gpu], 1 << 20));
+  }
+  CHECK(hipMemcpyPeer(memory[1], 1, memory[0], 0, 1 << 20));
+}
+
+// HIP 6 lacks these two functions.
+static void configured(long) {
+  start(), register_stage();
+  hipLaunchConfig_t config = {{2, 3, 4}, {64, 2, 1}, 512, new_stream()};
+  HIP_LAUNCH_CONFIG driver_config = {5, 6, 7, 32, 1, 2, 256, config.stream};
+  __typeof__(&hipLaunchKernelExC) by_runtime = dlsym(RTLD_DEFAULT, "hipLaunchKernelExC");
+  __typeof__(&hipDrvLaunchKernelEx) by_driver = dlsym(RTLD_DEFAULT, "hipDrvLaunchKernelEx");
+  CHECK(by_runtime(&config, stage_stub, NULL));
+  CHECK(by_driver(&driver_config, tick, NULL, NULL));
+  REQUIRE(by_driver(NULL, tick, NULL, NULL) != hipSuccess);
+  CHECK(hipStreamSynchronize(config.stream));
 }
 
 static void* worker(void* count) {
@@ -188,5 +261,6 @@ int main(int, char** argv) {
   return run_mode(argv, (struct mode[]){{"ticks", ticks}, {"no-sync", no_sync}, {"mixed", mixed}, {"graph", graph},
       {"threads", threads}, {"_exit", quick}, {"exec", replaced}, {"killed", killed}, {"hung", hung}, {"fork", forked},
       {"steps", steps}, {"profiled", profiled}, {"stream-hangs", stream_hangs},
-      {"destructor", destructor}, {"rival", rival}, {"timed", timed}, {NULL, NULL}});
+      {"branching-graph", branching_graph}, {"readback", readback}, {"value-waits", value_waits}, {"peers", peers},
+      {"configured", configured}, {"destructor", destructor}, {"rival", rival}, {"timed", timed}, {NULL, NULL}});
 }

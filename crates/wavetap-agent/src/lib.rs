@@ -28,6 +28,7 @@ mod thread;
 mod choice;
 
 mod markers;
+mod module_images;
 
 mod backends;
 

@@ -30,12 +30,16 @@ pub const fn position<T>(table: &[(&str, T)], name: &str) -> Option<usize> {
 /// # Safety
 /// The arguments must be valid for that function.
 pub unsafe fn invoke<const N: usize>(address: usize, arguments: [usize; N]) -> Option<usize> {
-    type Function = Option<unsafe extern "C" fn(usize, usize, usize, usize, usize, usize) -> usize>;
-    let [a, b, c, d, e, f] =
+    type Word = usize;
+    type Function =
+        Option<unsafe extern "C" fn(Word, Word, Word, Word, Word, Word, Word, Word) -> Word>;
+    const { assert!(N <= 8) };
+    let [a, b, c, d, e, f, g, h] =
         std::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
-    // SAFETY: six integer arguments all go in registers; the rest is the caller's promise.
+    // SAFETY: a C function ignores arguments past its own; the rest is the caller's promise.
     unsafe {
-        std::mem::transmute::<usize, Function>(address).map(|function| function(a, b, c, d, e, f))
+        std::mem::transmute::<usize, Function>(address)
+            .map(|function| function(a, b, c, d, e, f, g, h))
     }
 }
 

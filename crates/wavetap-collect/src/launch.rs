@@ -66,7 +66,9 @@ pub fn spawn(
     if is_rerun {
         command.stdout(Stdio::null());
     }
-    if options.hsa {
+    if options.settings.hsa || options.settings.memory.is_some() {
+        // Without this, ROCr loads no such tool once one of rocprofiler-sdk's, as PyTorch has, is registered.
+        command.env("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1");
         let mut tools = env::var_os(HSA_TOOLS).unwrap_or_default();
         tools.extend([if tools.is_empty() { "" } else { " " }.as_ref(), options.agent.as_os_str()]);
         command.env(HSA_TOOLS, tools);

@@ -39,8 +39,8 @@ pub struct MemorySite {
 }
 
 impl MemorySite {
-    fn of(finding: &Finding, launches: usize) -> Self {
-        let each = |count: u64| count as f64 / launches as f64;
+    fn of(finding: &Finding, launches: f64) -> Self {
+        let each = |count: u64| count as f64 / launches;
         Self {
             place: finding.place(),
             code: finding.code().map(|code| code.trim().into()),
@@ -94,12 +94,12 @@ pub fn compare(
     Ok((changes([&of_a, &of_b]), notes([&of_a, &of_b])))
 }
 
-/// How many of each kernel's launches were seen at all.
-fn inspected(report: &Report) -> BTreeMap<&str, usize> {
+/// How many of each kernel's launches were seen at all. A sampled one counts as its share of one.
+fn inspected(report: &Report) -> BTreeMap<&str, f64> {
     let mut launches = BTreeMap::new();
     for dispatch in report.dispatches.iter().filter(|dispatch| dispatch.coverage != Coverage::None)
     {
-        *launches.entry(&*dispatch.kernel).or_default() += 1;
+        *launches.entry(&*dispatch.kernel).or_default() += dispatch.share();
     }
     launches
 }
@@ -116,6 +116,12 @@ fn notes(reports: [&Report; 2]) -> Vec<String> {
     });
     if blocks_a != blocks_b {
         notes.push("A and B inspected different blocks, so compare used with needed.".into());
+    }
+    if reports.iter().flat_map(|report| &report.dispatches).any(|one| one.share() < 1.0) {
+        notes.push(
+            "Some memory counts are estimates for a whole launch, from a sample of its blocks."
+                .into(),
+        );
     }
     notes
 }

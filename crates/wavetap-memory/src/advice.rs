@@ -74,7 +74,7 @@ impl Padding {
 }
 
 fn conflict_remedy(model: &Model, request: Request, stride: Option<u64>) -> String {
-    let all_banks = model.banks * model.word_bytes;
+    let all_banks = model.grouping(request).banks * model.word_bytes;
     let tile_row = stride.filter(|&stride| stride >= SHORTEST_ROW_BYTES);
     // Padding by whole accesses keeps them aligned.
     let step = request.bytes.next_power_of_two().max(model.word_bytes);
@@ -124,7 +124,7 @@ mod tests {
     fn advised(model: &str, bytes: u64, address: fn(u64) -> u64) -> String {
         let model = Model::named(model).unwrap();
         let lanes: Vec<_> = (0..model.lanes as u64).map(|lane| Some(address(lane))).collect();
-        let request = Request { space: Space::Shared, bytes, lanes: &lanes };
+        let request = Request { space: Space::Shared, bytes, is_load: true, lanes: &lanes };
         remedy(model, request, Pattern::of(model, request)).unwrap()
     }
 

@@ -23,11 +23,23 @@ pub struct Dispatch {
     pub reason: Option<String>,
     pub first_block: Option<i64>,
     pub last_block: Option<i64>,
+    /// How many of its `blocks` were inspected. Both are null unless wavetap chose only some.
+    pub sampled_blocks: Option<i64>,
+    pub blocks: Option<i64>,
 }
 
 impl Dispatch {
     pub fn key(&self) -> DispatchKey {
         (self.process, self.dispatch_id)
+    }
+
+    /// The part of its blocks that was sampled, or else 1.
+    pub fn share(&self) -> f64 {
+        let sample = self
+            .sampled_blocks
+            .zip(self.blocks)
+            .filter(|(sampled, all)| (1..*all).contains(sampled));
+        sample.map_or(1.0, |(sampled, all)| sampled as f64 / all as f64)
     }
 
     pub fn is_fully_covered(&self) -> bool {
@@ -52,6 +64,8 @@ pub(crate) fn read(recording: &Recording) -> Result<Vec<Dispatch>> {
                 reason: columns.reason().get(row).map(Into::into),
                 first_block: columns.first_block().get(row),
                 last_block: columns.last_block().get(row),
+                sampled_blocks: columns.sampled_blocks().get(row),
+                blocks: columns.blocks().get(row),
             };
             dispatches.insert(dispatch.key(), dispatch);
         }

@@ -52,6 +52,8 @@ pub struct Finding {
     pub counts: Counts,
     /// How many dispatches the counts are summed over.
     pub dispatches: usize,
+    /// `used - needed` of the whole launches, where only a sample of their blocks was inspected.
+    pub estimated_excess: Option<u64>,
     /// The worst instruction's pattern, in words.
     pub pattern: Option<String>,
     /// The worst instruction's.
@@ -190,9 +192,11 @@ fn keys(columns: &memory_sites::Columns, row: usize) -> (LineKey, InstructionKey
 }
 
 fn finding(model: &Model, key: LineKey, gathered: BTreeMap<InstructionKey, Gathered>) -> Finding {
-    let space = key.space.known();
-    let mut instructions: Vec<_> =
-        gathered.into_iter().map(|(key, rows)| instruction(model, space, key, rows)).collect();
+    let (space, kind) = (key.space.known(), key.kind);
+    let mut instructions: Vec<_> = gathered
+        .into_iter()
+        .map(|(key, rows)| instruction(model, (space, kind), key, rows))
+        .collect();
     instructions.sort_by_key(|instruction| Reverse(instruction.counts.excess()));
     let dispatches: BTreeSet<_> =
         instructions.iter().flat_map(|one| &one.by_dispatch).map(|(key, _)| key).collect();
@@ -204,6 +208,7 @@ fn finding(model: &Model, key: LineKey, gathered: BTreeMap<InstructionKey, Gathe
         kind: key.kind,
         counts: Counts::sum(instructions.iter().map(|instruction| instruction.counts)),
         dispatches: dispatches.len(),
+        estimated_excess: None,
         pattern: instructions[0].pattern.map(|pattern| pattern.to_string()),
         remedy: instructions[0].remedy.clone(),
         source: Vec::new(),
@@ -213,7 +218,7 @@ fn finding(model: &Model, key: LineKey, gathered: BTreeMap<InstructionKey, Gathe
 
 fn instruction(
     model: &Model,
-    space: Option<Space>,
+    (space, kind): (Option<Space>, Word<AccessKind>),
     key: InstructionKey,
     gathered: Gathered,
 ) -> Instruction {
@@ -223,7 +228,12 @@ fn instruction(
     let example = example.filter(|lanes| lanes.len() <= model.lanes);
     let bytes = key.access_bytes.map(count).filter(|bytes| (1..=MAX_ACCESS_BYTES).contains(bytes));
     let request = match (space, bytes, &example) {
-        (Some(space), Some(bytes), Some(lanes)) => Some(Request { space, bytes, lanes }),
+        (Some(space), Some(bytes), Some(lanes)) => Some(Request {
+            space,
+            bytes,
+            is_load: Request::is_served_as_load(kind, key.instruction),
+            lanes,
+        }),
         _ => None,
     };
     // An example that disagrees with the counts about whether there is waste explains nothing.

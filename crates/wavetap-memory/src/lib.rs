@@ -32,11 +32,20 @@ pub enum Error {
     #[error("there is no memory model `{0}`. The models are {names}", names = Model::names())]
     UnknownModel(String),
     #[error(
-        "this recording cannot be judged as `{wanted}`: its accesses were reduced on the GPU, under \
+        "this recording cannot be judged as `{wanted}`: its kernels ran on a GPU and were judged as \
          `{recorded}`, and their addresses were not kept. Leave out --model. Only OpenCL kernels \
          recorded on Oclgrind can be judged under any model"
     )]
     NotSimulated { wanted: String, recorded: String },
+    #[error(
+        "this recording has kernels from two kinds of GPU, `{0}` and `{1}`, whose counts cannot be added. Choose \
+         those of one kind with --process or --dispatch; the table memory_dispatches has each one's model"
+    )]
+    SeveralModels(String, String),
+    #[error(
+        "this recording was made before wavetap had the model `{0}`. Record it again, or choose another model"
+    )]
+    NewerModel(String),
     #[error(transparent)]
     Store(#[from] wavetap_store::Error),
 }

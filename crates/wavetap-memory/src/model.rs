@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use serde::{Deserialize, Serialize};
 use wavetap_store::schema::{Space, Word};
 
-use crate::{Error, Result};
+use crate::{Error, Request, Result};
 
 #[derive(Debug, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
@@ -29,22 +29,44 @@ pub struct Model {
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Grouping {
+pub(crate) struct Grouping {
     bytes: u64,
-    groups: Vec<Vec<[usize; 2]>>,
+    #[serde(default)]
+    only_loads: bool,
+    /// The model's own, unless the file says otherwise.
+    #[serde(default)]
+    pub banks: u64,
+    #[serde(rename = "groups")]
+    groups_name: String,
+    /// The sets of lanes that are served together.
+    #[serde(skip)]
+    pub groups: Vec<Vec<usize>>,
 }
 
 #[derive(Deserialize)]
 struct File {
     model: Vec<Model>,
     bank_groups: HashMap<String, Vec<Grouping>>,
+    groups: HashMap<String, Vec<Vec<[usize; 2]>>>,
 }
 
+/// How many lanes the file's `groups` cover.
+const LANES_LISTED: usize = 32;
+
 static MODELS: LazyLock<Vec<Model>> = LazyLock::new(|| {
-    let File { model: mut models, bank_groups } =
+    let File { model: mut models, bank_groups, groups } =
         toml::from_str(include_str!("../models.toml")).expect("the built-in models are valid");
     for model in &mut models {
         model.groupings = bank_groups[&model.grouping_name].clone();
+        for grouping in &mut model.groupings {
+            grouping.banks = if grouping.banks == 0 { model.banks } else { grouping.banks };
+            for half in (0..model.lanes).step_by(LANES_LISTED) {
+                let lanes = |runs: &Vec<[usize; 2]>| {
+                    runs.iter().flat_map(|[first, last]| half + first..=half + last).collect()
+                };
+                grouping.groups.extend(groups[&grouping.groups_name].iter().map(lanes));
+            }
+        }
     }
     models
 });
@@ -69,15 +91,16 @@ impl Model {
         if space == Space::Shared { "bank pass" } else { &self.line_name }
     }
 
-    /// The sets of lanes that shared memory serves together.
-    pub(crate) fn bank_groups(
-        &self,
-        bytes: u64,
-    ) -> impl Iterator<Item = impl Iterator<Item = usize>> {
-        let fitting = self.groupings.iter().find(|grouping| bytes <= grouping.bytes);
-        let grouping = fitting.or(self.groupings.last());
-        let groups = grouping.into_iter().flat_map(|grouping| &grouping.groups);
-        groups.map(|runs| runs.iter().flat_map(|&[first, last]| first..=last))
+    /// How shared memory serves a request.
+    pub(crate) fn grouping(&self, request: Request) -> &Grouping {
+        let fits = |grouping: &&Grouping| {
+            request.bytes <= grouping.bytes && (request.is_load || !grouping.only_loads)
+        };
+        self.groupings
+            .iter()
+            .find(fits)
+            .or(self.groupings.last())
+            .expect("every model has groupings")
     }
 }
 
@@ -88,8 +111,8 @@ mod tests {
     #[test]
     fn every_lane_is_in_exactly_one_bank_group() {
         for model in Model::all() {
-            for bytes in 1..=crate::MAX_ACCESS_BYTES {
-                let mut lanes: Vec<_> = model.bank_groups(bytes).flatten().collect();
+            for Grouping { bytes, groups, .. } in &model.groupings {
+                let mut lanes = groups.concat();
                 lanes.sort_unstable();
                 assert_eq!(lanes, Vec::from_iter(0..model.lanes), "{} {bytes}", model.name);
             }
@@ -99,6 +122,6 @@ mod tests {
     #[test]
     fn an_unknown_model_lists_the_known_ones() {
         let message = Model::named("gfx1").unwrap_err().to_string();
-        assert!(message.ends_with("nvidia, gfx908, gfx90a, gfx942"), "{message}");
+        assert!(message.ends_with("nvidia, gfx908, gfx90a, gfx942, gfx950"), "{message}");
     }
 }

@@ -152,7 +152,8 @@ mod tests {
 
     fn named(space: Space, address: impl Fn(u64) -> Option<u64>) -> String {
         let lanes: Vec<_> = (0..32).map(address).collect();
-        Pattern::of(&Model::all()[0], Request { space, bytes: 4, lanes: &lanes }).to_string()
+        Pattern::of(&Model::all()[0], Request { space, bytes: 4, is_load: true, lanes: &lanes })
+            .to_string()
     }
 
     #[test]

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 use wavetap_model::{Caveat, Inspection, Inspections};
 use wavetap_store::Recording;
+use wavetap_store::schema::Coverage;
 
 use crate::{
     Counts, Dispatch, DispatchKey, Error, Finding, Instruction, Model, Result, dispatches,
@@ -55,17 +56,28 @@ impl Report {
         keep: impl Fn(DispatchKey, &str) -> bool,
     ) -> Result<Self> {
         let mut dispatches = dispatches::read(recording)?;
+        dispatches.retain(|dispatch| keep(dispatch.key(), &dispatch.kernel));
         // A dispatch on hardware has only one model, so it decides.
-        let decisive = dispatches.iter().min_by_key(|dispatch| dispatch.simulator.is_some());
+        let is_fixed = |one: &&Dispatch| one.simulator.is_none() && one.coverage != Coverage::None;
+        let decisive = dispatches.iter().find(is_fixed).or(dispatches.first());
         let own = decisive.map_or(Ok(&Model::all()[0]), |first| Model::named(&first.model))?;
         let model = model.unwrap_or(own);
-        dispatches.retain(|dispatch| keep(dispatch.key(), &dispatch.kernel));
-        let fixed = |dispatch: &&Dispatch| dispatch.simulator.is_none();
-        if let Some(other) = dispatches.iter().filter(fixed).find(|one| one.model != model.name) {
+        if let Some(other) = dispatches.iter().filter(is_fixed).find(|one| one.model != model.name)
+        {
             let (wanted, recorded) = (model.name.clone(), other.model.clone());
-            return Err(Error::NotSimulated { wanted, recorded });
+            return Err(match model.name == own.name {
+                true => Error::SeveralModels(wanted, recorded),
+                false => Error::NotSimulated { wanted, recorded },
+            });
         }
         let mut findings = findings::read(recording, model, model.name == own.name, &keep)?;
+        if findings.is_empty()
+            && model.name != own.name
+            && !findings::read(recording, own, true, &keep)?.is_empty()
+        {
+            return Err(Error::NewerModel(model.name.clone()));
+        }
+        rank_by_whole_launches(&mut findings, &dispatches);
         sources::add_recorded(recording, &mut findings)?;
         let mut recorded = wavetap_model::Model::of(recording)?;
         recorded.inspections = Inspections::default();
@@ -75,6 +87,7 @@ impl Report {
                 coverage: dispatch.coverage,
                 reason: dispatch.reason.as_deref(),
                 blocks: [dispatch.first_block, dispatch.last_block],
+                sample: dispatch.sampled_blocks.zip(dispatch.blocks),
             });
         }
         Ok(Self { model, findings, dispatches, caveats: recorded.caveats() })
@@ -101,4 +114,20 @@ impl Report {
         }
         sites
     }
+}
+
+/// A small sample of a large launch stands for more waste than all of a small one.
+fn rank_by_whole_launches(findings: &mut [Finding], dispatches: &[Dispatch]) {
+    let shares: BTreeMap<_, _> = dispatches.iter().map(|one| (one.key(), one.share())).collect();
+    for finding in findings.iter_mut() {
+        let parts = finding.instructions.iter().flat_map(|instruction| &instruction.by_dispatch);
+        let parts =
+            parts.map(|(key, counts)| (counts.excess(), shares.get(key).copied().unwrap_or(1.0)));
+        let whole: f64 = parts.clone().map(|(excess, share)| excess as f64 / share).sum();
+        finding.estimated_excess =
+            parts.clone().any(|(_, share)| share < 1.0).then_some(whole.round() as u64);
+    }
+    findings.sort_by_key(|finding| {
+        std::cmp::Reverse(finding.estimated_excess.unwrap_or(finding.counts.excess()))
+    });
 }

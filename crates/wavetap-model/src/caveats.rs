@@ -166,7 +166,8 @@ impl Model {
             (
                 InstrumentedTimes,
                 timings.instrumented,
-                "timed on the host under --memory, which slows kernels many times over".into(),
+                "timed under --memory, which slows a kernel many times over or holds up its launch"
+                    .into(),
             ),
             (
                 NoStarts,

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use wavetap_base::names;
 use wavetap_base::words::{counted, some_listed};
+use wavetap_base::{names, units};
 use wavetap_store::RecordBatch;
 use wavetap_store::column::Nullable;
 use wavetap_store::schema::{Coverage, Word, memory_dispatches};
@@ -19,6 +19,8 @@ pub struct Inspection<'a> {
     pub reason: Option<&'a str>,
     /// The first and the last that were inspected, if not all were.
     pub blocks: [Option<i64>; 2],
+    /// How many blocks were inspected and how many there are, if wavetap chose only some.
+    pub sample: Option<(i64, i64)>,
 }
 
 #[derive(Default)]
@@ -26,6 +28,9 @@ pub struct Inspections {
     /// Launches and their kernels, by whether any access was seen, and by the reason.
     unseen: BTreeMap<(bool, String), (u64, BTreeSet<String>)>,
     blocks: BTreeSet<[Option<i64>; 2]>,
+    sampled_launches: u64,
+    /// Of those launches: the blocks that were inspected, and all of them.
+    sampled_blocks: [u64; 2],
 }
 
 impl Inspections {
@@ -35,6 +40,12 @@ impl Inspections {
 
     pub fn add(&mut self, inspection: Inspection) {
         self.blocks.insert(inspection.blocks);
+        if let Some((sampled, all)) = inspection.sample {
+            self.sampled_launches += 1;
+            let [own_sampled, own_all] = self.sampled_blocks;
+            self.sampled_blocks =
+                [own_sampled.saturating_add_signed(sampled), own_all.saturating_add_signed(all)];
+        }
         if inspection.coverage != Coverage::Full {
             let reason = inspection.reason.unwrap_or("no reason was recorded");
             let key =
@@ -54,6 +65,7 @@ impl Inspections {
                 coverage: coverage.value(row),
                 reason: reason.get(row),
                 blocks: [rows.first_block().get(row), rows.last_block().get(row)],
+                sample: rows.sampled_blocks().get(row).zip(rows.blocks().get(row)),
             });
         }
     }
@@ -74,6 +86,16 @@ impl Inspections {
             [Some(first), None] => Some(format!("from {first} on")),
         });
         let inspected = |blocks| format!("Only blocks {blocks} were inspected.");
-        unseen.chain(blocks.map(move |blocks| CaveatKind::SomeBlocks.says(inspected(blocks))))
+        let sampled = (self.sampled_launches > 0).then(|| {
+            let [sampled, all] = self.sampled_blocks.map(units::count);
+            format!(
+                "In {}, only a sample of the blocks was inspected ({sampled} of {all}), and the counts are that \
+                 sample's. Choose the blocks yourself with `record --blocks`.",
+                counted(self.sampled_launches, "launch")
+            )
+        });
+        unseen.chain(
+            blocks.map(inspected).chain(sampled).map(|text| CaveatKind::SomeBlocks.says(text)),
+        )
     }
 }

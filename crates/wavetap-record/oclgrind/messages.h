@@ -17,7 +17,7 @@ struct Request {
   uint32_t first_thread;
   Space space;
   Kind kind;
-  uint8_t bytes, is_async_copy;
+  uint8_t bytes, is_async_copy;  // The collector reads the second as an `Instruction`.
 };
 
 struct Instruction {

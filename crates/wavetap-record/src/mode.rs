@@ -2,6 +2,7 @@
 //!
 //! No match on a mode here has a catch-all arm, so the compiler asks each question of a new mode.
 
+use std::fs::File;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -18,12 +19,14 @@ use crate::{Error, LivePlugins, Result, oclgrind};
 /// Later launches of a kernel seldom show anything new, and each is many times slower.
 const INSPECTED_LAUNCHES: RangeInclusive<u64> = 1..=3;
 
+const AMD_DRIVER: &str = "/dev/kfd";
+
 pub enum Mode {
     /// Only parts of the run are captured, or kept.
     Capture(Capture),
     /// Hardware counters, for each chosen launch.
     Counters(Counters),
-    /// The memory accesses of each chosen launch. With no NVIDIA driver, they are always simulated.
+    /// The memory accesses of each chosen launch. With no NVIDIA driver, OpenCL's are simulated.
     Memory(Inspecting),
     /// Samples of whole devices. With no names, they have all of wavetap's counters.
     DeviceCounters {
@@ -97,10 +100,17 @@ impl Mode {
                 options.settings.counting = Some(planned.for_agent());
             }
             Self::Memory(mut inspecting) => {
-                let driver = || VersionQuery::installed()?.version();
-                inspecting.simulates = inspecting.simulates || driver().is_none();
-                if inspecting.simulates {
-                    options.variables.extend(oclgrind::prepare(&options.agent)?);
+                let is_asked = inspecting.simulates;
+                if is_asked
+                    || VersionQuery::installed().and_then(|driver| driver.version()).is_none()
+                {
+                    let prepared = oclgrind::prepare(&options.agent);
+                    // HIP's kernels need no simulator.
+                    inspecting.simulates =
+                        prepared.is_ok() || is_asked || File::open(AMD_DRIVER).is_err();
+                    if inspecting.simulates {
+                        options.variables.extend(prepared?);
+                    }
                 }
                 if options.choice.launches.is_empty() {
                     options.choice.launches.push(INSPECTED_LAUNCHES);

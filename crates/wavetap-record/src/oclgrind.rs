@@ -73,7 +73,7 @@ fn find_driver() -> Result<PathBuf, String> {
         ["lib/oclgrind", "lib", "lib64/oclgrind", "lib64"].map(|folder| prefix.join(folder))
     });
     folders.into_iter().find_map(|folder| folder.join(DRIVER).canonicalize().ok()).ok_or(format!(
-        "--memory needs an NVIDIA GPU for CUDA, or Oclgrind for OpenCL, which was not found. {}, or \
+        "--memory needs an NVIDIA GPU for CUDA, an AMD GPU for HIP, or Oclgrind for OpenCL, which was not found. {}, or \
          set {DRIVER_VARIABLE} to the path of {DRIVER}",
         packages("14")
     ))

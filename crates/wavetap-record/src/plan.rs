@@ -67,7 +67,7 @@ impl Plan {
             agent: agent::unpack()?,
             restore_agent: || _ = agent::unpack(),
             prints_results,
-            hsa: tracing.hsa || settings.api.names().any(|name| name.starts_with("hsa_")),
+            hsa: settings.hsa,
             warnings: settings.api.names().filter_map(Tracing::unknown_name).collect(),
             settings,
             choice,

@@ -60,6 +60,7 @@ impl Tracing {
                 values::buffer_size,
             )?
             .unwrap_or(DEFAULT_BUFFER_BYTES),
+            hsa: self.hsa || api.names().any(|name| name.starts_with("hsa_")),
             api,
             counting: None,
             memory: None,

@@ -10,9 +10,9 @@ use crate::trial::Trial;
 use crate::workload::{self, Api};
 use crate::{Result, known_answers};
 
-const AMD_STATUS: &str = "HIP 6 tracing has run on AMD's real runtime over a stand-in driver, never on an AMD \
-    GPU. HIP 7, HSA and ROCTx were checked against headers only. If you have an AMD GPU, please send \
-    the project what `wavetap doctor --known-answers` prints";
+const AMD_STATUS: &str = "Tracing and memory analysis have run on AMD's real HIP and ROCr, 6.3 and 7.2, over a \
+    stand-in for the kernel driver, but never on an AMD GPU. If you have one, please send the project what \
+    `wavetap doctor --known-answers` prints";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Status {
@@ -49,7 +49,7 @@ impl Finding {
     }
 
     /// For what tracing can do without.
-    fn optional(check: impl ToString, result: Result<String>) -> Self {
+    pub(crate) fn optional(check: impl ToString, result: Result<String>) -> Self {
         Self::new(check, result, Status::Absent)
     }
 }

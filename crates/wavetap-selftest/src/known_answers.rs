@@ -5,6 +5,8 @@ use crate::doctor::Finding;
 use crate::trial::Trial;
 use crate::workload::{Api, BLOCK, ELEMENTS, KERNELS, STEPS};
 
+const INSPECTED_BLOCKS: u64 = 8;
+
 fn expect(trial: &Trial, rows: &str, expected: u64) -> Result<String> {
     let found = trial.count(rows)?;
     let detail = format!("{found} found, {expected} expected");
@@ -60,6 +62,38 @@ pub fn check(api: Api) -> Result<Vec<Finding>> {
         let domains = "(SELECT DISTINCT domain FROM api_calls WHERE domain = 'hsa')";
         findings.push(Finding::needed("HSA calls", expect(&trial, domains, 1)));
         findings.push(Finding::needed("HSA beside HIP", expect(&trial, "copies", 3 * STEPS)));
+        findings.push(Finding::needed(
+            "HSA queues",
+            expect(&trial, "kernels WHERE registers > 0", KERNELS),
+        ));
+        findings.extend(check_amd_memory()?);
     }
     Ok(findings)
+}
+
+/// `square_root` reads `x` at an index that depends on what the kernels before it wrote, so a wrong count means
+/// that the interpreter ran too early, or read the wrong memory.
+fn check_amd_memory() -> Result<Vec<Finding>> {
+    let blocks = format!("0-{}", INSPECTED_BLOCKS - 1);
+    let trial = Trial::record(Api::Hip, &["--memory", "--launches", "1", "--blocks", &blocks])?;
+    let unsupported = "memory_dispatches WHERE reason LIKE 'the GPU is a %'";
+    if trial.count(unsupported)? > 0 {
+        return Ok(vec![Finding::optional("HIP memory analysis", Err(trial.messages.into()))]);
+    }
+    let results =
+        trial.succeeded().map(|_| "the inspected workload computed the right answer".into());
+    let sites = |kernel: &str, lines_each: u64| {
+        format!(
+            "memory_sites WHERE kernel = '{kernel}' AND requests = {INSPECTED_BLOCKS} AND used = {lines_each} * requests"
+        )
+    };
+    Ok(vec![
+        Finding::needed("HIP results under --memory", results),
+        Finding::needed(
+            "HIP launches inspected",
+            expect(&trial, "memory_dispatches WHERE coverage = 'full'", 2),
+        ),
+        Finding::needed("HIP memory findings", expect(&trial, &sites("scale_add", 2), 3)),
+        Finding::needed("HIP addresses from data", expect(&trial, &sites("square_root", 32), 1)),
+    ])
 }

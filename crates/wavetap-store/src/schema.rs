@@ -219,6 +219,19 @@ tables! {
         text: Text,
     }
 
+    InstructionCounts = instruction_counts, Role::Findings => {
+        process: Series,
+        dispatch_id: Series,
+        function_name: Option<Text>,
+        instruction_offset: Series,
+        block_offset: Series,
+        mnemonic: Text,
+        file: Option<Text>,
+        line: Option<Choice>,
+        executions: Choice,
+        active_lanes: Option<Choice>,
+    }
+
     // After a dispatch's findings, so that a kill never leaves one that seems to have none.
     MemoryDispatches = memory_dispatches, Role::Findings => {
         process: Series,
@@ -230,6 +243,8 @@ tables! {
         reason: Option<Text>,
         first_block: Option<Choice>,
         last_block: Option<Choice>,
+        sampled_blocks: Option<Choice>,
+        blocks: Option<Choice>,
     }
 
     Processes = processes, Role::Roster => {

@@ -11,6 +11,8 @@ use gimli::{
 };
 use wavetap_base::text;
 
+use crate::toolkit::is_toolkit_file;
+
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
 /// Its first operand is the row of the call that the next rows were inlined into, counted from 1
@@ -98,15 +100,4 @@ fn file_path(header: &LineProgramHeader<Bytes>, row: &LineRow) -> Option<Rc<str>
     let file = row.file(header)?;
     let folder = file.directory(header).and_then(text).unwrap_or_default();
     Some(Path::new(&folder).join(text(file.path_name())?).to_string_lossy().into())
-}
-
-/// An access in `atomicAdd` or `tl.sum` is shown at the line that called it, which the user can change.
-fn is_toolkit_file(path: &str) -> bool {
-    let is_cuda_folder =
-        |part: &str| ["nvidia", "targets", "cuda"].contains(&part) || part.starts_with("cuda-");
-    path.contains("/triton/language/")
-        || path.starts_with("/usr/include/")
-        || path
-            .split_once("/include/")
-            .is_some_and(|(above, _)| above.split('/').any(is_cuda_folder))
 }

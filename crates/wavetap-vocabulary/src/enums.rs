@@ -79,6 +79,8 @@ vocabulary! {
         Plain = "plain",
         AsyncCopy = "async_copy",
         Matrix = "matrix",
+        /// One of the two accesses that AMD's `ds_read2` and `ds_write2` each make.
+        Paired = "paired",
     }
 
     /// How much of a dispatch's memory accesses was seen.

@@ -28,6 +28,8 @@ pub struct Settings {
     pub memory: Option<Inspecting>,
     pub selection: Selection,
     pub api: ApiFilter,
+    /// HSA's calls and copies are traced.
+    pub hsa: bool,
 }
 
 impl Settings {

@@ -233,9 +233,10 @@ impl Decoder {
                     shared.any_chosen = true;
                     inspections.begin(launch.correlation)
                 }
+                Record::ModulePiece(piece, bytes) => inspections.modules.add_piece(piece, bytes),
                 Record::Finding(finding) => inspections.patched.read(finding, definitions)?,
                 Record::Simulation(event, tail) => {
-                    inspections.simulated.read(event, tail, shared.memory.as_ref()?)?
+                    inspections.simulated.read(event, tail, shared.memory.as_ref()?, definitions)?
                 }
                 Record::Defined(..) => return None,
             }

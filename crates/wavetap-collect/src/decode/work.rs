@@ -8,6 +8,7 @@ use wavetap_store::schema::{Timing, Word, copies, kernels};
 use wavetap_wire::Table;
 use wavetap_wire::record::{
     Bracket, HostMemory, Kernel, Transfer, TransferKind, UNKNOWN, Work, WorkClock, WorkState,
+    inspection_key,
 };
 
 use super::counted::Counted;
@@ -300,7 +301,15 @@ impl WorkQueue {
                 let dispatch = (self.last_dispatch, &*name.demangled);
                 let is_counted =
                     counted.add_dispatch(work.correlation, dispatch, &shared.pass, rows);
-                let is_inspected = inspections.add_dispatch(work.correlation, dispatch);
+                let key = if kernel.inspection == 0 {
+                    work.correlation
+                } else {
+                    inspection_key(kernel.inspection)
+                };
+                if kernel.inspection != 0 {
+                    inspections.begin(key);
+                }
+                let is_inspected = inspections.add_dispatch(key, dispatch);
                 rows.kernels.push(kernels::Row {
                     dispatch_id: self.last_dispatch,
                     process,

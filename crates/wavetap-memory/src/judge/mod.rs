@@ -3,8 +3,10 @@
 use std::ops::Range;
 
 pub use wavetap_store::schema::Space;
+use wavetap_store::schema::{AccessKind, Instruction, Word};
 
 use crate::Model;
+use crate::model::Grouping;
 
 #[cfg(test)]
 mod tests;
@@ -18,11 +20,20 @@ pub struct Request<'a> {
     pub space: Space,
     /// For each lane, from 1 to [`MAX_ACCESS_BYTES`].
     pub bytes: u64,
+    /// Shared memory may serve its lanes in other groups than a store's.
+    pub is_load: bool,
     /// Each lane's address, if it is active. A local address is an offset in the lane's own memory.
     pub lanes: &'a [Option<u64>],
 }
 
 impl Request<'_> {
+    pub fn is_served_as_load(
+        kind: Word<AccessKind>,
+        instruction: Option<Word<Instruction>>,
+    ) -> bool {
+        kind == AccessKind::Load && instruction != Some(Instruction::Paired.into())
+    }
+
     /// The active lanes, with their addresses.
     pub(crate) fn active(&self) -> impl Iterator<Item = (usize, u64)> {
         self.lanes.iter().enumerate().filter_map(|(lane, address)| Some((lane, (*address)?)))
@@ -90,15 +101,16 @@ impl Model {
 
     /// The cost of each group of lanes. Lanes that want the same word share a pass.
     pub(crate) fn passes(&self, request: Request) -> impl Iterator<Item = Cost> {
-        self.bank_groups(request.bytes).map(move |lanes| {
-            let addresses = lanes.filter_map(|lane| *request.lanes.get(lane)?);
+        let Grouping { groups, banks, .. } = self.grouping(request);
+        groups.iter().map(move |lanes| {
+            let addresses = lanes.iter().filter_map(|&lane| *request.lanes.get(lane)?);
             let words = merged(addresses.map(|at| self.words(&request.span(at))).collect());
-            let mut in_bank = vec![0u64; self.banks as usize];
+            let mut in_bank = vec![0u64; *banks as usize];
             for word in words.into_iter().flatten() {
-                in_bank[(word % self.banks) as usize] += 1;
+                in_bank[(word % *banks) as usize] += 1;
             }
             Cost {
-                needed: in_bank.iter().sum::<u64>().div_ceil(self.banks),
+                needed: in_bank.iter().sum::<u64>().div_ceil(*banks),
                 used: in_bank.into_iter().max().unwrap_or(0),
             }
         })

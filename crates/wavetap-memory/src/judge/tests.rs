@@ -7,7 +7,7 @@ use super::*;
 fn cost(model: &str, space: Space, bytes: u64, address: impl Fn(u64) -> Option<u64>) -> (u64, u64) {
     let model = Model::named(model).unwrap();
     let lanes: Vec<_> = (0..model.lanes as u64).map(address).collect();
-    let Cost { needed, used } = model.judge(Request { space, bytes, lanes: &lanes });
+    let Cost { needed, used } = model.judge(Request { space, bytes, is_load: true, lanes: &lanes });
     (needed, used)
 }
 
@@ -92,12 +92,15 @@ fn the_last_addresses_do_not_overflow() {
 }
 
 /// The group that serves a lane, worked out without `models.toml`.
-fn naive_group(model: &Model, bytes: u64, lane: u64) -> u64 {
+fn naive_group(model: &Model, Request { bytes, is_load, .. }: Request, lane: u64) -> (u64, u64) {
+    let (half, quad, is_newest) = (lane / 32, lane as usize % 32 / 4, model.name == "gfx950");
     match bytes {
-        ..=4 => lane / 32,
-        5..=8 => lane / 16,
-        _ if model.name == "nvidia" => lane / 8,
-        _ => lane / 32 * 4 + [0, 1, 2, 3, 1, 0, 3, 2][lane as usize % 32 / 4],
+        ..=4 => (half, 32),
+        5..=8 if is_newest && is_load => (half, 64),
+        5..=8 => (lane / 16, 32),
+        _ if model.name == "nvidia" || !is_load => (lane / 8, 32),
+        13.. if is_newest => (half * 2 + [0, 1, 1, 0, 1, 0, 0, 1][quad], 64),
+        _ => (half * 4 + [0, 1, 2, 3, 1, 0, 3, 2][quad], 32),
     }
 }
 
@@ -107,16 +110,15 @@ fn naive(model: &Model, request: Request) -> Cost {
         (address..address + request.bytes).map(move |byte| (lane as u64, byte))
     });
     if request.space == Space::Shared {
-        let words: BTreeSet<_> = touched
-            .map(|(lane, byte)| (naive_group(model, request.bytes, lane), byte / 4))
-            .collect();
-        let mut cost = Cost::default();
+        let words: BTreeSet<_> =
+            touched.map(|(lane, byte)| (naive_group(model, request, lane).0, byte / 4)).collect();
+        let (mut cost, (_, count)) = (Cost::default(), naive_group(model, request, 0));
         for group in 0..8 {
             let banks: Vec<_> =
-                words.iter().filter(|word| word.0 == group).map(|word| word.1 % 32).collect();
+                words.iter().filter(|word| word.0 == group).map(|word| word.1 % count).collect();
             let depth = |bank| banks.iter().filter(|&&other| other == bank).count() as u64;
-            cost.needed += banks.len().div_ceil(32) as u64;
-            cost.used += (0..32).map(depth).max().unwrap();
+            cost.needed += (banks.len() as u64).div_ceil(count);
+            cost.used += (0..count).map(depth).max().unwrap();
         }
         return cost;
     }
@@ -134,13 +136,14 @@ proptest! {
     fn every_model_agrees_with_a_naive_reference(
         space in prop::sample::select(&[Space::Global, Space::Shared, Space::Local]),
         bytes in 1..=MAX_ACCESS_BYTES,
+        is_load: bool,
         base in 0..300u64,
         scale in prop::sample::select(&[0u64, 1, 4, 16, 128, 132]),
         slots in prop::collection::vec(prop::option::weighted(0.8, 0..80u64), 64),
     ) {
         let lanes: Vec<_> = slots.iter().map(|slot| slot.map(|slot| base + slot * scale)).collect();
         for model in Model::all() {
-            let request = Request { space, bytes, lanes: &lanes[..model.lanes] };
+            let request = Request { space, bytes, is_load, lanes: &lanes[..model.lanes] };
             let cost = model.judge(request);
             prop_assert_eq!(cost, naive(model, request), "{}", model.name);
             prop_assert!(cost.needed <= cost.used);

@@ -6,14 +6,18 @@ use wavetap_vendor::rocm::hip_client::{Compiler, Handle, Runtime};
 use super::{BLOCK, Device, ELEMENTS, KERNEL_NAMES, Kernel};
 use crate::Result;
 
+const _: () = assert!(BLOCK == 64, "the source assumes it");
+
 /// Without HIP's headers, which not every installation's run-time compiler has.
 const SOURCE: &CStr = c"
     #define KERNEL extern \"C\" __attribute__((global)) void
-    #define INDEX (__builtin_amdgcn_workgroup_id_x() * __builtin_amdgcn_workgroup_size_x() + __builtin_amdgcn_workitem_id_x())
+    #define INDEX (__builtin_amdgcn_workgroup_id_x() * 64 + __builtin_amdgcn_workitem_id_x())
     KERNEL scale_add(const float* x, float* y) { y[INDEX] += 2 * x[INDEX]; }
     KERNEL square_root(const float* x, float* y) {
         float square = y[INDEX], root = square;
-        for (int round = 0; round < 8; round++) root = (root + square / root) / 2;
+        // Every element of x is 2, and the square is 16.
+        float two = x[INDEX % 64 * (int)square];
+        for (int round = 0; round < 8; round++) root = (root + square / root) / two;
         y[INDEX] = root;
     }";
 

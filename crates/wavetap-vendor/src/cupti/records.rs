@@ -234,6 +234,7 @@ fn kernel(raw: RawKernel, is_serialized: bool) -> Activity {
         dynamic_shared_bytes: raw.dynamic_shared.into(),
         is_serialized: is_serialized.into(),
         is_untimed: 0,
+        inspection: 0,
     };
     Activity::Kernel { kernel, name_address: raw.name }
 }

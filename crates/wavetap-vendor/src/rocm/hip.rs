@@ -53,7 +53,34 @@ pub struct Activity {
     pub detail: usize,
 }
 
+/// How the names of HIP's own kernels begin. It makes copies, fills and waits with them.
+pub const OWN_KERNELS: &[u8] = b"__amd_rocclr_";
+
+/// What a record of `DISPATCH` stands for.
+#[derive(PartialEq, Debug)]
+pub enum Dispatched {
+    Kernel,
+    /// A graph's copies and fills are reported by the kernels that make them.
+    Transfer(TransferKind),
+    /// A stream's wait for a value, or some other work of HIP's own.
+    Nothing,
+}
+
 impl Activity {
+    /// A launch, or the kernels of a graph. Only these have a name.
+    pub fn has_name(&self) -> bool {
+        matches!(self.command, 0x11f0 | 0x11f1)
+    }
+
+    pub fn dispatched(&self, name: &[u8]) -> Dispatched {
+        match name.strip_prefix(OWN_KERNELS) {
+            None if self.has_name() => Dispatched::Kernel,
+            Some(job) if job.starts_with(b"fill") => Dispatched::Transfer(TransferKind::Fill),
+            Some(job) if job.starts_with(b"copy") => Dispatched::Transfer(TransferKind::Copy),
+            _ => Dispatched::Nothing,
+        }
+    }
+
     /// HIP relabels a copy to or from pinned memory as a read or write, and then takes its size from
     /// the wrong field: it reports the destination's offset. So those sizes are left to the call.
     pub fn transfer_bytes(&self) -> Option<u64> {
@@ -145,6 +172,8 @@ pub struct Field {
     pub meaning: Argument,
     pub held: Held,
     pub offset: usize,
+    /// Where the address of a structure is, if `offset` is within that.
+    pub through: Option<usize>,
 }
 
 /// Each function that has main arguments, with those.
@@ -166,7 +195,11 @@ pub fn arguments() -> impl Iterator<Item = (&'static str, Vec<Field>)> {
             "block" => (Argument::Block, Held::Dimensions),
             _ => return None,
         };
-        Some(Field { name, meaning, held, offset: offset.parse().ok()? })
+        let (through, offset) = match offset.split_once('>') {
+            Some((pointer, offset)) => (Some(pointer.parse().ok()?), offset),
+            None => (None, offset),
+        };
+        Some(Field { name, meaning, held, offset: offset.parse().ok()?, through })
     };
     include_str!("hip_arguments.txt").lines().filter(|line| !line.starts_with('#')).map(
         move |line| {

@@ -42,12 +42,27 @@ fn load_installed<T>(
 ) -> Result<T, LoadError> {
     let chosen = std::env::var_os("ROCM_PATH").map(|root| PathBuf::from(root).join("lib"));
     let folders = chosen.into_iter().chain(["", "/opt/rocm/lib"].map(PathBuf::from));
-    let mut paths = folders.flat_map(|folder| {
+    let paths = folders.flat_map(|folder| {
         [".7", ".6", ""].map(|version| folder.join(format!("{library}.so{version}")))
     });
-    paths.find_map(|path| load(&path).ok()).ok_or_else(|| {
-        LoadError(format!("{library}.so was not found; if ROCm is installed, set ROCM_PATH"))
-    })
+    let mut failure = None;
+    for path in paths {
+        // The loader's message begins with the file that it could not open, which may be a dependency.
+        let absent = format!("{}: cannot open shared object file: No such", path.display());
+        match load(&path) {
+            Ok(loaded) => return Ok(loaded),
+            Err(error) if error.0.starts_with(&absent) => {}
+            Err(error) => _ = failure.get_or_insert((path, error)),
+        }
+    }
+    Err(LoadError(match failure {
+        Some((path, error)) => format!(
+            "{} is there, but could not be loaded ({error}). Install what it needs, or set ROCM_PATH to a ROCm \
+             that was built for this system",
+            path.display()
+        ),
+        None => format!("{library}.so was not found; if ROCm is installed, set ROCM_PATH"),
+    }))
 }
 
 impl Runtime {

@@ -9,6 +9,8 @@ pub use super::hsa_tables::{CORE_FUNCTIONS, FUNCTIONS};
 use crate::classes::{self, Class};
 use crate::find_object;
 
+pub const LIBRARY: &str = "libhsa-runtime64";
+
 /// The major versions of `HsaApiTable`, and of its core and extension tables, that `FUNCTIONS` is for.
 pub const ROOT_MAJOR: u32 = 3;
 pub const TABLE_MAJOR: u32 = 2;
@@ -16,6 +18,53 @@ pub const TIMESTAMP_FREQUENCY: usize = 3;
 pub const CONDITION_LESS_THAN: usize = 2;
 /// Where `amd_signal_t` holds the start and end of the work that it signalled.
 pub const SIGNAL_TIMES_OFFSET: usize = 32;
+
+pub const COOPERATIVE_QUEUE: u32 = 2;
+/// Where `hsa_queue_t` holds its id.
+pub const QUEUE_ID_OFFSET: usize = 32;
+/// A signal that is only polled, and so needs none of the driver's few events.
+pub const POLLED_SIGNAL: usize = 1;
+
+/// `hsa_amd_pointer_info_t`, as far as its owner.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct PointerInfo {
+    pub own_bytes: u32,
+    pub kind: u32,
+    pub device_address: u64,
+    pub host_address: u64,
+    pub bytes: u64,
+    pub user_data: u64,
+    pub owner: u64,
+}
+
+impl PointerInfo {
+    /// Whether there is memory behind it, rather than nothing that HSA knows of or only reserved addresses.
+    pub fn is_allocation(&self) -> bool {
+        matches!(self.kind, 1..=4 | 6)
+    }
+
+    /// It is the program's own memory, pinned.
+    pub fn is_locked(&self) -> bool {
+        self.kind == 2
+    }
+}
+
+/// AMD's loader extension.
+pub mod loader {
+    pub const EXTENSION: usize = 0x201;
+    /// The length of its table in version 1.01, and two places in it.
+    pub const FUNCTIONS: usize = 5;
+    pub const ITERATE_CODE_OBJECTS: usize = 3;
+    pub const CODE_OBJECT_INFO: usize = 4;
+    /// What can be asked of a code object.
+    pub const AGENT: usize = 3;
+    pub const IMAGE_ADDRESS: usize = 5;
+    pub const IMAGE_BYTES: usize = 6;
+    pub const LOAD_DELTA: usize = 8;
+    pub const LOAD_ADDRESS: usize = 9;
+    pub const LOAD_BYTES: usize = 10;
+}
 
 /// `ApiTableVersion`, with which each table begins.
 #[repr(C)]

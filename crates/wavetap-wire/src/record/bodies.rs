@@ -177,9 +177,11 @@ bodies! {
         shared_bytes: u64,
         dynamic_shared_bytes: u64,
         /// 1 if tracing kept it from overlapping any other.
-        is_serialized: u32,
+        is_serialized: u16,
         /// 1 if its times are only those of its launch.
-        is_untimed: u32,
+        is_untimed: u16,
+        /// If it is not 0, `inspection_key` of this stands for the launch in what was found of its memory accesses.
+        inspection: u32,
     }
 
     Transfer {

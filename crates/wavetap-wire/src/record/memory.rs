@@ -6,6 +6,11 @@ pub use wavetap_vocabulary::{AccessKind, Instruction, Space};
 
 use super::bodies::bodies;
 
+/// What takes the place of a correlation id where that does not tell launches apart, as in a HIP graph.
+pub fn inspection_key(number: u32) -> u64 {
+    1 << 63 | u64::from(number)
+}
+
 bodies! {
     /// A launch is to be inspected. This is sent before its kernel is.
     InspectionBegins {

@@ -121,6 +121,7 @@ records! {
         16 => InspectionBegins,
         17 => Simulation,
         18 => PageFault,
+        19 => ModulePiece,
     } else |tag, bytes| Finding::parse(tag, bytes).map(Self::Finding);
     Finding(Finding<'a>),
     /// A push of the domain and name last pushed with this slot, one level deeper.
@@ -132,7 +133,6 @@ records! {
 records! {
     /// What a patched kernel found of its memory accesses.
     Finding {
-        64 => ModulePiece,
         65 => SiteTallies,
         66 => PageTallies,
         67 => LoggedAccesses,

@@ -1,6 +1,7 @@
-//! What the simulator's plugin tells of a launch. The plugin's `messages.h` has the same layouts.
+//! What is told of a launch that was run on the host: by the plugin in Oclgrind, whose `messages.h` has the
+//! same layouts, or by the agent's interpreter of AMD's machine code.
 //!
-//! Requests come from the simulator's worker threads. The rest follows from one thread, ending in `End`.
+//! Oclgrind's requests come from its worker threads. The rest follows from one thread, ending in `End`.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -24,8 +25,17 @@ codes! {
         Buffer,
         /// Why some accesses were not seen.
         Missed,
-        /// How many requests were sent, as a `u64`, then the simulator's name.
+        /// How many requests were sent, as a `u64`, then the simulator's name, if it is not the interpreter.
         End,
+        /// The name of the GPU's architecture, which is the only model to judge by. It comes before the
+        /// interpreter's requests, and any that came before it are void.
+        Architecture,
+        /// A `TouchedAllocation`.
+        Allocation,
+        /// An `ExecutedInstruction`, then its mnemonic.
+        Executed,
+        /// How many blocks were run, and how many there are, as two `u64`.
+        Blocks,
     }
 }
 
@@ -48,7 +58,8 @@ bodies! {
         /// An `AccessKind`.
         kind: u8,
         bytes: u8,
-        is_async_copy: u8,
+        /// An `Instruction`.
+        form: u8,
     }
 
     SimulatedInstruction {
@@ -67,5 +78,28 @@ bodies! {
     SimulatedBuffer {
         number: u64,
         bytes: u64,
+    }
+
+    TouchedAllocation {
+        number: u64,
+        address: u64,
+        bytes: u64,
+    }
+
+    ExecutedInstruction {
+        /// What requests call it.
+        id: u64,
+        /// As its module's ELF image has it.
+        address: u64,
+        executions: u64,
+        /// Summed over them, or `UNKNOWN`.
+        active_lanes: u64,
+        /// 0 unless its image is sent.
+        module: u32,
+        /// A `Text`, or 0 if unknown.
+        function: u32,
+        /// In the function, as is that of its basic block.
+        offset: u32,
+        block_offset: u32,
     }
 }

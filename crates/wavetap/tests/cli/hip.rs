@@ -1,4 +1,4 @@
-//! AMD's real HIP 6.3 runtime over the stand-in driver, and HIP 7's headers.
+//! AMD's real HIP 6.3 and 7.2 over the stand-in driver, and HIP 7's headers.
 
 use std::fmt::Write;
 use std::fs;
@@ -10,10 +10,9 @@ use crate::support::{Place, WAVETAP, build, ran};
 
 const WITH_CALLS: &str = "kernels k JOIN api_calls a USING (process, correlation_id)";
 
-#[needs(hip)]
-#[test]
-fn kernels_copies_and_arguments_are_recorded() {
-    let (rocm, place) = (Rocm::installed(), Place::new());
+#[each_rocm]
+fn kernels_copies_and_arguments_are_recorded(rocm: Rocm) {
+    let place = Place::new();
     let printed = ran(&mut rocm.record(&place, &[], &["mixed"])).succeeds().stdout;
     let [device, host, stream] = printed.split_whitespace().collect::<Vec<_>>()[..] else {
         panic!()
@@ -48,15 +47,14 @@ fn kernels_copies_and_arguments_are_recorded() {
     assert_eq!(place.rows("SELECT arguments ->> 'stream', arguments ->> '$.grid[2]', status FROM api_calls WHERE name = 'hipLaunchKernel'"), [format!("{stream},4,")]);
     assert_eq!(
         place.rows("SELECT name, uuid, architecture, compute_units, wave_size FROM devices"),
-        ["Stand-in MI210,GPU-0123456789abcdef,gfx90a,104,64"]
+        ["Stand-in Instinct,GPU-0123456789abcdef,gfx90a,104,64"]
     );
     place.lost_nothing();
 }
 
-#[needs(hip)]
-#[test]
-fn work_leads_to_its_thread_and_stream_even_when_its_call_is_hidden() {
-    let (rocm, place) = (Rocm::installed(), Place::new());
+#[each_rocm]
+fn work_leads_to_its_thread_and_stream_even_when_its_call_is_hidden(rocm: Rocm) {
+    let place = Place::new();
     ran(&mut rocm.record(&place, &["--api", "hipStreamCreate"], &["threads", "3000"])).succeeds();
     assert_eq!(
         place.rows("SELECT name, count(*) FROM api_calls GROUP BY 1"),
@@ -73,10 +71,9 @@ fn work_leads_to_its_thread_and_stream_even_when_its_call_is_hidden() {
     place.lost_nothing();
 }
 
-#[needs(hip)]
-#[test]
-fn each_replay_of_a_graph_has_its_kernels() {
-    let (rocm, place) = (Rocm::installed(), Place::new());
+#[each_rocm]
+fn each_replay_of_a_graph_has_its_kernels(rocm: Rocm) {
+    let place = Place::new();
     ran(&mut rocm.record(&place, &[], &["graph", "25"])).succeeds();
     assert_eq!(
         place.rows(&format!(
@@ -87,10 +84,8 @@ fn each_replay_of_a_graph_has_its_kernels() {
     place.lost_nothing();
 }
 
-#[needs(hip)]
-#[test]
-fn work_in_flight_survives_every_way_of_ending() {
-    let rocm = Rocm::installed();
+#[each_rocm]
+fn work_in_flight_survives_every_way_of_ending(rocm: Rocm) {
     for mode in ["no-sync", "_exit", "exec", "fork"] {
         let place = Place::new();
         ran(&mut rocm.record(&place, &[], &[mode, "2500"])).succeeds();
@@ -103,10 +98,8 @@ fn work_in_flight_survives_every_way_of_ending() {
     }
 }
 
-#[needs(hip)]
-#[test]
-fn a_kill_or_a_hung_kernel_loses_only_what_is_counted() {
-    let rocm = Rocm::installed();
+#[each_rocm]
+fn a_kill_or_a_hung_kernel_loses_only_what_is_counted(rocm: Rocm) {
     for (mode, lost, ending) in [("killed", 7, "signal"), ("hung", 1, "exit")] {
         let place = Place::new();
         ran(&mut rocm.record(&place, &[], &[mode, "100"])).says(&[&format!("lost {lost} kernel")]);
@@ -117,10 +110,9 @@ fn a_kill_or_a_hung_kernel_loses_only_what_is_counted() {
     }
 }
 
-#[needs(hip)]
-#[test]
-fn a_call_from_a_global_destructor_has_its_true_times() {
-    let (rocm, place) = (Rocm::installed(), Place::new());
+#[each_rocm]
+fn a_call_from_a_global_destructor_has_its_true_times(rocm: Rocm) {
+    let place = Place::new();
     let bounds = ran(&mut rocm.record(&place, &[], &["destructor", "10"])).succeeds().numbers();
     let within = format!("start_ns > {} - 20000 AND end_ns < {} + 20000", bounds[0], bounds[1]);
     assert_eq!(
@@ -130,16 +122,16 @@ fn a_call_from_a_global_destructor_has_its_true_times() {
     assert_eq!(place.count("kernels"), 10);
 }
 
-#[needs(hip)]
-#[test]
-fn a_runtime_loaded_late_and_privately_is_caught_from_its_first_call() {
-    let rocm = Rocm::installed();
-    rocm.build_hip("late/libprogram.so", &["-shared", "-fPIC"]);
+#[each_rocm]
+fn a_runtime_loaded_late_and_privately_is_caught_from_its_first_call(rocm: Rocm) {
+    rocm.build_hip("hip", "late/libprogram.so", &["-shared", "-fPIC"]);
     for (name, flags) in
         [("late/loader", &[][..]), ("late/gprof-loader", &["-DOWN_GMON", "-rdynamic"])]
     {
-        let (place, loader) =
-            (Place::new(), build("late_loader", name, &[flags, &["-Wl,-rpath,$ORIGIN"]].concat()));
+        let (place, loader) = (
+            Place::new(),
+            rocm.build("late_loader", name, &[], &[flags, &["-Wl,-rpath,$ORIGIN"]].concat()),
+        );
         ran(&mut rocm.with_driver(
             place.record(&["--api", "all"], &[&loader, "libprogram.so", "ticks", "50"]),
         ))
@@ -155,10 +147,8 @@ fn a_runtime_loaded_late_and_privately_is_caught_from_its_first_call() {
     }
 }
 
-#[needs(hip)]
-#[test]
-fn a_tool_that_takes_the_hook_is_named() {
-    let rocm = Rocm::installed();
+#[each_rocm]
+fn a_tool_that_takes_the_hook_is_named(rocm: Rocm) {
     for before in [0, 20] {
         let place = Place::new();
         ran(&mut rocm.record(&place, &[], &["rival", &before.to_string()]))
@@ -169,11 +159,10 @@ fn a_tool_that_takes_the_hook_is_named() {
     }
 }
 
-#[needs(hip)]
-#[test]
-fn a_tool_that_holds_the_hook_keeps_it_and_is_named() {
-    let (rocm, place) = (Rocm::installed(), Place::new());
-    let program = rocm.build_hip("hip-with-tool", &["-DHOLDS_HOOK", "-rdynamic"]);
+#[each_rocm]
+fn a_tool_that_holds_the_hook_keeps_it_and_is_named(rocm: Rocm) {
+    let place = Place::new();
+    let program = rocm.build_hip("hip", "hip-with-tool", &["-DHOLDS_HOOK", "-rdynamic"]);
     ran(&mut rocm.with_driver(place.record(&[], &[&program, "ticks", "5"])))
         .succeeds()
         .prints(&["the other tool is called"])
@@ -184,13 +173,13 @@ fn a_tool_that_holds_the_hook_keeps_it_and_is_named() {
 #[needs(hip)]
 #[test]
 fn hip_7_is_traced_and_an_unknown_version_is_never_guessed_at() {
-    let (rocm, loader) = (Rocm::installed(), build("late_loader", "loader", &[]));
+    let loader = build("late_loader", "loader", &[]);
     for version in [".7", ".8", ".5", ""] {
         let (place, name) = (Place::new(), format!("libamdhip64.so{version}"));
         let runtime = build(
             "stand-ins/hip",
             &format!("versions/{name}"),
-            &[&rocm.headers(), "-shared", "-fPIC", &format!("-Wl,-soname,{name}")],
+            &[&Rocm::hip_headers(), "-shared", "-fPIC", &format!("-Wl,-soname,{name}")],
         );
         let recorded = ran(&mut place.record(&[], &[&loader, &runtime])).succeeds();
         if version == ".7" {
@@ -209,7 +198,7 @@ fn hip_7_is_traced_and_an_unknown_version_is_never_guessed_at() {
 #[needs(hip)]
 #[test]
 fn the_layouts_are_those_of_hip_7s_headers() {
-    let (rocm, place) = (Rocm::installed(), Place::new());
+    let place = Place::new();
     let headers = [
         "hip/hip_runtime.h",
         "hip/hip_deprecated.h",
@@ -225,7 +214,18 @@ fn the_layouts_are_those_of_hip_7s_headers() {
     .unwrap();
     for (function, fields) in hip::arguments() {
         for field in fields {
-            let member = format!("args.{function}.{}", field.name);
+            let config = format!("args.{function}.config");
+            let (holder, member) = match field.through {
+                Some(pointer) => {
+                    writeln!(
+                        source,
+                        "static_assert(offsetof(hip_api_data_t, {config}) == {pointer});"
+                    )
+                    .unwrap();
+                    (format!("decltype(hip_api_data_t{{}}.{config}__val)"), field.name.into())
+                }
+                None => ("hip_api_data_t".into(), format!("args.{function}.{}", field.name)),
+            };
             let sizes = match field.held {
                 Held::Word | Held::Result => "8",
                 Held::Unsigned32 | Held::Signed32 | Held::CopyKind => "4",
@@ -234,13 +234,13 @@ fn the_layouts_are_those_of_hip_7s_headers() {
                 Held::Dimensions => "12",
             };
             let check = format!(
-                "offsetof(hip_api_data_t, {member}) == {} && sizeof(MEMBER) == {sizes}",
+                "offsetof({holder}, {member}) == {} && sizeof(MEMBER) == {sizes}",
                 field.offset
             );
             writeln!(
                 source,
                 "static_assert({});",
-                check.replace("MEMBER", &format!("hip_api_data_t{{}}.{member}"))
+                check.replace("MEMBER", &format!("(({holder}*)0)->{member}"))
             )
             .unwrap();
         }
@@ -251,27 +251,25 @@ fn the_layouts_are_those_of_hip_7s_headers() {
         "-std=c++17",
         "-fsyntax-only",
         "-D__HIP_PLATFORM_AMD__",
-        &rocm.headers(),
+        &Rocm::hip_headers(),
         "layouts.cpp",
     ]))
     .succeeds();
 }
 
-#[needs(hip)]
-#[test]
-fn roctx_is_recorded_from_either_library_however_it_is_reached() {
-    let rocm = Rocm::installed();
+#[each_rocm]
+fn roctx_is_recorded_from_either_library_however_it_is_reached(rocm: Rocm) {
     let (old, sdk) = (
         rocm.roctx(),
         build(
             "stand-ins/roctx",
             "librocprofiler-sdk-roctx.so",
-            &[&rocm.headers(), "-shared", "-fPIC", "-DSDK"],
+            &[&Rocm::hip_headers(), "-shared", "-fPIC", "-DSDK"],
         ),
     );
     let (with_old, with_sdk) = (
-        build("roctx", "roctx-old", &[&rocm.headers(), &old]),
-        build("roctx", "roctx-sdk", &[&rocm.headers(), &sdk]),
+        rocm.build("roctx", "roctx-old", &[], &[&Rocm::hip_headers(), &old]),
+        rocm.build("roctx", "roctx-sdk", &[], &[&Rocm::hip_headers(), &sdk]),
     );
     for command in [&[&*with_old][..], &[&with_sdk], &[&with_sdk, &old]] {
         assert_eq!(
@@ -283,27 +281,98 @@ fn roctx_is_recorded_from_either_library_however_it_is_reached() {
     }
 }
 
+#[each_rocm]
+fn a_graphs_fills_and_copies_are_not_kernels(rocm: Rocm) {
+    let place = Place::new();
+    ran(&mut rocm.record(&place, &[], &["branching-graph", "10"])).succeeds();
+    assert_eq!(place.rows("SELECT name, count(*) FROM kernels GROUP BY 1"), ["tick,30"]);
+    assert_eq!(
+        place.rows("SELECT kind = 'fill', count(*) FROM copies GROUP BY 1"),
+        ["0,10", "1,10"]
+    );
+    place.lost_nothing();
+}
+
+#[each_rocm]
+fn a_streams_wait_for_a_value_is_not_a_kernel(rocm: Rocm) {
+    let place = Place::new();
+    ran(&mut rocm.executing_on("gfx90a").record(&place, &[], &["value-waits"])).succeeds();
+    assert_eq!(
+        (place.rows("SELECT name FROM kernels"), place.count("copies")),
+        (vec!["tick".into()], 0)
+    );
+    place.lost_nothing();
+}
+
+#[each_rocm]
+fn a_dma_copy_after_a_kernel_has_its_true_times(rocm: Rocm) {
+    let place = Place::new();
+    ran(&mut rocm.record(&place, &[], &["readback", "50"])).succeeds();
+    let after_its_kernel =
+        "c.start_ns >= (SELECT max(end_ns) FROM kernels WHERE correlation_id < c.correlation_id)";
+    assert_eq!(
+        place.rows(&format!("SELECT kind, bytes, count(*) FROM copies c WHERE end_ns > start_ns AND {after_its_kernel}")),
+        ["device_to_host,1048576,50"]
+    );
+    assert_eq!(place.count("unfinished"), 0);
+    place.lost_nothing();
+}
+
+#[each_rocm]
+fn each_of_two_gpus_has_its_own_work(rocm: Rocm) {
+    let place = Place::new();
+    ran(&mut rocm.executing_on("gfx90a,gfx90a").record(&place, &[], &["peers"])).succeeds();
+    assert_eq!(
+        place.rows("SELECT grid_x, uuid FROM kernels JOIN devices USING (device) ORDER BY 1"),
+        ["1,GPU-0123456789abcdef", "2,GPU-0123456789abcdf0"]
+    );
+    assert_eq!(place.rows("SELECT bytes FROM copies"), ["1048576"]);
+    place.lost_nothing();
+}
+
+#[needs(hip, rocm_7)]
+#[test]
+fn a_launch_that_is_given_a_configuration_has_its_shape() {
+    let place = Place::new();
+    ran(&mut Rocm::SEVEN.record(&place, &[], &["configured"])).succeeds();
+    assert_eq!(
+        place.rows(&format!("SELECT a.name, grid_x, grid_y, grid_z, block_x, block_y, block_z, dynamic_shared_bytes FROM {WITH_CALLS}")),
+        ["hipLaunchKernelExC,2,3,4,64,2,1,512", "hipDrvLaunchKernelEx,5,6,7,32,1,2,256"]
+    );
+    place.lost_nothing();
+}
+
+#[each_rocm]
+fn the_known_answer_checks_pass_and_say_how_amd_support_is_known(rocm: Rocm) {
+    let place = Place::new();
+    let mut doctor = rocm.executing_on("gfx90a").wavetap(&place);
+    let report = ran(doctor.args(["doctor", "--known-answers", "--format", "csv"])).prints(&[
+        &format!("Stand-in Instinct (HIP {}.", rocm.major),
+        "HIP results,ok",
+        "HSA calls,ok",
+        "HIP memory findings,ok",
+        "never on an AMD GPU",
+    ]);
+    assert!(!report.stdout.contains(",problem,"), "{}", report.stdout);
+}
+
 #[needs(hip)]
 #[test]
-fn the_known_answer_checks_pass_where_a_stand_in_can_and_say_how_amd_support_is_known() {
-    let (rocm, place) = (Rocm::installed(), Place::new());
-    let report = ran(rocm.with_driver(place.command(WAVETAP)).args([
-        "doctor",
-        "--known-answers",
-        "--format",
-        "csv",
-    ]));
-    let report = report
-        .prints(&[
-            "Stand-in MI210 (HIP 6.3)",
-            "HIP kernel shapes,ok",
-            "OpenCL fills,ok",
-            "never on an AMD GPU",
-            "headers only",
-        ])
-        .stdout;
-    // The stand-in runs no kernel code, and loads no tools.
-    let problems: Vec<_> =
-        report.lines().filter_map(|line| Some(line.split_once(",problem,")?.0)).collect();
-    assert_eq!(problems, ["HIP results", "HSA calls"], "{report}");
+fn a_runtime_that_cannot_be_loaded_is_not_called_missing() {
+    let place = Place::new();
+    let needed = build(
+        "stand-ins/roctx",
+        "unfindable/libneeded.so",
+        &["-shared", "-fPIC", "-Wl,-soname,libneeded.so", &Rocm::hip_headers()],
+    );
+    let runtime = build(
+        "late_loader",
+        "broken-rocm/lib/libamdhip64.so.7",
+        &["-shared", "-fPIC", "-Wl,--no-as-needed", &needed],
+    );
+    let root = runtime.trim_end_matches("/lib/libamdhip64.so.7");
+    let report =
+        ran(place.command(WAVETAP).args(["doctor", "--format", "csv"]).env("ROCM_PATH", root));
+    report
+        .prints(&["libamdhip64.so.7 is there, but could not be loaded (libneeded.so: cannot open"]);
 }

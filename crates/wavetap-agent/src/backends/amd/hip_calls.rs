@@ -17,6 +17,8 @@ use crate::thread::{self, Thread};
 use crate::{capture, link};
 
 const MOST_ARGUMENT_WORDS: usize = 24;
+/// What is read in place of a structure whose address is null, as that of a call that fails may be.
+static NO_STRUCTURE: [u64; 8] = [0; 8];
 
 struct Traced {
     id: u16,
@@ -62,9 +64,7 @@ impl Functions {
                 .map(|(_, fields)| fields.clone())
                 .unwrap_or_default();
 
-            let named =
-                |field: &Field| (field.meaning, field.name.trim_start_matches("config__val."));
-            let listed = arguments.iter().map(named).collect();
+            let listed = arguments.iter().map(|field| (field.meaning, field.name)).collect();
             let function = Function { id, domain: Domain::Hip, name, shown, arguments: listed };
             link::define(Definition::Function(function));
             let activity = if name.contains("Launch") { DISPATCH } else { COPY };
@@ -211,9 +211,13 @@ unsafe fn read_arguments<'a>(
 ) -> &'a [u32] {
     let mut length = 0;
     for field in fields {
-        // SAFETY: the caller's promise. A result's address is the program's, which HIP has just used.
+        // SAFETY: the caller's promise. Any other address is the program's, which HIP has just used.
         let value = unsafe {
-            let place = data.byte_add(field.offset);
+            let holder = field
+                .through
+                .map_or(data, |pointer| data.byte_add(pointer).cast::<*const TraceData>().read());
+            let place = if holder.is_null() { NO_STRUCTURE.as_ptr().cast() } else { holder }
+                .byte_add(field.offset);
             match field.held {
                 Held::Word => place.cast::<u64>().read(),
                 Held::Unsigned32 => place.cast::<u32>().read().into(),

@@ -12,12 +12,12 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
-use wavetap_vendor::rocm::hip::{Activity, COPY, DISPATCH};
+use wavetap_vendor::rocm::hip::{Activity, COPY, DISPATCH, Dispatched};
 use wavetap_wire::Table;
 use wavetap_wire::record::{Effect, Kernel, Transfer, UNKNOWN, Work, WorkClock};
 
 use super::hip::{DECLINE, Runtime};
-use super::{CALL, IDS};
+use super::{CALL, IDS, copy_times, queues};
 use crate::backend::{Backend, Progress};
 use crate::kernel_names::{self, KernelNames};
 use crate::link::{self, Link};
@@ -110,33 +110,58 @@ pub fn is_wanted(runtime: &Runtime, operation: u32) -> c_int {
     if in_call || !runtime.outstanding.may_idle(link) { 0 } else { DECLINE }
 }
 
-/// # Safety
-/// A kernel's name must be a live C string.
-pub unsafe fn receive(runtime: &Runtime, operation: u32, activity: Activity) -> c_int {
-    let table = match operation {
-        DISPATCH => Table::Kernels,
-        COPY => Table::Copies,
-        _ => return DECLINE,
+/// HIP passes HSA's times through a double, which after some months of uptime drops their last bits.
+pub fn is_same_time(hsas: u64, hips: u64) -> bool {
+    hsas as f64 as u64 == hips || hsas == hips
+}
+
+fn work_of(runtime: &Runtime, operation: u32, activity: &Activity) -> Work {
+    let Activity { start, end, .. } = *activity;
+    let end = if operation == COPY && end < start {
+        copy_times::end_of_copy(start).unwrap_or_else(|| {
+            link::warn("HIP gave some copies an end before their start, so they are recorded with no length.");
+            start
+        })
+    } else {
+        end
     };
-    let timed = activity.start != 0 && activity.end >= activity.start;
-    let work = Work {
-        start: if timed { activity.start } else { UNKNOWN },
-        end: activity.end,
+    Work {
+        start: if start != 0 && end >= start { start } else { UNKNOWN },
+        end,
         correlation: activity.correlation,
         queue: IDS.queue(((runtime.index as u64) << 24) + activity.queue),
         device: IDS.small(activity.device),
         clock: WorkClock::Boot as u8,
         ..Work::default()
-    };
-    if operation == COPY {
-        let bytes = activity.transfer_bytes().unwrap_or(UNKNOWN);
-        let transfer = Transfer::new(work, activity.transfer_kind(), bytes);
-        thread::send(Some(table), &transfer, &[]);
-    } else {
-        // SAFETY: the caller's promise.
-        let name = unsafe { kernel_names::text_at(activity.detail) };
-        let name = guard::lock(&runtime.outstanding.state).names.id(name);
-        thread::send(Some(table), &Kernel::named(name, work), &[]);
+    }
+}
+
+/// # Safety
+/// A kernel's name must be a live C string.
+pub unsafe fn receive(runtime: &Runtime, operation: u32, activity: Activity) -> c_int {
+    let work = work_of(runtime, operation, &activity);
+    let send_transfer =
+        |kind, bytes| thread::send(Some(Table::Copies), &Transfer::new(work, kind, bytes), &[]);
+    match operation {
+        COPY => {
+            send_transfer(activity.transfer_kind(), activity.transfer_bytes().unwrap_or(UNKNOWN))
+        }
+        DISPATCH => {
+            // SAFETY: the caller's promise.
+            let name = unsafe {
+                kernel_names::text_at(if activity.has_name() { activity.detail } else { 0 })
+            };
+            match activity.dispatched(name) {
+                Dispatched::Kernel => {
+                    let id = guard::lock(&runtime.outstanding.state).names.id(name);
+                    let kernel = queues::of_hip::complete(Kernel::named(id, work), name);
+                    thread::send(Some(Table::Kernels), &kernel, &[]);
+                }
+                Dispatched::Transfer(kind) => send_transfer(kind, UNKNOWN),
+                Dispatched::Nothing => {}
+            }
+        }
+        _ => return DECLINE,
     }
     let mut state = guard::lock(&runtime.outstanding.state);
     state.forget(activity.correlation);

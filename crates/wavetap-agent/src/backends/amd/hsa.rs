@@ -7,19 +7,21 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use wavetap_vendor::rocm::hip::FUNCTION_ID_LIMIT;
 use wavetap_vendor::rocm::hsa::{
-    self, CORE_FUNCTIONS, FUNCTIONS, ROOT_MAJOR, RootTable, TABLE_MAJOR, TableHeader,
+    self, CORE_FUNCTIONS, FUNCTIONS, PointerInfo, ROOT_MAJOR, RootTable, TABLE_MAJOR, TableHeader,
 };
 use wavetap_vendor::with_hsa_functions;
 use wavetap_wire::Table;
 use wavetap_wire::record::{Call, Domain, Effect, UNKNOWN};
 
 use super::hip::MOST_RUNTIMES;
-use super::{CALL, IDS, hsa_copies};
+use super::{CALL, IDS, hsa_copies, inspection, queues};
 use crate::wrapping::{self, Next, Status, wrapper};
 use crate::{guard, link, thread};
 
 /// The runtime's own functions. They are set again if it is shut down and restarted.
 static ORIGINALS: [AtomicUsize; FUNCTIONS.len()] = [const { AtomicUsize::new(0) }; FUNCTIONS.len()];
+/// What a traced call goes on to: the runtime's function, or the agent's own in front of that.
+static NEXT: [AtomicUsize; FUNCTIONS.len()] = [const { AtomicUsize::new(0) }; FUNCTIONS.len()];
 /// Whether `--api` wants each function, and its effect.
 static CHOICES: OnceLock<Vec<(bool, Effect)>> = OnceLock::new();
 
@@ -28,18 +30,66 @@ pub const fn entry(name: &str) -> usize {
     wrapping::position(FUNCTIONS, name).unwrap()
 }
 
-/// Calls the runtime, unrecorded, and says whether it succeeded. Arguments that are not given are 0.
+/// Calls the runtime, unrecorded, and gives its result. Arguments that are not given are 0.
 ///
 /// # Safety
 /// The arguments must be valid for that function.
-pub unsafe fn call<const N: usize>(function: usize, arguments: [usize; N]) -> bool {
+pub unsafe fn forward<const N: usize>(function: usize, arguments: [usize; N]) -> usize {
+    const FAILURE: usize = 0x1000;
     // SAFETY: the caller's promise.
-    unsafe { wrapping::invoke(ORIGINALS[function].load(Relaxed), arguments) }
-        .is_some_and(|status| status as u32 == 0)
+    unsafe { wrapping::invoke(ORIGINALS[function].load(Relaxed), arguments) }.unwrap_or(FAILURE)
+}
+
+/// Calls a function of the runtime's by its name, unrecorded, and says whether it succeeded. It is unsafe.
+macro_rules! call {
+    ($function:ident($($argument:expr),*)) => {
+        $crate::backends::amd::hsa::forward(
+            const { $crate::backends::amd::hsa::entry(stringify!($function)) },
+            [$($argument as usize),*],
+        ) as u32 == 0
+    };
+}
+
+pub(super) use call;
+
+/// Turns the runtime's times into nanoseconds.
+pub fn nanoseconds(times: [u64; 2]) -> Option<[u64; 2]> {
+    static TICKS_PER_SECOND: OnceLock<u64> = OnceLock::new();
+    let &rate = TICKS_PER_SECOND.get_or_init(|| {
+        let mut rate = 0u64;
+        // SAFETY: that is a place for the answer.
+        unsafe { _ = call!(hsa_system_get_info(hsa::TIMESTAMP_FREQUENCY, &raw mut rate)) };
+        rate
+    });
+    (rate > 0)
+        .then(|| times.map(|ticks| (u128::from(ticks) * 1_000_000_000 / u128::from(rate)) as u64))
+}
+
+/// `None` for memory that the runtime has neither allocated nor pinned.
+pub fn pointer_info(address: u64) -> Option<PointerInfo> {
+    let mut info =
+        PointerInfo { own_bytes: size_of::<PointerInfo>() as u32, ..PointerInfo::default() };
+    // SAFETY: any address may be asked about, and `info` states its own size.
+    (unsafe { call!(hsa_amd_pointer_info(address, &raw mut info)) } && info.is_allocation())
+        .then_some(info)
 }
 
 fn function_id(index: usize) -> u16 {
     IDS.small(MOST_RUNTIMES as u32 * FUNCTION_ID_LIMIT + index as u32)
+}
+
+/// A packet is dispatched by no function, so this one is made up, to lead from a kernel to its thread.
+pub fn dispatching_function() -> u16 {
+    function_id(FUNCTIONS.len())
+}
+
+/// The runtime is shutting down, and all of its handles are about to go.
+#[unsafe(no_mangle)]
+pub extern "C" fn OnUnload() {
+    guard::guarded(|| {
+        inspection::forget_runtime();
+        queues::forget_runtime();
+    });
 }
 
 /// # Safety
@@ -87,8 +137,9 @@ unsafe fn install(root: &RootTable) -> Option<()> {
         let (effect, by_default) = hsa::classify(name);
         let shown = link.settings.api.wants(name, by_default);
         link::define_function(function_id(index), Domain::Hsa, name, shown);
-        (shown, effect)
+        if link.settings.hsa { (shown, effect) } else { (false, Effect::Nothing) }
     };
+    link::define_function(dispatching_function(), Domain::Hsa, "dispatch", false);
     let (choices, wrappers) =
         (CHOICES.get_or_init(|| FUNCTIONS.iter().enumerate().map(define).collect()), addresses());
 
@@ -97,6 +148,8 @@ unsafe fn install(root: &RootTable) -> Option<()> {
         (0..CORE_FUNCTIONS).zip(core).chain((CORE_FUNCTIONS..FUNCTIONS.len()).zip(extension))
     {
         ORIGINALS[index].store(*slot, Relaxed);
+        *slot = queues::replacement(index).filter(|_| *slot != 0).unwrap_or(*slot);
+        NEXT[index].store(*slot, Relaxed);
         if let Some(wrapper) =
             wrappers[index].filter(|_| *slot != 0 && choices[index] != (false, Effect::Nothing))
         {
@@ -163,7 +216,7 @@ macro_rules! wrappers {
         fn addresses() -> Vec<Option<usize>> {
             vec![$({
                 const INDEX: usize = entry(stringify!($name));
-                wrapper!($count, ORIGINALS[INDEX].load(Relaxed), |arguments, next| trace(INDEX, Status::$status, arguments, next))
+                wrapper!($count, NEXT[INDEX].load(Relaxed), |arguments, next| trace(INDEX, Status::$status, arguments, next))
             }),*]
         }
     };

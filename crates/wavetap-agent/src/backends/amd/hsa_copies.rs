@@ -4,33 +4,27 @@
 //! that it fires. So the copy is given a signal of ours, whose handler reads them and then fires the
 //! program's. The handler has to call the runtime for both.
 
-use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use wavetap_vendor::rocm::hsa::{CONDITION_LESS_THAN, SIGNAL_TIMES_OFFSET, TIMESTAMP_FREQUENCY};
+use wavetap_vendor::rocm::hsa::{CONDITION_LESS_THAN, SIGNAL_TIMES_OFFSET};
 use wavetap_wire::Table;
 use wavetap_wire::record::{Transfer, TransferKind, Work, WorkClock};
 
-use super::hsa::{call, entry};
-use super::{GPUS, IDS};
+use super::hsa::{self, call, entry};
+use super::{IDS, gpu};
 use crate::backend::{Backend, Progress};
 use crate::{ending, link, thread};
 
 /// Far above the numbers of HIP's streams.
-const QUEUE: u64 = 1_000_000_000;
+pub const QUEUE: u64 = 1_000_000_000;
 
 struct Copies {
     begun: AtomicU64,
     ended: AtomicU64,
-    ticks_per_second: OnceLock<u64>,
 }
 
-static COPIES: Copies = Copies {
-    begun: AtomicU64::new(0),
-    ended: AtomicU64::new(0),
-    ticks_per_second: OnceLock::new(),
-};
+static COPIES: Copies = Copies { begun: AtomicU64::new(0), ended: AtomicU64::new(0) };
 
 pub struct Copy {
     ours: usize,
@@ -47,9 +41,7 @@ pub unsafe fn prepare(
     arguments: &mut [usize],
     correlation: u64,
 ) -> Option<Box<Copy>> {
-    let node = |agent: usize| {
-        GPUS.get()?.iter().find(|gpu| gpu.handle == agent as u64).map(|gpu| gpu.facts.id)
-    };
+    let node = |agent: usize| gpu(agent as u64).map(|gpu| gpu.facts.id);
     let (device, kind, bytes, signal) = if function
         == const { entry("hsa_amd_memory_async_copy_rect") }
     {
@@ -60,7 +52,12 @@ pub unsafe fn prepare(
             .product();
         (node(arguments[5]), wavetap_vendor::rocm::hip::direction(arguments[6] as u32), bytes, 9)
     } else {
-        let (to, from) = (node(arguments[1]), node(arguments[3]));
+        // OpenMP names its GPU for both ends, so the memory's own owner comes first.
+        let owner = |address: usize, named: usize| match hsa::pointer_info(address as u64) {
+            Some(info) if info.is_locked() => None,
+            info => node(info.map_or(named, |info| info.owner as usize)),
+        };
+        let (to, from) = (owner(arguments[0], arguments[1]), owner(arguments[2], arguments[3]));
         let kind = match (from, to) {
             (None, None) => TransferKind::HostToHost,
             (None, _) => TransferKind::HostToDevice,
@@ -74,18 +71,9 @@ pub unsafe fn prepare(
     let (theirs, mut ours) = (Some(arguments[signal]).filter(|&signal| signal != 0)?, 0usize);
     // SAFETY: the arguments are plain values, and places for answers.
     unsafe {
-        COPIES.ticks_per_second.get_or_init(|| {
-            let mut frequency = 0u64;
-            call(
-                const { entry("hsa_system_get_info") },
-                [TIMESTAMP_FREQUENCY, &raw mut frequency as usize],
-            );
-            frequency
-        });
         // Each time, because the program or HIP may have turned it off.
-        call(const { entry("hsa_amd_profiling_async_copy_enable") }, [1]).then_some(())?;
-        call(const { entry("hsa_signal_create") }, [1, 0, 0, &raw mut ours as usize])
-            .then_some(())?;
+        call!(hsa_amd_profiling_async_copy_enable(1)).then_some(())?;
+        call!(hsa_signal_create(1, 0, 0, &raw mut ours)).then_some(())?;
     }
     arguments[signal] = ours;
     let (queue, device) = (IDS.queue(QUEUE), IDS.small(device.unwrap_or(0)));
@@ -109,18 +97,20 @@ pub fn issued(copy: Option<Box<Copy>>, succeeded: bool) {
     // SAFETY: the signal is ours, and `finished` is given the box exactly once.
     unsafe {
         if !succeeded {
-            call(const { entry("hsa_signal_destroy") }, [ours]);
+            _ = call!(hsa_signal_destroy(ours));
             return;
         }
         COPIES.begun.fetch_add(1, Relaxed);
         let copy = Box::into_raw(copy);
-        let handler = [ours, CONDITION_LESS_THAN, 1, finished as *const () as usize, copy as usize];
-        if !call(const { entry("hsa_amd_signal_async_handler") }, handler) {
+        if !call!(hsa_amd_signal_async_handler(
+            ours,
+            CONDITION_LESS_THAN,
+            1,
+            finished as *const (),
+            copy
+        )) {
             // The program's signal must fire all the same.
-            call(
-                const { entry("hsa_signal_wait_scacquire") },
-                [ours, CONDITION_LESS_THAN, 1, usize::MAX],
-            );
+            _ = call!(hsa_signal_wait_scacquire(ours, CONDITION_LESS_THAN, 1, usize::MAX));
             finished(0, copy);
         }
     }
@@ -133,14 +123,9 @@ unsafe extern "C" fn finished(value: i64, copy: *mut Copy) -> bool {
     unsafe {
         let Copy { ours, theirs, transfer } = *Box::from_raw(copy);
         let mut ticks = [0u64; 2];
-        let timed = value == 0
-            && call(
-                const { entry("hsa_amd_profiling_get_async_copy_time") },
-                [ours, &raw mut ticks as usize],
-            );
-        if let Some(&rate) = COPIES.ticks_per_second.get().filter(|&&rate| timed && rate > 0) {
-            let [start, end] =
-                ticks.map(|ticks| (u128::from(ticks) * 1_000_000_000 / u128::from(rate)) as u64);
+        let timed =
+            value == 0 && call!(hsa_amd_profiling_get_async_copy_time(ours, &raw mut ticks));
+        if let Some([start, end]) = hsa::nanoseconds(ticks).filter(|_| timed) {
             let transfer = Transfer { work: Work { start, end, ..transfer.work }, ..transfer };
             thread::send(Some(Table::Copies), &transfer, &[]);
         }
@@ -148,11 +133,11 @@ unsafe extern "C" fn finished(value: i64, copy: *mut Copy) -> bool {
         let times = |signal: usize| (signal + SIGNAL_TIMES_OFFSET) as *mut [u64; 2];
         times(theirs).write(times(ours).read());
         if value < 0 {
-            call(const { entry("hsa_signal_store_screlease") }, [theirs, value as usize]);
+            _ = call!(hsa_signal_store_screlease(theirs, value));
         } else {
-            call(const { entry("hsa_signal_subtract_screlease") }, [theirs, 1]);
+            _ = call!(hsa_signal_subtract_screlease(theirs, 1));
         }
-        call(const { entry("hsa_signal_destroy") }, [ours]);
+        _ = call!(hsa_signal_destroy(ours));
     }
     COPIES.ended.fetch_add(1, Relaxed);
     false

@@ -1,12 +1,15 @@
-//! AMD's runtimes: HIP through its tracer hook and, on request, HSA through its tool interface.
-//! ROCTx's ranges are here too.
+//! AMD's runtimes: HIP through its tracer hook and, on request, HSA's calls and queues through its tool
+//! interface. ROCTx's ranges are here too.
 
+mod copy_times;
 mod hip;
 mod hip_calls;
 mod hip_work;
 mod hook;
 mod hsa;
 mod hsa_copies;
+mod inspection;
+mod queues;
 mod roctracer;
 mod roctx;
 
@@ -17,7 +20,7 @@ use std::sync::{LazyLock, OnceLock};
 
 use wavetap_vendor::LoadedObject;
 use wavetap_vendor::rocm::hip::LIBRARY;
-use wavetap_vendor::rocm::hsa::Gpu;
+use wavetap_vendor::rocm::hsa::{Gpu, LIBRARY as HSA_LIBRARY};
 use wavetap_wire::COLLECTOR_VARIABLE;
 
 use crate::backend::Watcher;
@@ -69,6 +72,8 @@ fn hook_library(object: &LoadedObject) {
     let recording = || std::env::var_os(COLLECTOR_VARIABLE).is_some();
     if object.is_named(LIBRARY) && recording() {
         hip::hook(object);
+    } else if object.is_named(HSA_LIBRARY) && recording() {
+        copy_times::watch(object);
     } else if object.is_named("libroctx64") && recording() {
         // Registering again is harmless, and the library cannot tell us of another tool anyway.
         if let Some(register) = object.function("roctxRegisterTracerCallback") {
@@ -85,4 +90,9 @@ fn define_gpus(read: impl FnOnce() -> Vec<Gpu>) {
         gpus.iter().for_each(|gpu| link::define_device(*IDS, gpu.facts.clone()));
         gpus
     });
+}
+
+/// By its `hsa_agent_t`.
+fn gpu(agent: u64) -> Option<&'static Gpu> {
+    GPUS.get()?.iter().find(|gpu| gpu.handle == agent)
 }

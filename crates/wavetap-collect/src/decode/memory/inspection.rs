@@ -2,8 +2,10 @@
 
 use std::rc::Rc;
 
+use wavetap_base::names;
 use wavetap_store::schema::{
-    Coverage, memory_accesses, memory_alternates, memory_dispatches, memory_pages, memory_sites,
+    Coverage, instruction_counts, memory_accesses, memory_alternates, memory_dispatches,
+    memory_pages, memory_sites,
 };
 use wavetap_symbols::Location;
 use wavetap_wire::memory::Inspecting;
@@ -12,8 +14,13 @@ use wavetap_wire::record::{AccessKind, Instruction, PageTally, Space};
 use crate::decode::devices::known;
 use crate::output::Output;
 
-/// The model of `memory_sites`. Any other's sites go in `memory_alternates`.
-pub const OWN_MODEL: &str = "nvidia";
+pub const NVIDIA_MODEL: &str = "nvidia";
+
+/// The compiler adds `$` and a number to the copy of a function that it makes for one caller.
+pub fn shown_name(symbol: &str) -> Rc<str> {
+    let copied = symbol.rsplit_once('$').filter(|(_, number)| number.parse::<u32>().is_ok());
+    names::demangle(copied.map_or(symbol, |(original, _)| original)).into()
+}
 
 /// An instruction, and one way in which it reaches memory.
 #[derive(Clone)]
@@ -48,8 +55,24 @@ pub struct Access {
     pub address: u64,
 }
 
+/// How often an instruction ran.
+pub struct Executions {
+    pub function: Option<Rc<str>>,
+    pub offset: u32,
+    pub block_offset: u32,
+    pub mnemonic: Box<str>,
+    pub location: Option<Location>,
+    pub count: u64,
+    pub active_lanes: Option<i64>,
+}
+
 #[derive(Default)]
 pub struct Inspection {
+    /// That of the AMD GPU which ran it.
+    pub amd_model: Option<&'static str>,
+    /// How many blocks were inspected and how many there are, if wavetap chose only some.
+    pub sample: Option<[u64; 2]>,
+    pub executions: Vec<Executions>,
     pub simulator: Option<Rc<str>>,
     pub sites: Vec<Site>,
     pub tallies: Vec<Tally>,
@@ -64,6 +87,11 @@ pub struct Inspection {
 impl Inspection {
     pub fn of_nothing(reason: &str) -> Self {
         Self { missed: vec![reason.into()], ..Self::default() }
+    }
+
+    /// The model of `memory_sites`. Any other's sites go in `memory_alternates`.
+    pub fn own_model(&self) -> &'static str {
+        self.amd_model.unwrap_or(NVIDIA_MODEL)
     }
 
     fn coverage(&self) -> Coverage {
@@ -110,7 +138,7 @@ impl Inspection {
                     })
                 };
             }
-            if &*tally.model == OWN_MODEL {
+            if &*tally.model == self.own_model() {
                 push_to!(memory_sites)
             } else {
                 push_to!(memory_alternates)
@@ -126,6 +154,21 @@ impl Inspection {
                 bytes: page.bytes as i64,
                 loads: page.loads as i64,
                 stores: page.stores as i64,
+            });
+        }
+        for executions in &self.executions {
+            let location = executions.location.as_ref();
+            output.rows.instruction_counts.push(instruction_counts::Row {
+                process,
+                dispatch_id,
+                function_name: executions.function.as_deref(),
+                instruction_offset: executions.offset.into(),
+                block_offset: executions.block_offset.into(),
+                mnemonic: &executions.mnemonic,
+                file: location.map(|location| &*location.file),
+                line: location.map(|location| location.line.into()),
+                executions: executions.count as i64,
+                active_lanes: executions.active_lanes,
             });
         }
         for accesses in self.accesses.chunks(1024) {
@@ -151,12 +194,14 @@ impl Inspection {
             process,
             dispatch_id,
             kernel,
-            model: OWN_MODEL,
+            model: self.own_model(),
             simulator: self.simulator.as_deref(),
             coverage: self.coverage().into(),
             reason: Some(&*reason).filter(|reason| !reason.is_empty()),
             first_block: blocks.map(|blocks| *blocks.start() as i64),
             last_block: blocks.and_then(|blocks| known(*blocks.end())),
+            sampled_blocks: self.sample.map(|[sampled, _]| sampled as i64),
+            blocks: self.sample.map(|[_, all]| all as i64),
         });
         output.flush_if_full();
     }

@@ -1,6 +1,7 @@
 //! Joins memory findings to their dispatch by the launch's correlation id. Either may come first.
 
 mod inspection;
+mod modules;
 mod patched;
 mod simulated;
 mod sources;
@@ -8,6 +9,7 @@ mod sources;
 use std::collections::BTreeMap;
 
 use self::inspection::Inspection;
+use self::modules::Modules;
 use self::patched::Patched;
 use self::simulated::Simulated;
 use self::sources::Sources;
@@ -25,6 +27,7 @@ struct Launch {
 pub struct Inspections {
     process: i64,
     launches: BTreeMap<u64, Launch>,
+    pub modules: Modules,
     pub patched: Patched,
     pub simulated: Simulated,
     sources: Sources,
@@ -32,8 +35,8 @@ pub struct Inspections {
 
 impl Inspections {
     pub fn new(process: i64) -> Self {
-        let (launches, patched, simulated, sources) = Default::default();
-        Self { process, launches, patched, simulated, sources }
+        let (launches, modules, patched, simulated, sources) = Default::default();
+        Self { process, launches, modules, patched, simulated, sources }
     }
 
     pub fn begin(&mut self, correlation: u64) {
@@ -50,8 +53,8 @@ impl Inspections {
     /// none either failed, or is counted among the lost kernels.
     pub fn write_ready(&mut self, all: bool, shared: &mut Shared) {
         let Some(settings) = &shared.memory else { return };
-        let finished =
-            self.patched.take_finished(all).into_iter().chain(self.simulated.take_finished());
+        let patched = self.patched.take_finished(all, &self.modules);
+        let finished = patched.into_iter().chain(self.simulated.take_finished(all, &self.modules));
         for (correlation, inspection) in finished {
             self.launches.entry(correlation).or_default().inspection = Some(inspection);
         }

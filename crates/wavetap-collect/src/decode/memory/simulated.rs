@@ -1,4 +1,5 @@
-//! Judges the requests that the simulator reports under every model, and keeps only the totals.
+//! Judges the requests of launches that were run on the host, and keeps only the totals. Oclgrind's are
+//! judged under every model, and the interpreter's under that of their GPU.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -11,11 +12,15 @@ use wavetap_memory::{MAX_ACCESS_BYTES, Model, Request};
 use wavetap_symbols::Location;
 use wavetap_wire::memory::Inspecting;
 use wavetap_wire::record::{
-    AccessKind, Instruction, PageTally, SIMULATED_LANES, SIMULATED_OFFSET_BITS, SimulatedBuffer,
-    SimulatedInstruction, SimulatedRequest, Simulation, SimulationEvent, Space, UNKNOWN,
+    AccessKind, ExecutedInstruction, Instruction, PageTally, SIMULATED_LANES,
+    SIMULATED_OFFSET_BITS, SimulatedBuffer, SimulatedInstruction, SimulatedRequest, Simulation,
+    SimulationEvent, Space, TouchedAllocation, UNKNOWN,
 };
 
-use super::inspection::{Access, Inspection, OWN_MODEL, Site, Tally};
+use super::inspection::{Access, Executions, Inspection, Site, Tally, shown_name};
+use super::modules::{Image, Modules};
+use crate::decode::definitions::Definitions;
+use crate::decode::devices::known;
 
 const PAGE_BYTES: u64 = 4096;
 
@@ -23,10 +28,15 @@ const PAGE_BYTES: u64 = 4096;
 pub struct Simulated {
     /// By correlation id.
     launches: BTreeMap<u64, Launch>,
+    /// Demangled, by the ids of their texts.
+    functions: HashMap<u32, Rc<str>>,
 }
 
 /// An instruction's id, and a request's space, kind and size.
 type SiteKey = (u64, [u8; 3]);
+
+/// An instruction's function, its offset in that, and its line.
+type Place = (Option<Rc<str>>, u32, Option<Location>);
 
 /// A request's waste, and its block and first thread, so that ties do not go by timing.
 type Rank = (u64, Reverse<(u64, usize)>);
@@ -40,8 +50,11 @@ struct Launch {
     worst: Vec<Option<Rank>>,
     /// Loads and stores, by the page's address.
     pages: BTreeMap<u64, (u64, u64)>,
-    instructions: HashMap<u64, (Rc<str>, u32, Option<Location>)>,
-    buffer_bytes: HashMap<u64, u64>,
+    instructions: HashMap<u64, Place>,
+    /// One for each of the inspection's `executions`, whose lines are found once their modules have come.
+    executed: Vec<ExecutedInstruction>,
+    /// By their first addresses.
+    allocations: BTreeMap<u64, TouchedAllocation>,
     sources: BTreeMap<Box<[u8]>, Vec<u8>>,
     requests: u64,
     /// The end can overtake requests, which come from other threads.
@@ -56,7 +69,13 @@ fn split<Body: Pod>(message: &[u8]) -> Option<(Body, &[u8])> {
 impl Simulated {
     /// `None` means that the record made no sense.
     #[cold]
-    pub fn read(&mut self, head: Simulation, message: &[u8], settings: &Inspecting) -> Option<()> {
+    pub fn read(
+        &mut self,
+        head: Simulation,
+        message: &[u8],
+        settings: &Inspecting,
+        definitions: &mut Definitions,
+    ) -> Option<()> {
         let launch = self.launches.entry(head.correlation).or_default();
         match SimulationEvent::from_code(head.event.try_into().ok()?)? {
             SimulationEvent::Request => launch.add_request(split(message)?, settings)?,
@@ -67,7 +86,31 @@ impl Simulated {
             }
             SimulationEvent::Buffer => {
                 let (SimulatedBuffer { number, bytes }, _) = split(message)?;
-                launch.buffer_bytes.insert(number, bytes);
+                let address = number << SIMULATED_OFFSET_BITS;
+                launch.allocations.insert(address, TouchedAllocation { number, address, bytes });
+            }
+            SimulationEvent::Allocation => {
+                let (allocation, _) = split::<TouchedAllocation>(message)?;
+                launch.allocations.insert(allocation.address, allocation);
+            }
+            SimulationEvent::Architecture => {
+                *launch = Launch::default();
+                // A GPU that has no model has no requests either, and any AMD model will do for it.
+                let model = Model::named(&text::of_bytes(message)).ok().or(Model::all().last());
+                launch.inspection.amd_model = model.map(|model| model.name.as_str());
+            }
+            SimulationEvent::Executed => {
+                let (executed, mnemonic) = split::<ExecutedInstruction>(message)?;
+                let id = executed.function;
+                let name = || shown_name(&definitions.text(id));
+                let function =
+                    (id != 0).then(|| self.functions.entry(id).or_insert_with(name).clone());
+                launch.add_executed(executed, function, mnemonic);
+            }
+            SimulationEvent::Blocks => {
+                let ([sampled, all], _) = split::<[u64; 2]>(message)?;
+                let is_sample = settings.blocks.is_none() && (1..all).contains(&sampled);
+                launch.inspection.sample = is_sample.then_some([sampled, all]);
             }
             SimulationEvent::Missed => {
                 launch.inspection.missed.push(text::of_bytes(message).into())
@@ -75,22 +118,34 @@ impl Simulated {
             SimulationEvent::End => {
                 let (requests, simulator) = split(message)?;
                 launch.requests_sent = Some(requests);
-                launch.inspection.simulator = Some(text::of_bytes(simulator).into());
+                launch.inspection.simulator =
+                    (!simulator.is_empty()).then(|| text::of_bytes(simulator).into());
             }
         }
         Some(())
     }
 
-    /// By correlation id.
-    pub fn take_finished(&mut self) -> Vec<(u64, Inspection)> {
-        let is_whole = |launch: &Launch| launch.requests_sent == Some(launch.requests);
+    /// By correlation id. With `all`, none waits any longer for its modules.
+    pub fn take_finished(&mut self, all: bool, modules: &Modules) -> Vec<(u64, Inspection)> {
+        let is_whole = |launch: &Launch| {
+            let awaits_module =
+                || launch.executed.iter().any(|executed| modules.is_awaited(executed.module));
+            launch.requests_sent == Some(launch.requests) && (all || !awaits_module())
+        };
         let whole = self.launches.iter().filter(|(_, launch)| is_whole(launch));
         let ids: Vec<u64> = whole.map(|(&id, _)| id).collect();
-        ids.into_iter().filter_map(|id| Some((id, self.launches.remove(&id)?.finish()))).collect()
+        ids.into_iter()
+            .filter_map(|id| Some((id, self.launches.remove(&id)?.finish(modules))))
+            .collect()
     }
 }
 
 impl Launch {
+    fn models(&self) -> &'static [Model] {
+        let own = self.inspection.amd_model.and_then(|name| Model::named(name).ok());
+        own.map_or(Model::all(), std::slice::from_ref)
+    }
+
     fn add_request(
         &mut self,
         (request, addresses): (SimulatedRequest, &[u8]),
@@ -102,17 +157,21 @@ impl Launch {
             lanes[lane] = Some(addresses.next()?);
         }
         let site = self.site(&request)?;
-        let Site { space, kind, bytes, .. } = self.inspection.sites[site];
+        let Site { space, kind, bytes, instruction, .. } = self.inspection.sites[site];
         let bytes = u64::from(bytes);
         self.requests += 1;
 
-        for (number, model) in Model::all().iter().enumerate() {
+        let (models, is_load) =
+            (self.models(), Request::is_served_as_load(kind.into(), Some(instruction.into())));
+        for (number, model) in models.iter().enumerate() {
             for (wave, lanes) in lanes.chunks(model.lanes).enumerate() {
                 let first_thread = request.first_thread as usize + wave * model.lanes;
-                let own = Request { space, bytes, lanes };
-                let tally = site * Model::all().len() + number;
+                let own = Request { space, bytes, is_load, lanes };
+                let tally = site * models.len() + number;
                 self.add_wave(tally, model, own, (request.block, first_thread));
-                if model.name == OWN_MODEL && space == wavetap_memory::Space::Global {
+                if model.name == self.inspection.own_model()
+                    && space == wavetap_memory::Space::Global
+                {
                     self.touch_pages(own, kind);
                 }
             }
@@ -134,20 +193,20 @@ impl Launch {
             return Some(site);
         }
         let site = self.inspection.sites.len();
-        let is_async_copy = request.is_async_copy != 0;
         self.inspection.sites.push(Site {
             function: None,
             offset: None,
             location: None,
             space: Space::from_code(request.space.into())?,
             kind: AccessKind::from_code(request.kind.into())?,
-            instruction: if is_async_copy { Instruction::AsyncCopy } else { Instruction::Plain },
+            instruction: Instruction::from_code(request.form.into())?,
             bytes: (1..=MAX_ACCESS_BYTES)
                 .contains(&request.bytes.into())
                 .then_some(request.bytes)?
                 .into(),
         });
-        self.inspection.tallies.extend(Model::all().iter().map(|model| Tally {
+        let models = self.models();
+        self.inspection.tallies.extend(models.iter().map(|model| Tally {
             site,
             model: model.name.as_str().into(),
             requests: 0,
@@ -197,26 +256,72 @@ impl Launch {
             line: body.line,
             column: Some(body.column).filter(|&column| column > 0),
         });
-        self.instructions.insert(body.id, (text::of_bytes(function).into(), body.offset, location));
+        self.instructions
+            .insert(body.id, (Some(text::of_bytes(function).into()), body.offset, location));
         Some(())
     }
 
-    fn finish(self) -> Inspection {
+    fn add_executed(
+        &mut self,
+        executed: ExecutedInstruction,
+        function: Option<Rc<str>>,
+        mnemonic: &[u8],
+    ) {
+        self.executed.push(executed);
+        self.inspection.executions.push(Executions {
+            function,
+            offset: executed.offset,
+            block_offset: executed.block_offset,
+            mnemonic: text::of_bytes(mnemonic).into(),
+            location: None,
+            count: executed.executions,
+            active_lanes: known(executed.active_lanes),
+        });
+    }
+
+    fn finish(mut self, modules: &Modules) -> Inspection {
         let mut inspection = self.inspection;
+        for (executed, executions) in self.executed.iter().zip(&mut inspection.executions) {
+            if let Some(Image::Amd(code)) = modules.get(executed.module) {
+                executions.location = code.location(executed.address);
+            }
+            let place = (executions.function.clone(), executed.offset, executions.location.clone());
+            self.instructions.insert(executed.id, place);
+        }
         for ((instruction, _), site) in self.site_of {
             if let Some((function, offset, location)) = self.instructions.get(&instruction) {
                 let site = &mut inspection.sites[site];
-                site.function = Some(function.clone());
+                site.function = function.clone();
                 site.offset = Some((*offset).into());
                 site.location = location.clone();
             }
         }
-        let pages = self.pages.into_iter().map(|(address, (loads, stores))| {
-            let (allocation, start) =
-                (address >> SIMULATED_OFFSET_BITS, address % (1 << SIMULATED_OFFSET_BITS));
-            let allocation_bytes = self.buffer_bytes.get(&allocation).copied().unwrap_or(UNKNOWN);
-            let bytes = allocation_bytes.saturating_sub(start).min(PAGE_BYTES);
-            PageTally { allocation, allocation_bytes, start, bytes, loads, stores }
+        let pages = self.pages.into_iter().map(|(page, (loads, stores))| {
+            let unowned = PageTally {
+                allocation: UNKNOWN,
+                allocation_bytes: UNKNOWN,
+                start: page,
+                bytes: PAGE_BYTES,
+                loads,
+                stores,
+            };
+            let nearest = self.allocations.range(..page.saturating_add(PAGE_BYTES)).next_back();
+            let owner = nearest
+                .map(|(_, owner)| owner)
+                .filter(|owner| page < owner.address.saturating_add(owner.bytes));
+            owner.map_or(unowned, |&TouchedAllocation { number, address, bytes }| {
+                let (start, end) = (
+                    page.saturating_sub(address),
+                    bytes.min(page.saturating_add(PAGE_BYTES) - address),
+                );
+                PageTally {
+                    allocation: number,
+                    allocation_bytes: bytes,
+                    start,
+                    bytes: end - start,
+                    ..unowned
+                }
+            })
         });
         inspection.pages = pages.collect();
         let text = |bytes: &[u8]| Rc::from(text::of_bytes(bytes));

@@ -57,6 +57,7 @@ fn missing_source(report: &Report) -> Vec<String> {
     if !kernels.is_empty() {
         let remedy = match report.dispatches.iter().any(|dispatch| dispatch.simulator.is_some()) {
             true => "build the program from source, with -cl-opt-disable",
+            false if report.model.name.starts_with("gfx") => "compile with -g",
             false => "compile with nvcc's -lineinfo",
         };
         warnings.push(format!(

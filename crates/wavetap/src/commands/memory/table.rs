@@ -62,6 +62,12 @@ fn details(model: &Model, finding: &Finding) -> Vec<String> {
         counted(counts.requests, "request"),
         counted(finding.dispatches as u64, "launch"),
     ));
+    if let Some(excess) = finding.estimated_excess {
+        let wasted = counted(excess, model.unit(finding.space));
+        lines.push(format!(
+            "In all:  an estimated {wasted} wasted, going by that sample of the blocks"
+        ));
+    }
     if let Some(pattern) = &finding.pattern {
         let worst = &finding.instructions[0];
         let width = worst.access_bytes.map(|bytes| format!(" ({bytes}-byte accesses)"));

@@ -17,7 +17,7 @@ pub struct Arguments {
     #[arg(long, group = "chooses")]
     pub memory: bool,
 
-    /// Run OpenCL kernels on the Oclgrind simulator. This is the default where there is no NVIDIA driver
+    /// Run OpenCL kernels on the Oclgrind simulator. With no NVIDIA driver, this is done wherever Oclgrind is installed
     #[arg(long, requires = "memory")]
     simulate: bool,
 

@@ -4,10 +4,9 @@ use super::{CAUSES, by_window, kill, words};
 use crate::rocm::Rocm;
 use crate::support::{Place, Running, eventually, ran};
 
-#[needs(hip)]
-#[test]
-fn a_roctx_range_captures_exactly_its_kernels() {
-    let (rocm, place) = (Rocm::installed(), Place::new());
+#[each_rocm]
+fn a_roctx_range_captures_exactly_its_kernels(rocm: Rocm) {
+    let place = Place::new();
     ran(&mut rocm.record(
         &place,
         &words("--capture-range step --iterations 2,4-5"),
@@ -19,10 +18,8 @@ fn a_roctx_range_captures_exactly_its_kernels() {
     place.lost_nothing();
 }
 
-#[needs(hip)]
-#[test]
-fn hip_profiler_calls_are_obeyed_on_request() {
-    let rocm = Rocm::installed();
+#[each_rocm]
+fn hip_profiler_calls_are_obeyed_on_request(rocm: Rocm) {
     for (flags, kernels, causes) in [("--capture-api", 5, &["program,program"][..]), ("", 11, &[])]
     {
         let place = Place::new();
@@ -33,10 +30,9 @@ fn hip_profiler_calls_are_obeyed_on_request() {
     }
 }
 
-#[needs(hip)]
-#[test]
-fn a_hung_stream_is_told_by_its_earlier_work() {
-    let (rocm, place) = (Rocm::installed(), Place::new());
+#[each_rocm]
+fn a_hung_stream_is_told_by_its_earlier_work(rocm: Rocm) {
+    let place = Place::new();
     let mut running = Running::start(&mut rocm.record(&place, &[], &["stream-hangs", "4"]));
     running.line();
     eventually(|| (place.count("kernels"), place.count("unfinished")) == (8, 3));

@@ -1,5 +1,6 @@
 //! `record --memory` on the real Oclgrind, and `wavetap memory`.
 
+mod amd;
 mod outputs;
 mod simulator;
 mod stored;

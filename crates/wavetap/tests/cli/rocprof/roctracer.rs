@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{only, rocprof, write};
 use crate::export::{files, lines};
-use crate::hsa::host;
+use crate::hsa;
 use crate::rocm::Rocm;
 use crate::support::{Place, kernels, markers, ran};
 
@@ -41,9 +41,10 @@ fn the_domains_choose_the_files_which_otherwise_go_to_stdout() {
 #[needs(hip)]
 #[test]
 fn functions_are_filtered_in_several_apis_at_once() {
-    let (rocm, place) = (Rocm::installed(), Place::new());
-    let script = r#""$0" mixed && env -u LD_PRELOAD "$1" && "$2" mixed"#;
-    let command = ["sh", "-c", script, &rocm.build_hip("hip", &[]), &host(rocm), &kernels()];
+    let (rocm, place) = (Rocm::SIX.executing_on("gfx90a"), Place::new());
+    let script = r#""$0" mixed && "$1" copies && "$2" mixed"#;
+    let command =
+        ["sh", "-c", script, &rocm.build_hip("hip", "hip", &[]), &hsa::program(rocm), &kernels()];
     let hip =
         r#"<trace name="HIP"><parameters api="hipMalloc, hipStreamSynchronize clFinish"/></trace>"#;
     let hsa = r#"<trace name="HSA"><parameters api="hsa_signal_create"></parameters></trace>"#;

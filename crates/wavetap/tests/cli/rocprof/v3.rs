@@ -70,12 +70,12 @@ fn with_no_counters_the_filters_and_periods_choose_the_trace() {
 #[needs(hip)]
 #[test]
 fn hip_kernels_are_named_as_asked() {
-    let (rocm, place) = (Rocm::installed(), Place::new());
+    let (rocm, place) = (Rocm::SIX, Place::new());
     let names = |flags: &str, truncate| {
         let command = rocprof(
             &place,
             &format!("-r -o run {flags} --"),
-            &[&rocm.build_hip("hip", &[]), "mixed"],
+            &[&rocm.build_hip("hip", "hip", &[]), "mixed"],
         );
         ran(rocm.with_driver(command).env("ROCP_TRUNCATE_NAMES", truncate)).succeeds();
         column(&place, "run_kernel_trace.csv", "Kernel_Name").remove(0)

@@ -42,7 +42,7 @@ fn with_card(place: &Place, flags: &str) -> Command {
 }
 
 fn install_stand_in(place: &Place) {
-    let headers = format!("-isystem{}/include-7", Rocm::installed().root);
+    let headers = Rocm::hip_headers();
     let library = build(
         "stand-ins/rocprofiler",
         "libstand_in_rocprofiler.so",

@@ -1,18 +1,15 @@
 //! A loaded module's code, which the collector needs for source lines.
 
 use std::ffi::{CStr, CString};
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock};
 
 use foldhash::HashSet;
 use object::{Object, ObjectSection, ObjectSymbol};
-use wavetap_wire::record::{MAX_RING_TAIL, ModulePiece};
 
 use super::patching::Patching;
 use crate::backends::cuda::device_launches::is_launch_function;
-use crate::guard;
 use crate::ring::Ring;
+use crate::{guard, module_images};
 
 pub struct Symbols {
     pub functions: HashSet<CString>,
@@ -31,11 +28,10 @@ pub struct Module {
 
 impl Module {
     pub fn new(handle: usize, image: &[u8]) -> Self {
-        static LAST_ID: AtomicU32 = AtomicU32::new(0);
         let (patching, symbols) = Default::default();
         Self {
             handle,
-            id: LAST_ID.fetch_add(1, Relaxed) + 1,
+            id: module_images::new_id(),
             patching,
             image: Some(image.into()).into(),
             symbols,
@@ -54,10 +50,7 @@ impl Module {
     pub fn send_once(&self, ring: &mut Ring) {
         self.symbols();
         let Some(image) = guard::lock(&self.image).take() else { return };
-        for piece in image.chunks(MAX_RING_TAIL) {
-            ring.send_patiently(&ModulePiece { module: self.id, is_last: 0 }, piece);
-        }
-        ring.send_patiently(&ModulePiece { module: self.id, is_last: 1 }, &[]);
+        module_images::send(ring, self.id, &image);
     }
 }
 

@@ -6,14 +6,15 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use wavetap_base::{names, text};
+use wavetap_base::text;
 use wavetap_symbols::Module;
 use wavetap_wire::record::{
     AccessKind, Finding, InspectionEnds, Instruction, LoggedAccess, PageTally, SiteTallies, Space,
     UNKNOWN,
 };
 
-use super::inspection::{Access, Inspection, OWN_MODEL, Site, Tally};
+use super::inspection::{Access, Inspection, NVIDIA_MODEL, Site, Tally, shown_name};
+use super::modules::{Image, Modules};
 use crate::decode::definitions::Definitions;
 
 const UNREADABLE: &str = "a module's code could not be read, so it has no source lines, and may hold \
@@ -36,11 +37,7 @@ struct Ended {
 
 #[derive(Default)]
 pub struct Patched {
-    images: HashMap<u32, Vec<u8>>,
-    /// `None` if it could not be read.
-    modules: HashMap<u32, Option<Module>>,
     launches: HashMap<u64, Launch>,
-    /// Their modules may be on the way through another thread's ring.
     ended: Vec<Ended>,
 }
 
@@ -48,24 +45,11 @@ fn items<T: bytemuck::Pod>(tail: &[u8]) -> impl Iterator<Item = T> {
     tail.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned)
 }
 
-/// The compiler adds `$` and a number to the copy of a function that it makes for one caller.
-fn shown_name(symbol: &str) -> Rc<str> {
-    let copied = symbol.rsplit_once('$').filter(|(_, number)| number.parse::<u32>().is_ok());
-    names::demangle(copied.map_or(symbol, |(original, _)| original)).into()
-}
-
 impl Patched {
     /// `None` means that the record made no sense.
     #[cold]
     pub fn read(&mut self, finding: Finding, definitions: &mut Definitions) -> Option<()> {
         match finding {
-            Finding::ModulePiece(piece, bytes) => {
-                self.images.entry(piece.module).or_default().extend(bytes);
-                if piece.is_last != 0 {
-                    self.modules
-                        .insert(piece.module, Module::parse(&self.images.remove(&piece.module)?));
-                }
-            }
             Finding::SiteTallies(site, example) => self
                 .launches
                 .entry(site.correlation)
@@ -95,14 +79,11 @@ impl Patched {
     }
 
     /// By correlation id. With `all`, none waits any longer for its module.
-    pub fn take_finished(&mut self, all: bool) -> Vec<(u64, Inspection)> {
-        let modules = &self.modules;
-        let is_ready = |ended: &mut Ended| {
-            all || ended.ends.module == 0 || modules.contains_key(&ended.ends.module)
-        };
+    pub fn take_finished(&mut self, all: bool, modules: &Modules) -> Vec<(u64, Inspection)> {
+        let is_ready = |ended: &mut Ended| all || !modules.is_awaited(ended.ends.module);
         let finish = |Ended { ends, kernel, mut launch }| {
-            match modules.get(&ends.module) {
-                Some(Some(module)) => launch.add_code(module, &kernel),
+            match modules.get(ends.module) {
+                Some(Image::Nvidia(module)) => launch.add_code(module, &kernel),
                 _ if ends.module != 0 => launch.inspection.missed.push(UNREADABLE.into()),
                 _ => {}
             }
@@ -136,7 +117,7 @@ impl Launch {
         let lanes = (0..u32::BITS).zip(items::<u64>(example));
         tallies.push(Tally {
             site: index,
-            model: OWN_MODEL.into(),
+            model: NVIDIA_MODEL.into(),
             requests: site.requests,
             lanes: site.lanes,
             needed: site.needed,

@@ -1,0 +1,118 @@
+//! A private view of the device's memory. Pages are read when first needed, and stores stay here.
+
+use foldhash::HashMap;
+
+use crate::memory::{Memory, UNKNOWN};
+
+/// The smallest unit in which memory is mapped, so that a page is wholly readable or not at all.
+pub const PAGE_BYTES: usize = 4096;
+/// The mark of a byte that is still to be read from the device.
+const UNREAD: u8 = 2;
+/// In instructions' worth. Reading a page is a round trip to the device.
+const WORK_TO_KEEP: u64 = 50;
+const WORK_TO_READ: u64 = 300;
+
+/// Reads the page that holds an address, and says whether it could.
+pub type ReadPage<'a> = &'a mut dyn FnMut(u64, &mut [u8; PAGE_BYTES]) -> bool;
+
+struct Page {
+    bytes: [u8; PAGE_BYTES],
+    marks: [u8; PAGE_BYTES],
+    is_read: bool,
+}
+
+pub struct Overlay<'a> {
+    read_page: ReadPage<'a>,
+    pages: HashMap<u64, Box<Page>>,
+    work: u64,
+    pub met_unreadable_page: bool,
+}
+
+/// Cuts a run of bytes at the ends of pages, into each part's address, and its place in its page and in the run.
+fn parts(address: u64, bytes: usize) -> impl Iterator<Item = (u64, usize, std::ops::Range<usize>)> {
+    let mut done = 0;
+    std::iter::from_fn(move || {
+        let next = address.wrapping_add(done as u64);
+        let offset = next as usize % PAGE_BYTES;
+        let part = done..bytes.min(done + PAGE_BYTES - offset);
+        done = part.end;
+        (!part.is_empty()).then_some((next, offset, part))
+    })
+}
+
+impl<'a> Overlay<'a> {
+    pub fn new(read_page: ReadPage<'a>) -> Self {
+        Self { read_page, pages: HashMap::default(), work: 0, met_unreadable_page: false }
+    }
+
+    /// For a page that is not the device's.
+    pub fn forget_rest_of_page(&mut self, address: u64) {
+        let page = self.page(address, false);
+        page.is_read = true;
+        page.marks = page.marks.map(|mark| mark.min(UNKNOWN));
+    }
+
+    fn page(&mut self, address: u64, must_be_read: bool) -> &mut Page {
+        let page = self.pages.entry(address / PAGE_BYTES as u64).or_insert_with(|| {
+            self.work += WORK_TO_KEEP;
+            Box::new(Page { bytes: [0; PAGE_BYTES], marks: [UNREAD; PAGE_BYTES], is_read: false })
+        });
+        if must_be_read && !std::mem::replace(&mut page.is_read, true) {
+            let mut device = [0; PAGE_BYTES];
+            let is_readable = (self.read_page)(address, &mut device);
+            self.met_unreadable_page |= !is_readable;
+            self.work += WORK_TO_READ;
+            let fresh = if is_readable { 0 } else { UNKNOWN };
+            for ((byte, mark), theirs) in page.bytes.iter_mut().zip(&mut page.marks).zip(device) {
+                (*byte, *mark) = if *mark == UNREAD { (theirs, fresh) } else { (*byte, *mark) };
+            }
+        }
+        page
+    }
+}
+
+impl Memory for Overlay<'_> {
+    fn load(&mut self, address: u64, bytes: &mut [u8], marks: &mut [u8]) {
+        for (address, offset, part) in parts(address, bytes.len()) {
+            let (page, own) = (self.page(address, true), offset..offset + part.len());
+            bytes[part.clone()].copy_from_slice(&page.bytes[own.clone()]);
+            marks[part].copy_from_slice(&page.marks[own]);
+        }
+    }
+
+    fn store(&mut self, address: u64, bytes: &[u8], marks: &[u8]) {
+        for (address, offset, part) in parts(address, bytes.len()) {
+            let (page, own) = (self.page(address, false), offset..offset + part.len());
+            page.bytes[own.clone()].copy_from_slice(&bytes[part.clone()]);
+            page.marks[own].copy_from_slice(&marks[part]);
+        }
+    }
+
+    fn work(&self) -> u64 {
+        self.work
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_store_hides_the_devices_bytes_and_an_unreadable_page_is_unknown() {
+        let mut reads = Vec::new();
+        let mut read_page = |address, page: &mut [u8; PAGE_BYTES]| {
+            reads.push(address);
+            page.fill(7);
+            address < 4096
+        };
+        let mut overlay = Overlay::new(&mut read_page);
+        overlay.store(4095, &[1, 2], &[0, 0]);
+        let (mut bytes, mut marks) = ([0; 4], [0; 4]);
+        for _ in 0..2 {
+            overlay.load(4094, &mut bytes, &mut marks);
+        }
+        assert_eq!((&bytes[..3], marks), (&[7, 1, 2][..], [0, 0, 0, UNKNOWN]));
+        assert!(overlay.met_unreadable_page);
+        assert_eq!(reads, [4094, 4096]);
+    }
+}
