@@ -135,7 +135,9 @@ fn fuzz(name: &str) {
             }
             fs::write(copy, bytes).unwrap();
         }
-        match Survey::of(&copies).and_then(|survey| crate::read(&survey, &mut sink)) {
+        match Survey::of(&copies)
+            .and_then(|survey| crate::read(&survey, &crate::Origin::default(), &mut sink))
+        {
             Ok(()) => accepted += 1,
             Err(error) => assert!(
                 matches!(error, Error::File { .. } | Error::Read { .. }),

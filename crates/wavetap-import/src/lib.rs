@@ -17,6 +17,7 @@ mod survey;
 mod trace;
 pub mod workload;
 
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 pub use error::{Error, Result, Skipped};
@@ -24,12 +25,15 @@ pub use input::Inputs;
 pub use sink::Sink;
 use wavetap_base::output::{self, Destination, Existing};
 use wavetap_base::text;
+use wavetap_base::words::some_listed;
 
 use crate::format::Format;
 use crate::passes::Passes;
 use crate::readers::rocprofv3::csv::Table;
 use crate::survey::{File, Survey};
 use crate::trace::{Fingerprint, Seen};
+
+const NAMES_TO_SHOW: usize = 12;
 
 /// Makes a recording in `folder`, which must be new or empty, and returns its warnings. If this
 /// fails, `folder` is as it was. `progress` is given the bytes read so far and their total.
@@ -39,7 +43,7 @@ pub fn import(
     progress: impl Fn(u64, u64) + Send + Sync + 'static,
 ) -> Result<Vec<String>> {
     let command = text::command_line(paths.iter().map(|path| path.as_os_str().as_encoded_bytes()));
-    import_as(Origin { command, warnings: Vec::new() }, paths, folder, progress)
+    import_as(Origin { command, ..Origin::default() }, paths, folder, progress)
 }
 
 /// Fails unless an import could be made in `folder`.
@@ -48,9 +52,14 @@ pub fn check_vacant(folder: &Path) -> Result<()> {
 }
 
 /// What is known of a run besides its files.
+#[derive(Default)]
 pub struct Origin {
     pub command: String,
     pub warnings: Vec<String>,
+    /// Those that the tool was asked for. A warning names any that its files lack.
+    pub counters: Vec<String>,
+    /// The launches of each kernel whose counters are wanted, from 1, if the tool counted more.
+    pub launches: Vec<RangeInclusive<u64>>,
 }
 
 pub fn import_as(
@@ -60,17 +69,17 @@ pub fn import_as(
     progress: impl Fn(u64, u64) + Send + Sync + 'static,
 ) -> Result<Vec<String>> {
     let mut survey = Survey::of(paths)?;
-    survey.warnings.extend(origin.warnings);
+    survey.warnings.extend(origin.warnings.iter().cloned());
     survey.paths().for_each(|path| output::protect(&path));
     let destination = Destination::folder(folder, Existing::Refuse)?;
     let mut sink = Sink::create(&destination.staged(), Inputs::new(survey.bytes(), progress))?;
-    read(&survey, &mut sink)?;
+    read(&survey, &origin, &mut sink)?;
     let warnings = sink.finish(origin.command)?;
     destination.publish()?;
     Ok(warnings)
 }
 
-fn read(survey: &Survey, sink: &mut Sink) -> Result<()> {
+fn read(survey: &Survey, origin: &Origin, sink: &mut Sink) -> Result<()> {
     survey.warnings.iter().try_for_each(|warning| sink.warn(warning))?;
     for folder in &survey.workloads {
         workload::import(folder, sink)?;
@@ -82,7 +91,7 @@ fn read(survey: &Survey, sink: &mut Sink) -> Result<()> {
         )
     };
     let awaits_counters = survey.runs.iter().flatten().any(may_be_counted);
-    let (mut passes, mut seen) = (Passes::default(), Seen::default());
+    let (mut passes, mut seen) = (Passes::keeping(&origin.launches), Seen::default());
     for run in &survey.runs {
         let format = run[0].format;
         for trace in readers::read(run, sink)? {
@@ -107,6 +116,13 @@ fn read(survey: &Survey, sink: &mut Sink) -> Result<()> {
                 )?,
             }
         }
+    }
+    let absent = Vec::from_iter(origin.counters.iter().filter(|name| !passes.has_counter(name)));
+    if !absent.is_empty() {
+        sink.warn(&format!(
+            "rocprofv3 gave no values of {}. It passes over a counter that the GPU lacks, and `wavetap list --kind counter` shows those that it has.",
+            some_listed(absent, NAMES_TO_SHOW)
+        ))?;
     }
     passes.write(sink)
 }

@@ -1,10 +1,12 @@
 //! Sorts the traces that have counters into passes, and writes later passes' counters on the first's kernels.
 //!
 //! Runs are ranks of one pass if they have the same counters, and are in folders of one number, such
-//! as `pmc_2`, or in none. Ranks are separate processes; passes are aligned.
+//! as `pmc_2`, or in none. In one such folder, runs on different GPUs are ranks whatever they count.
+//! Ranks are separate processes; passes are aligned.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
+use std::ops::RangeInclusive;
 
 use foldhash::HashSet;
 use wavetap_counters::join::{self, Dispatch, Run};
@@ -32,6 +34,8 @@ pub struct Passes {
     uncounted: Vec<Trace>,
     /// Runs with no counters, which may have been made to time the kernels of those that have.
     timing: Vec<Trace>,
+    /// The launches of each kernel whose counters are kept, from 1. Empty for all.
+    launches: Vec<RangeInclusive<u64>>,
 }
 
 fn folder_numbers(trace: &Trace) -> Vec<u64> {
@@ -50,7 +54,32 @@ fn counter_names(trace: &Trace) -> BTreeSet<String> {
     distinct.into_iter().map(|name| trace.names[name].to_owned()).collect()
 }
 
+fn keep_launches(trace: &mut Trace, launches: &[RangeInclusive<u64>]) {
+    let counted = HashSet::from_iter(trace.counters.iter().map(|counter| counter.kernel));
+    let mut counted = Vec::from_iter(counted.into_iter().map(|at| {
+        let kernel = trace.kernels.get(at as usize);
+        ((kernel.work.process, kernel.name), kernel.dispatch_id, at)
+    }));
+    counted.sort_unstable();
+    let numbered = counted.chunk_by(|a, b| a.0 == b.0).flat_map(|alike| (1..).zip(alike));
+    let kept = numbered.filter(|(number, _)| launches.iter().any(|span| span.contains(number)));
+    let kept = HashSet::from_iter(kept.map(|(_, launch)| launch.2));
+    trace.counters.retain(|counter| kept.contains(&counter.kernel));
+}
+
+fn devices(trace: &Trace) -> HashSet<i64> {
+    trace.kernels.iter().map(|kernel| kernel.work.device).collect()
+}
+
 impl Passes {
+    pub fn keeping(launches: &[RangeInclusive<u64>]) -> Self {
+        Self { launches: launches.to_vec(), ..Self::default() }
+    }
+
+    pub fn has_counter(&self, name: &str) -> bool {
+        self.counted.iter().any(|pass| pass.counters.contains(name))
+    }
+
     /// Writes the trace at once, unless it may be one of several passes.
     pub fn add(
         &mut self,
@@ -80,12 +109,17 @@ impl Passes {
                 }
             });
         }
-        match self
-            .counted
-            .iter_mut()
-            .find(|pass| pass.folders == folders && pass.counters == counters)
-        {
-            Some(pass) => pass.ranks.push(trace),
+        if !self.launches.is_empty() {
+            keep_launches(&mut trace, &self.launches);
+        }
+        let is_of_pass = |pass: &&mut Pass| {
+            pass.folders == folders && (pass.counters == counters || pass.ran_beside(&trace))
+        };
+        match self.counted.iter_mut().find(is_of_pass) {
+            Some(pass) => {
+                pass.counters.extend(counters);
+                pass.ranks.push(trace);
+            }
             None => self.counted.push(Pass { folders, counters, ranks: vec![trace] }),
         }
         Ok(())
@@ -135,6 +169,15 @@ impl Passes {
 }
 
 impl Pass {
+    /// `NAME:device=N` gives each GPU counters of its own.
+    fn ran_beside(&self, trace: &Trace) -> bool {
+        let own = devices(trace);
+        let is_beside = |rank: &Trace| {
+            rank.paths[0].parent() == trace.paths[0].parent() && devices(rank).is_disjoint(&own)
+        };
+        !self.folders.is_empty() && self.ranks.iter().all(is_beside)
+    }
+
     fn processes(&self) -> usize {
         let each = self.ranks.iter().map(|trace| {
             HashSet::from_iter(trace.kernels.iter().map(|kernel| kernel.work.process))

@@ -3,8 +3,9 @@
 use regex::Regex;
 use wavetap_base::terminal::message;
 use wavetap_collect::Choice;
+use wavetap_counters::plan::amd::Name;
 use wavetap_export::KernelFilter;
-use wavetap_record::counters::{Planned, Request};
+use wavetap_record::counters::{Planned, Request, Vendor};
 
 use super::job::Job;
 use crate::Result;
@@ -35,6 +36,11 @@ pub fn choice(jobs: &mut [Job]) -> Result<Choice> {
 
 /// Also gives each job's selection its counters, and tells the user the cost.
 pub fn plan(request: &Request, jobs: &mut [Job]) -> Result<Option<Planned>> {
+    if jobs.iter().all(|job| job.counters.is_empty()) {
+        return Ok(None);
+    }
+    let request =
+        Request { target: request.target.clone().or_largest_amd_gpu(), ..request.clone() };
     let (mut whole, mut passes) = (None::<Planned>, Vec::new());
     for job in jobs.iter_mut().filter(|job| !job.counters.is_empty()) {
         let planned = Request { names: job.counters.clone(), ..request.clone() }.plan_apart()?;
@@ -48,16 +54,23 @@ pub fn plan(request: &Request, jobs: &mut [Job]) -> Result<Option<Planned>> {
     }
     let Some(whole) = whole else { return Ok(None) };
     // Names tell jobs apart, unless two have the same counter.
-    let all = whole.plan.runs.concat();
+    let all = recorded(&whole.plan.runs.concat(), &whole);
     if all.iter().enumerate().any(|(at, name)| all[..at].contains(name)) {
         passes.into_iter().for_each(|(passes, job)| job.selection.passes = Some(passes));
     }
     Ok(Some(whole.announce()?))
 }
 
+/// The names that the recording has these by, which say nothing of a device.
+fn recorded(names: &[String], planned: &Planned) -> Vec<String> {
+    let amds = |name| Name::parse(name).filter(|_| planned.vendor == Vendor::Amd);
+    names.iter().map(|name| amds(name).map_or(&**name, |name| name.recorded).into()).collect()
+}
+
 /// In the order in which they were asked for.
 fn columns(asked: &[String], planned: &Planned) -> Vec<String> {
-    let mut counters = planned.plan.runs.concat();
+    let asked = recorded(asked, planned);
+    let mut counters = recorded(&planned.plan.runs.concat(), planned);
     let derived: Vec<_> = asked.iter().filter(|name| !counters.contains(name)).cloned().collect();
     if !derived.is_empty() {
         message(&format!(

@@ -1,6 +1,6 @@
 use proptest::prelude::*;
 
-use super::amd::Blocks;
+use super::amd::{Blocks, Definition, Definitions, Recipe};
 use super::*;
 use crate::catalogue::Library;
 
@@ -62,6 +62,68 @@ fn a_wrong_list_is_refused_with_near_names() {
     assert!(refusal("sq_waves").contains("did you mean SQ_WAVES"));
     assert!(refusal("zebra*").contains("zebra* is no set, metric or counter"));
     assert_eq!(planned("gfx942", &["launch_threads"], None), Err(Error::Empty));
+}
+
+/// A rocprofv3 that has these, each with an expression or else as an event of its block.
+fn installed(architecture: &str, counters: &[(&str, &str)]) -> Definitions {
+    let definition = |&(name, expression): &(&str, &str)| {
+        let recipe = match expression {
+            "" => Recipe::Event { block: name.split('_').next().unwrap().into(), event: 1 },
+            _ => Recipe::Expression(expression.into()),
+        };
+        (name.to_owned(), Definition { recipe, description: String::new() })
+    };
+    Definitions::new(architecture, counters.iter().map(definition).collect())
+}
+
+#[test]
+fn a_derived_counter_takes_the_registers_of_its_parts() {
+    let definitions = [
+        ("TA_A", ""),
+        ("TA_B", ""),
+        ("TA_C", ""),
+        ("SQ_LEVEL_X", ""),
+        ("SQ_LEVEL_Y", ""),
+        ("Inner", "reduce(TA_B,max)/simd_count"),
+        ("Outer", "100*Inner/TA_A_sum+Outer"),
+        ("LatencyX", "reduce(accumulate(SQ_LEVEL_X, HIGH_RES),sum)"),
+    ];
+    let catalogue = Library::load(&[]).unwrap().catalogue("gfx1100").unwrap();
+    let mut blocks = Blocks::new(&catalogue).defined_by(installed("gfx1100", &definitions));
+    for (list, passes) in [
+        ("Outer TA_A TA_B_sum", Some(1)),
+        ("Outer TA_C", Some(2)),
+        ("Outer:device=0 TA_C:device=1", Some(1)),
+        ("Outer:device=1 TA_C", Some(2)),
+        ("LatencyX SQ_LEVEL_Y", Some(1)),
+        ("LatencyX SQ_LEVEL_Y_ACCUM", Some(2)),
+        ("Outer Undefined", Some(1)),
+        ("TA_A:device=x", None),
+        ("TA_A[0]", None),
+    ] {
+        assert_eq!(blocks.passes(&Vec::from_iter(list.split(' '))), passes, "{list}");
+    }
+}
+
+#[test]
+fn without_definitions_a_derived_counter_has_a_pass_of_its_own() {
+    let names = ["FETCH_SIZE", "SQ_WAVES", "VALUBusy", "TCC_HIT[0]", "TCC_HIT_sum"];
+    let runs = planned("gfx942", &names, None).unwrap().runs;
+    assert_eq!(
+        runs,
+        [vec!["FETCH_SIZE"], vec!["SQ_WAVES", "TCC_HIT[0]", "TCC_HIT_sum"], vec!["VALUBusy"]]
+    );
+}
+
+#[test]
+fn only_what_rocprofv3_is_known_to_lack_is_defined_for_it() {
+    let wanted = ["TCC_REQ_sum", "SQ_INSTS", "SQ_LEVEL_WAVES_ACCUM", "SQ_NO_SUCH_sum"];
+    let added = |has: &[_]| Vec::from_iter(installed("gfx908", has).additions(wanted).into_keys());
+    assert_eq!(
+        added(&[("SQ_INSTS", "")]),
+        ["SQ_LEVEL_WAVES", "SQ_LEVEL_WAVES_ACCUM", "TCC_REQ", "TCC_REQ_sum"]
+    );
+    assert_eq!(added(&[]), ["SQ_LEVEL_WAVES_ACCUM"]);
 }
 
 proptest! {

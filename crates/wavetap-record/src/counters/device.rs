@@ -5,7 +5,8 @@ use std::fs;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use wavetap_counters::catalogue::{Catalogue, Library, SPEED_OF_LIGHT};
+use wavetap_base::terminal::message;
+use wavetap_counters::catalogue::{Catalogue, Library};
 use wavetap_counters::plan::Hardware;
 use wavetap_counters::plan::amd::Blocks;
 use wavetap_vendor::cupti::CuptiError;
@@ -13,9 +14,10 @@ use wavetap_vendor::nvml;
 
 use super::cpu::Cpu;
 use super::nvidia::Nvidia;
+use super::rocprofv3;
 use crate::{Error, Result};
 
-const AMD_NODES: &str = "/sys/class/kfd/kfd/topology/nodes";
+const AMD_NODES: &str = "sys/class/kfd/kfd/topology/nodes";
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Target {
@@ -51,22 +53,55 @@ pub trait Counters: Hardware {
 
 impl Counters for Blocks {
     fn all(&self) -> Result<Vec<Counter>, CuptiError> {
-        Ok(Vec::new())
+        let counter = |(name, description): (&str, &str)| Counter {
+            name: name.into(),
+            unit: String::new(),
+            description: description.into(),
+        };
+        Ok(self.described().into_iter().map(counter).collect())
     }
 }
 
-/// From a line such as `gfx_target_version 90010`, which is gfx90a. A processor's node has 0.
+/// From a line such as `simd_count 4`.
+fn property(properties: &str, name: &str) -> Option<u32> {
+    properties.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '))?.parse().ok()
+}
+
+/// A version of 90010 is gfx90a. A processor's node has 0.
 fn amd_architecture(properties: &str) -> Option<String> {
-    let text = properties.lines().find_map(|line| line.strip_prefix("gfx_target_version "))?;
-    let version: u32 = text.trim().parse().ok().filter(|version| *version > 0)?;
+    let version = property(properties, "gfx_target_version").filter(|version| *version > 0)?;
     Some(format!("gfx{}{:x}{:x}", version / 10_000, version / 100 % 100, version % 100))
 }
 
+/// The number of SIMDs of each, and its architecture.
+fn amd_gpus() -> impl Iterator<Item = (Option<u32>, String)> {
+    let nodes = fs::read_dir(wavetap_devices::host_root().join(AMD_NODES));
+    nodes.into_iter().flatten().flatten().filter_map(|node| {
+        let properties = fs::read_to_string(node.path().join("properties")).ok()?;
+        Some((property(&properties, "simd_count"), amd_architecture(&properties)?))
+    })
+}
+
+impl Target {
+    /// rocprofv3 takes one list of counters for AMD GPUs of several kinds, such as a card and the
+    /// processor's own graphics. For its like, the passes are planned for the largest.
+    pub fn or_largest_amd_gpu(self) -> Self {
+        let kinds = BTreeSet::from_iter(amd_gpus().map(|(_, architecture)| architecture));
+        if self.architecture.is_some() || kinds.len() < 2 || !nvml::gpus().is_empty() {
+            return self;
+        }
+        let architecture = amd_gpus().max().map(|(_, largest)| largest);
+        if let Some(largest) = &architecture {
+            message(&format!(
+                "this machine has AMD GPUs of several kinds. The counters are for the largest, a {largest}; --architecture names another."
+            ));
+        }
+        Self { architecture, ..self }
+    }
+}
+
 fn detect() -> Result<String> {
-    let nodes = fs::read_dir(AMD_NODES).into_iter().flatten().flatten();
-    let amd = nodes.filter_map(|node| {
-        amd_architecture(&fs::read_to_string(node.path().join("properties")).ok()?)
-    });
+    let amd = amd_gpus().map(|(_, architecture)| architecture);
     let found: BTreeSet<_> =
         nvml::gpus().iter().filter_map(nvml::Gpu::architecture).chain(amd).collect();
     match &Vec::from_iter(found)[..] {
@@ -82,27 +117,31 @@ fn detect() -> Result<String> {
 impl Device {
     pub fn find(target: &Target) -> Result<Self> {
         let architecture = target.architecture.clone().map_or_else(detect, Ok)?.to_lowercase();
+        // Features, as in `gfx90a:xnack-`, change no counter.
+        let architecture = architecture.split(':').next().unwrap_or_default().to_owned();
         let catalogue = Library::load(&target.metrics)?.catalogue(&architecture)?;
         let vendor = match &*architecture {
             "cpu" => Vendor::Cpu,
             name if name.starts_with("sm_") => Vendor::Nvidia,
-            name if name.starts_with("gfx") && catalogue.set(SPEED_OF_LIGHT).is_some() => {
-                Vendor::Amd
-            }
+            name if name.starts_with("gfx") => Vendor::Amd,
             _ => {
                 return Err(Error::Counters(format!(
-                    "wavetap knows no counters for `{architecture}`. Give --architecture sm_75 or later, gfx908, \
-                 gfx90a, gfx942, gfx950 or cpu, or describe the device in a --metrics file"
+                    "wavetap knows no counters for `{architecture}`. Give --architecture sm_75 or later, an AMD \
+                 GPU's such as gfx942, or cpu"
                 )));
             }
         };
         Ok(Self { architecture, vendor, catalogue })
     }
 
+    pub(crate) fn amd_blocks(&self) -> Blocks {
+        Blocks::new(&self.catalogue).defined_by(rocprofv3::definitions(&self.architecture))
+    }
+
     pub(crate) fn counters(&self) -> Result<Box<dyn Counters>> {
         Ok(match self.vendor {
             Vendor::Nvidia => Box::new(Nvidia::open(&self.architecture)?),
-            Vendor::Amd => Box::new(Blocks::new(&self.catalogue)),
+            Vendor::Amd => Box::new(self.amd_blocks()),
             Vendor::Cpu => Box::new(Cpu),
         })
     }

@@ -19,7 +19,7 @@ impl Device {
         let mut offered: BTreeMap<_, _> =
             offered.into_iter().map(|counter| (stem(&counter.name), counter)).collect();
         let mut shown = BTreeMap::<&str, Vec<&str>>::new();
-        for metric in self.catalogue.metrics() {
+        for metric in self.catalogue.metrics().chain(self.catalogue.channel_metrics()) {
             metric.counters.iter().for_each(|name| shown.entry(name).or_default().push(&metric.id));
         }
         let mut counters = Vec::new();
@@ -30,6 +30,7 @@ impl Device {
             }
             let described = self.catalogue.described_counters().get(name).cloned();
             let described = described.or(vendors.map(|counter| counter.description.clone()));
+            let described = described.filter(|description| !description.is_empty());
             let by_use = || format!("Part of {}", users[..users.len().min(3)].join(", "));
             let description = described.unwrap_or_else(by_use);
             let exact = vendors.filter(|counter| counter.name == name);

@@ -6,7 +6,6 @@ use std::process::Command;
 use serde::{Deserialize, Serialize};
 use wavetap_base::terminal::message;
 use wavetap_base::words::{counted, some_listed};
-use wavetap_counters::plan::amd::Blocks;
 use wavetap_counters::plan::{self, Limits, Plan};
 use wavetap_wire::counting::{CounterSource, Counting, MAX_COUNTERS, REPLAYED_DURATION};
 
@@ -60,15 +59,19 @@ impl Request {
     }
 
     /// Only rocprofv3 knows all of AMD's counters, so an unfamiliar one is passed on to it.
-    fn unchecked_names(&self, Device { catalogue, .. }: &Device) -> Vec<String> {
-        let mut blocks = Blocks::new(catalogue);
+    fn unchecked_names(&self, device: &Device) -> Vec<String> {
+        let catalogue = &device.catalogue;
+        let mut blocks = device.amd_blocks();
         let mut names = catalogue.expand(&self.names);
-        names.retain(|name| catalogue.metric(name).is_none() && !blocks.knows(name));
+        names.retain(|name| {
+            catalogue.metric(name).or(catalogue.channel_metric(name)).is_none()
+                && !blocks.knows(name)
+        });
         let warning = |name: &String| {
             let known = plan::Hardware::candidates(&mut blocks, name);
             let hint = catalogue.did_you_mean(name, known.iter().map(|name| &**name));
             format!(
-                "{name} is not in wavetap's catalogue, and is left for rocprofv3 to judge{hint}"
+                "{name} is no counter that wavetap knows of here, and is left for rocprofv3 to judge{hint}"
             )
         };
         names.iter().map(warning).collect()

@@ -36,6 +36,9 @@ pub struct Arguments {
 
     #[arg(long, default_value = "table")]
     format: Format,
+
+    #[arg(skip)]
+    is_for_rocprof: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -46,7 +49,12 @@ enum Kind {
 }
 
 pub fn counters_of(device: DeviceArguments) -> Result<()> {
-    run(Arguments { kind: Some(Kind::Counter), device, ..Arguments::default() })
+    run(Arguments {
+        is_for_rocprof: true,
+        kind: Some(Kind::Counter),
+        device,
+        ..Arguments::default()
+    })
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
@@ -59,14 +67,17 @@ pub fn run(arguments: Arguments) -> Result<()> {
     if arguments.device_counters {
         return device_counters(&pattern, arguments.pattern.is_some(), arguments.format);
     }
-    let device = Device::find(&arguments.device.target())?;
+    let target = arguments.device.target();
+    let device =
+        Device::find(&if arguments.is_for_rocprof { target.or_largest_amd_gpu() } else { target })?;
     let wants = |kind| arguments.kind.is_none_or(|wanted| wanted == kind);
     let counters = match wants(Kind::Counter) {
         true => device.listed_counters(arguments.kind.is_some() || arguments.pattern.is_some()),
         false => Vec::new(),
     };
     let sets = device.catalogue.sets().filter(|_| wants(Kind::Set));
-    let metrics = device.catalogue.metrics().filter(|_| wants(Kind::Metric));
+    let metrics = device.catalogue.metrics().chain(device.catalogue.channel_metrics());
+    let metrics = metrics.filter(|_| wants(Kind::Metric));
     let sets = sets.map(|set| ["set", &set.name, "", &set.description]);
     let metrics = metrics.map(|metric| ["metric", &metric.id, &metric.unit, &metric.description]);
     let counters = counters.iter().map(|one| ["counter", &one.name, &one.unit, &one.description]);

@@ -7,6 +7,7 @@ mod markers;
 pub mod rocpd;
 
 use foldhash::HashMap;
+use wavetap_counters::plan::amd;
 use wavetap_store::schema::{Domain, TransferKind, Word};
 
 use self::agents::Agents;
@@ -26,6 +27,8 @@ struct Run {
     agents: Agents,
     /// Positions in `trace.kernels`, by process and dispatch id.
     dispatches: HashMap<(ProcessIndex, i64), u32>,
+    /// The names of a counter's channels, by its own and their number.
+    channels: HashMap<(Name, usize), Vec<Name>>,
 }
 
 /// A record of a call or of a marker.
@@ -76,12 +79,26 @@ impl Run {
         Ok(position)
     }
 
-    /// A counter has a value for each instance of its hardware. rocprofv3's CSV gives their sum.
+    /// A counter has a value for each instance of its hardware. rocprofv3's CSV gives their sum, and so
+    /// does this. L2's channels are also kept apart, numbered as they come: die by die, in order.
     fn add_instances(&mut self, kernel: u32, mut values: Vec<(Name, Option<f64>)>) {
         values.sort_by_key(|(name, _)| *name);
         for instances in values.chunk_by(|a, b| a.0 == b.0) {
-            let sum = instances.iter().map(|(_, value)| *value).sum();
-            self.trace.add_counter(kernel, instances[0].0, sum);
+            let (name, sum) = (instances[0].0, instances.iter().map(|(_, value)| *value).sum());
+            self.trace.add_counter(kernel, name, sum);
+            if instances.len() == 1 {
+                continue;
+            }
+            let names = &mut self.trace.names;
+            let channels = self.channels.entry((name, instances.len())).or_insert_with(|| {
+                let counter = names[name].to_owned();
+                let has_channels = amd::Name::parse(&counter).is_some_and(|it| it.has_channels());
+                let channels = (0..instances.len()).filter(|_| has_channels);
+                channels.map(|channel| names.add(&format!("{counter}[{channel}]"))).collect()
+            });
+            for (channel, (_, value)) in channels.iter().zip(instances) {
+                self.trace.add_counter(kernel, *channel, *value);
+            }
         }
     }
 

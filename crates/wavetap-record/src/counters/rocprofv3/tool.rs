@@ -1,21 +1,22 @@
 //! Finds rocprofv3, and words a pass as its command line.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
-use serde_json::json;
-use wavetap_collect::{COLLECTIVES, Choice};
-use wavetap_counters::plan::amd::accumulated_level;
+use wavetap_counters::plan::amd::{Definitions, Name};
 
+use super::definitions;
 use crate::{Error, Result};
 
 const NAME: &str = "rocprofv3";
 
 pub struct Tool {
     pub path: PathBuf,
-    pub architecture: String,
+    architecture: String,
+    definitions: Definitions,
 }
 
 pub fn find() -> Result<PathBuf> {
@@ -46,27 +47,13 @@ pub fn find() -> Result<PathBuf> {
     Ok(std::path::absolute(found)?)
 }
 
-/// The flags that choose kernels.
-pub fn choice_flags(choice: &Choice) -> Result<Vec<String>, &'static str> {
-    if choice.range.is_some() {
-        return Err(
-            "rocprofv3 cannot choose kernels by marker range. Use --kernels and --launches instead of --range",
-        );
-    }
-    if choice.launches.iter().any(|span| *span.end() > u32::MAX.into()) {
-        return Err("rocprofv3 needs an end to each span of --launches, such as 100-200");
-    }
-    let excluded = choice.excluded_kernels.iter().map(|pattern| pattern.as_str());
-    let excluded: Vec<_> = COLLECTIVES.into_iter().chain(excluded).collect();
-    // Joined to its flag, a pattern that starts with a hyphen is not taken for another.
-    let mut flags = vec![format!("--kernel-exclude-regex={}", excluded.join("|"))];
-    flags.extend(choice.kernels.iter().map(|pattern| format!("--kernel-include-regex={pattern}")));
-    flags.extend((!choice.launches.is_empty()).then(|| "--kernel-iteration-range".into()));
-    flags.extend(choice.launches.iter().map(|span| format!("[{}-{}]", span.start(), span.end())));
-    Ok(flags)
-}
-
 impl Tool {
+    pub fn find(architecture: &str) -> Result<Self> {
+        let path = find()?;
+        let definitions = definitions::read(Some(&path), architecture);
+        Ok(Self { path, architecture: architecture.into(), definitions })
+    }
+
     pub fn pass(
         &self,
         counters: &[String],
@@ -74,33 +61,21 @@ impl Tool {
         folder: &Path,
         program: &[OsString],
     ) -> Result<Command> {
+        let names = || counters.iter().filter_map(|counter| Name::parse(counter));
         let mut command = Command::new(&self.path);
-        command.arg("--pmc").args(counters).args(flags);
-        command.args(["--kernel-trace", "--output-format", "csv", "-d"]).arg(folder);
-        if let Some((name, level)) =
-            counters.iter().find_map(|name| Some((name, accumulated_level(name)?)))
-        {
+        command.arg("--pmc").args(BTreeSet::from_iter(names().map(|name| name.for_rocprofv3())));
+        // Its CSV lacks dynamic LDS, the sizes of copies, and each channel's values.
+        command.args(flags).args(["--kernel-trace", "--output-format", "json", "-d"]).arg(folder);
+        let additions = self.definitions.additions(names().map(|name| name.counter));
+        if !additions.is_empty() {
             // Hidden, so that it is not taken for output.
-            let path = folder.join(".accumulated.yaml");
-            fs::write(&path, self.definition(name, level).to_string())?;
+            let path = folder.join(".definitions.yaml");
+            let text = definitions::write(&additions, &self.architecture, self.is_before_1_0());
+            fs::write(&path, text.map_err(Error::counters)?)?;
             command.arg("-E").arg(path);
         }
         command.arg("--").args(program);
         Ok(command)
-    }
-
-    /// A counter that adds `level` up at every cycle. JSON is YAML too.
-    fn definition(&self, name: &str, level: &str) -> serde_json::Value {
-        let (expression, description) =
-            (format!("accumulate({level}, HIGH_RES)"), format!("{level}, added up at every cycle"));
-        let architecture = &self.architecture;
-        if self.is_before_1_0() {
-            let architectures = json!({ architecture: { "expression": expression } });
-            return json!({ name: { "architectures": architectures, "description": description } });
-        }
-        let definitions = json!([{ "architectures": [architecture], "expression": expression }]);
-        let counter = json!({ "name": name, "description": description, "properties": [], "definitions": definitions });
-        json!({ "rocprofiler-sdk": { "counters-schema-version": 1, "counters": [counter] } })
     }
 
     /// The oldest have no `--version` at all.

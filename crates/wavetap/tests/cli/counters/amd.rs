@@ -8,18 +8,18 @@ use serde_json::{Value, json};
 
 use crate::support::{Place, Running, ran, repository};
 
-const THREE: &str = "echo launch a 1; echo launch b 2; echo launch a 3";
+pub const THREE: &str = "echo launch a 1; echo launch b 2; echo launch a 3";
 /// One more than a pass holds.
 const TWO_PASSES: &str = "TA_TA_BUSY_sum,TA_FLAT_WAVEFRONTS_sum,TA_BUFFER_WAVEFRONTS_sum";
 
-fn count(place: &Place, counters: &str, flags: &[&str], script: &str) -> Command {
+pub fn count(place: &Place, counters: &str, flags: &[&str], script: &str) -> Command {
     let flags = [&["--architecture", "gfx942", "--counters", counters], flags].concat();
     let mut command = place.record(&flags, &["sh", "-c", script]);
     command.env("ROCPROF", repository("tests/stand-ins/rocprofv3.py"));
     command
 }
 
-fn calls(place: &Place) -> Vec<Value> {
+pub fn calls(place: &Place) -> Vec<Value> {
     let log = fs::read_to_string(place.path("calls")).unwrap_or_default();
     log.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
@@ -111,7 +111,7 @@ fn rocprof_may_hold_a_name_or_a_path_and_is_not_needed() {
 fn what_cannot_be_done_is_refused_before_any_run() {
     for (flags, rocprof, phrase) in [
         (&["--range", "step"][..], None, "cannot choose kernels by marker range"),
-        (&["--launches", "5-"], None, "needs an end"),
+        (&["--kernels", "(?i)gemm"], None, "C++ regular expression, which has no `(?i`"),
         (&["--replay"], None, "--replay is for NVIDIA"),
         (&[], Some("/no/such/rocprofv3"), "ROCPROF is /no/such/rocprofv3"),
     ] {
@@ -133,13 +133,57 @@ fn a_failing_run_is_the_last_and_what_it_wrote_is_kept() {
     assert_eq!((failed.status.code(), calls(&place).len()), (Some(3), 1));
     assert_eq!(place.count("notes WHERE text LIKE 'Only 1 of 2 runs%'"), 1);
     assert_eq!(place.count("counters"), 6);
+}
 
+#[test]
+fn a_counter_that_rocprofv3_passes_over_is_named_in_the_recording() {
+    for (list, note, values) in [
+        ("SQ_NO_SUCH_COUNTER", "In run 1 rocprofv3 wrote no counters%", 0),
+        ("SQ_NO_SUCH_COUNTER,SQ_WAVES", "rocprofv3 gave no values of SQ_NO_SUCH_COUNTER.%", 3),
+    ] {
+        let place = Place::new();
+        ran(&mut count(&place, list, &[], THREE)).succeeds().says(&["left for rocprofv3 to judge"]);
+        assert_eq!(place.count(&format!("notes WHERE text LIKE '{note}'")), 1);
+        assert_eq!((place.count("counters"), place.count("kernels")), (values, 3));
+    }
+}
+
+#[test]
+fn collectives_are_told_in_either_case_and_not_inside_words() {
     let place = Place::new();
-    ran(&mut count(&place, "SQ_NO_SUCH_COUNTER", &[], THREE)).fails(&[
-        "not in wavetap's catalogue",
-        "Unable to find counter",
-        "nothing that can be read",
-    ]);
+    let names = ["c10d::SymmetricMemory::barrier", "my_NCCL_send", "asyncClear", "asyncclear"];
+    let script = names.map(|name| format!("echo launch {name} 1")).join(";");
+    ran(&mut count(&place, "SQ_WAVES", &[], &script)).succeeds();
+    assert_eq!(values(&place), ["asyncClear,1.0,1.0,0", "asyncclear,1.0,1.0,0"]);
+}
+
+#[test]
+fn a_span_too_long_for_rocprofv3_to_list_is_chosen_afterwards() {
+    for span in ["2-", "2-4000000000"] {
+        let place = Place::new();
+        ran(&mut count(&place, TWO_PASSES, &["--launches", span], THREE)).succeeds();
+        assert_eq!(calls(&place)[0]["kernel_iteration_range"], json!([]));
+        assert_eq!(values(&place), ["a,3.0,3.0,0"]);
+        assert_eq!(place.count("kernels WHERE timing = 'counted'"), 3);
+    }
+}
+
+#[test]
+fn dynamic_lds_and_the_sizes_of_copies_are_recorded() {
+    let place = Place::new();
+    ran(&mut count(&place, "SQ_WAVES", &[], "echo copy 12345; echo launch a 1")).succeeds();
+    assert_eq!(place.numbers("SELECT shared_bytes FROM kernels"), [4096]);
+    assert_eq!(place.numbers("SELECT bytes FROM copies"), [12345]);
+}
+
+#[test]
+fn l2s_channels_are_recorded_apart_and_together() {
+    let place = Place::new();
+    ran(&mut count(&place, "l2-channels", &[], "echo launch a 400")).succeeds();
+    let shown = "channel_imbalance,channel_reads,l2_requests";
+    let rows = place.json(&["analyze", "rec", "--strict", "--show", shown]);
+    let values = Vec::from_iter(rows.as_array().unwrap().iter().map(|row| &row["value"]));
+    assert_eq!(values, [2.0, 200.0, 100.0, 100.0, 0.0, 400.0]);
 }
 
 #[test]

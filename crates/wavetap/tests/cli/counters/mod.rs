@@ -1,6 +1,7 @@
 //! Counter collection: for real on PoCL, planned by the real CUPTI, and through stand-ins for a GPU's side.
 
 mod amd;
+pub mod amd_definitions;
 mod cuda;
 mod opencl;
 mod planning;

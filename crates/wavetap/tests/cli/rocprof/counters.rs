@@ -4,6 +4,7 @@ use std::os::unix::fs::symlink;
 use std::{env, fs};
 
 use super::{alternating, distinct, launches, mixed, only, rocprof, write};
+use crate::counters::amd_definitions::install;
 use crate::export::{column, files, lines};
 use crate::support::{Place, WAVETAP, ran, repository};
 
@@ -126,4 +127,42 @@ fn amds_counters_are_read_through_the_rocprofv3_that_a_link_to_wavetap_hides() {
     let second = "pmc_2/run_counter_collection.csv";
     assert_eq!(distinct(&place, second, "Counter_Name"), ["GRBM_COUNT", "TCC_HIT_sum"]);
     assert_eq!(values(&place, second, "Counter_Value"), [6.0, 6.0, 7.0, 7.0]);
+}
+
+#[test]
+fn pmc_takes_derived_counters_channels_and_devices_in_one_run_as_rocprofv3_does() {
+    let place = Place::new();
+    let flags = "--architecture gfx942 -o run --pmc FETCH_SIZE VALUBusy TCC_EA0_RDREQ[1] \
+                 TA_TA_BUSY:device=0 SQ_WAVES:device=1 --";
+    let mut command = rocprof(&place, flags, &["sh", "-c", "echo launch a 8 0; echo launch b 4 1"]);
+    ran(install(&place, &mut command, "1.0.0", "gfx942")).succeeds().says(&["in 1 pass"]);
+    let rows = ["Kernel_Name", "Counter_Name", "Counter_Value"]
+        .map(|heading| column(&place, "run_counter_collection.csv", heading));
+    let row = |at: usize| {
+        format!("{} {} {}", rows[0][at], rows[1][at], rows[2][at].parse::<f64>().unwrap())
+    };
+    let mut rows = Vec::from_iter((0..rows[0].len()).map(row));
+    rows.sort();
+    let on_first = ["a FETCH_SIZE 8", "a TA_TA_BUSY 8", "a TCC_EA0_RDREQ[1] 2", "a VALUBusy 8"];
+    let on_second = ["b FETCH_SIZE 4", "b SQ_WAVES 4", "b TCC_EA0_RDREQ[1] 1", "b VALUBusy 4"];
+    assert_eq!(rows, [on_first, on_second].concat());
+}
+
+#[test]
+fn beside_a_processors_own_graphics_the_cards_counters_are_meant() {
+    let place = Place::new();
+    for (node, (version, simds)) in [(0, 0), (110_000, 192), (110_003, 24)].iter().enumerate() {
+        let folder = place.path(&format!("sys/class/kfd/kfd/topology/nodes/{node}"));
+        fs::create_dir_all(&folder).unwrap();
+        let properties = format!("simd_count {simds}\ngfx_target_version {version}\n");
+        fs::write(folder.join("properties"), properties).unwrap();
+    }
+    let run = |flags, program| {
+        let mut command = rocprof(&place, flags, program);
+        command.env("WAVETAP_HOST_ROOT", place.path(""));
+        ran(install(&place, &mut command, "1.0.0", "gfx1100")).succeeds()
+    };
+    run("-L", &[]).prints(&["GL2C_HIT", "L2CacheHit"]).says(&["the largest, a gfx1100"]);
+    run("-o run --pmc L2CacheHit --", &["echo", "launch", "a", "75"]);
+    assert_eq!(values(&place, "run_counter_collection.csv", "Counter_Value"), [75.0]);
 }
