@@ -36,8 +36,6 @@ pub struct Options {
     pub capture: Capture,
     /// Device counters, for the first run.
     pub sampling: Option<Request>,
-    /// Trace HSA as well as HIP.
-    pub hsa: bool,
     pub wait_for: WaitFor,
     /// To be kept in the recording.
     pub warnings: Vec<String>,

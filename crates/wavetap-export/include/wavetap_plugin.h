@@ -83,6 +83,7 @@ typedef struct wavetap_kernel {
   int64_t grid_x, grid_y, grid_z, block_x, block_y, block_z, global_x, global_y, global_z;
   int64_t registers, shared_bytes, dynamic_shared_bytes, graph, graph_node, tid, range_id, stack_id;
   wavetap_text timing;
+  double weight;
 } wavetap_kernel;
 
 typedef struct wavetap_copy {
@@ -91,6 +92,8 @@ typedef struct wavetap_copy {
   wavetap_text kind;
   int64_t bytes, start_ns, end_ns, graph, graph_node, tid, range_id, stack_id;
   wavetap_text host_memory;
+  wavetap_text timing;
+  double weight;
 } wavetap_copy;
 
 typedef struct wavetap_range {

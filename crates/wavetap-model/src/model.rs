@@ -81,6 +81,7 @@ pub struct Timings {
     pub instrumented: u64,
     pub duration_only: u64,
     pub untimed: u64,
+    pub sampled: u64,
     /// The part of `counted` that only ran alone.
     #[serde(skip)]
     pub serialized: u64,
@@ -195,6 +196,7 @@ impl Model {
                 Some(Timing::Instrumented) => &mut all.instrumented,
                 Some(Timing::DurationOnly) => &mut all.duration_only,
                 Some(Timing::Untimed) => &mut all.untimed,
+                Some(Timing::Sampled) => &mut all.sampled,
                 None => &mut all.unknown,
             } += 1;
         }

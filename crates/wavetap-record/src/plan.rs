@@ -67,7 +67,6 @@ impl Plan {
             agent: agent::unpack()?,
             restore_agent: || _ = agent::unpack(),
             prints_results,
-            hsa: settings.hsa,
             warnings: settings.api.names().filter_map(Tracing::unknown_name).collect(),
             settings,
             choice,

@@ -61,6 +61,9 @@ pub struct Run {
     /// It was recorded with `--memory`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub inspects_memory: bool,
+    /// It was recorded with `--light`, so only a sample of its work has times.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub light: bool,
     /// For a flight recorder, the row of each table at which its files now begin.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub discarded_rows: Option<BTreeMap<String, u64>>,

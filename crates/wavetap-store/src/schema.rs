@@ -42,6 +42,18 @@ tables! {
         range_id: Option<Series>,
         stack_id: Option<Choice>,
         timing: Option<Word<Timing>>,
+        weight: Option<Real>,
+    }
+
+    GraphLaunches = graph_launches, Role::Findings => {
+        process: Series,
+        device: Choice,
+        queue: Choice,
+        correlation_id: Series,
+        graph: Choice,
+        start_ns: Series,
+        end_ns: Series,
+        timing: Option<Word<Timing>>,
     }
 
     ApiCalls = api_calls, Role::Traced(LossSlot::ApiCalls) => {
@@ -71,6 +83,8 @@ tables! {
         range_id: Option<Series>,
         stack_id: Option<Choice>,
         host_memory: Option<Word<HostMemory>>,
+        timing: Option<Word<Timing>>,
+        weight: Option<Real>,
     }
 
     PageFaults = page_faults, Role::Findings => {

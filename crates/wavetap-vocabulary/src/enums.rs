@@ -12,6 +12,8 @@ vocabulary! {
         Instrumented = "instrumented",
         DurationOnly = "duration_only",
         Untimed = "untimed",
+        /// It is one of the few that `--light` timed.
+        Sampled = "sampled",
     }
 
     /// The interface that a function belongs to. An import may name others.

@@ -281,6 +281,8 @@ impl WorkQueue {
                     range_id,
                     stack_id,
                     host_memory: HostMemory::from_code(host_memory).map(Word::Known),
+                    timing: None,
+                    weight: None,
                 })
             }
             Details::Kernel(mut kernel) => {
@@ -343,6 +345,7 @@ impl WorkQueue {
                         .or((kernel.is_untimed != 0).then_some(Timing::Untimed))
                         .or(is_inspected.then_some(Timing::Instrumented))
                         .map(Word::Known),
+                    weight: None,
                 });
             }
         }

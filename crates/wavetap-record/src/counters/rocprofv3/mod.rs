@@ -66,7 +66,8 @@ pub(crate) fn record(
     let Chosen { flags, launches_to_keep } =
         Chosen::of(&options.choice).map_err(Error::counters)?;
     let raw = claim(&options.output)?;
-    let traces = TRACES.into_iter().chain(options.hsa.then_some("--hsa-trace")).map(String::from);
+    let traces =
+        TRACES.into_iter().chain(options.settings.hsa.then_some("--hsa-trace")).map(String::from);
     let first_flags: Vec<_> = flags.iter().cloned().chain(traces).collect();
     message(&format!(
         "counting through {}. Collectives are skipped, since one that is run alone waits for its peers for ever.",
