@@ -72,6 +72,7 @@ typedef struct wavetap_call {
   wavetap_text domain, name;
   int64_t correlation_id, start_ns, end_ns, status;
   wavetap_text arguments;
+  int64_t python_stack_id;
 } wavetap_call;
 
 typedef struct wavetap_kernel {
@@ -84,6 +85,7 @@ typedef struct wavetap_kernel {
   int64_t registers, shared_bytes, dynamic_shared_bytes, graph, graph_node, tid, range_id, stack_id;
   wavetap_text timing;
   double weight;
+  int64_t python_stack_id;
 } wavetap_kernel;
 
 typedef struct wavetap_copy {
@@ -94,6 +96,7 @@ typedef struct wavetap_copy {
   wavetap_text host_memory;
   wavetap_text timing;
   double weight;
+  int64_t python_stack_id;
 } wavetap_copy;
 
 typedef struct wavetap_range {

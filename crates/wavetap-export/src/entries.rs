@@ -130,7 +130,7 @@ entries! {
     }
     Call, "call", "calls", api_calls {
         process: i64, tid: i64, domain: Text<'a>, name: Text<'a>, correlation_id: Maybe,
-        start_ns: i64, end_ns: i64, status: Maybe, arguments: Text<'a>,
+        start_ns: i64, end_ns: i64, status: Maybe, arguments: Text<'a>, python_stack_id: Maybe,
     }
     Kernel, "kernel", "kernels", kernels {
         dispatch_id: i64, process: i64, device: i64, queue: i64, correlation_id: Maybe,
@@ -139,13 +139,13 @@ entries! {
         global_x: Maybe, global_y: Maybe, global_z: Maybe,
         registers: Maybe, shared_bytes: Maybe, dynamic_shared_bytes: Maybe,
         graph: Maybe, graph_node: Maybe, tid: Maybe, range_id: Maybe, stack_id: Maybe,
-        timing: Text<'a>, weight: f64,
+        timing: Text<'a>, weight: f64, python_stack_id: Maybe,
     }
     MemoryCopy, "copy", "copies", copies {
         process: i64, device: i64, queue: i64, correlation_id: Maybe, kind: Text<'a>, bytes: Maybe,
         start_ns: i64, end_ns: i64,
         graph: Maybe, graph_node: Maybe, tid: Maybe, range_id: Maybe, stack_id: Maybe,
-        host_memory: Text<'a>, timing: Text<'a>, weight: f64,
+        host_memory: Text<'a>, timing: Text<'a>, weight: f64, python_stack_id: Maybe,
     }
     Range, "range", "ranges", ranges {
         process: i64, tid: i64, name: Text<'a>, depth: i64, start_ns: i64, end_ns: Maybe,

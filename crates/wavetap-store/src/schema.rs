@@ -4,9 +4,9 @@
 //! recordings from before it read as null.
 
 pub use wavetap_vocabulary::{
-    AccessKind, Coverage, Domain, Ending, HostMemory, Instruction, LossSlot, PauseReason,
-    RangeKind, SampleKind, Severity, Space, Timing, TransferKind, Vocabulary, WindowCause, Word,
-    WorkKind, WorkState,
+    AccessKind, AllocationOperation, Allocator, Collective, Coverage, Domain, Ending, HostMemory,
+    Instruction, LossSlot, PauseReason, RangeKind, SampleKind, Severity, Space, Timing,
+    TransferKind, Vocabulary, WindowCause, Word, WorkKind, WorkState,
 };
 
 use crate::column::{Choice, Real, Series, Text};
@@ -43,6 +43,7 @@ tables! {
         stack_id: Option<Choice>,
         timing: Option<Word<Timing>>,
         weight: Option<Real>,
+        python_stack_id: Option<Choice>,
     }
 
     GraphLaunches = graph_launches, Role::Findings => {
@@ -66,6 +67,7 @@ tables! {
         end_ns: Series,
         status: Option<Choice>,
         arguments: Option<Text>,
+        python_stack_id: Option<Choice>,
     }
 
     Copies = copies, Role::Traced(LossSlot::Copies) => {
@@ -85,6 +87,7 @@ tables! {
         host_memory: Option<Word<HostMemory>>,
         timing: Option<Word<Timing>>,
         weight: Option<Real>,
+        python_stack_id: Option<Choice>,
     }
 
     PageFaults = page_faults, Role::Findings => {
@@ -101,11 +104,31 @@ tables! {
         device: Option<Choice>,
         tid: Option<Choice>,
         correlation_id: Option<Series>,
-        operation: Text,
+        operation: Word<AllocationOperation>,
         address: Option<Series>,
         bytes: Option<Choice>,
         start_ns: Series,
         end_ns: Series,
+        allocator: Option<Word<Allocator>>,
+        stack_id: Option<Choice>,
+        python_stack_id: Option<Choice>,
+        allocated_bytes: Option<Series>,
+        reserved_bytes: Option<Series>,
+    }
+
+    Collectives = collectives, Role::Findings => {
+        process: Series,
+        tid: Choice,
+        correlation_id: Option<Series>,
+        start_ns: Series,
+        end_ns: Series,
+        operation: Word<Collective>,
+        bytes: Option<Choice>,
+        element_type: Option<Text>,
+        group_id: Option<Text>,
+        group_size: Option<Choice>,
+        rank_in_group: Option<Choice>,
+        peer: Option<Choice>,
     }
 
     Ranges = ranges, Role::Traced(LossSlot::Ranges) => {
@@ -126,6 +149,32 @@ tables! {
         position: Series,
         name: Text,
         domain: Option<Text>,
+    }
+
+    Operators = operators, Role::Lookup => {
+        process: Series,
+        range_id: Series,
+        sequence: Option<Series>,
+        shapes: Option<Text>,
+        types: Option<Text>,
+        scalars: Option<Text>,
+    }
+
+    PythonFrames = python_frames, Role::Lookup => {
+        process: Series,
+        python_stack_id: Series,
+        position: Series,
+        function: Text,
+        file: Text,
+        line: Option<Choice>,
+    }
+
+    HostSamples = host_samples, Role::Findings => {
+        process: Series,
+        tid: Choice,
+        time_ns: Series,
+        python_stack_id: Option<Choice>,
+        duration_ns: Option<Series>,
     }
 
     Counters = counters, Role::Measured => {
@@ -235,15 +284,54 @@ tables! {
 
     InstructionCounts = instruction_counts, Role::Findings => {
         process: Series,
-        dispatch_id: Series,
+        dispatch_id: Option<Series>,
+        module: Option<Text>,
         function_name: Option<Text>,
         instruction_offset: Series,
-        block_offset: Series,
-        mnemonic: Text,
+        block_offset: Option<Series>,
+        mnemonic: Option<Text>,
         file: Option<Text>,
         line: Option<Choice>,
         executions: Choice,
         active_lanes: Option<Choice>,
+    }
+
+    PcSamples = pc_samples, Role::Findings => {
+        process: Series,
+        device: Option<Choice>,
+        module: Text,
+        function_name: Text,
+        instruction_offset: Series,
+        reason: Option<Text>,
+        samples: Choice,
+        period_cycles: Option<Choice>,
+        active_lanes: Option<Choice>,
+    }
+
+    DroppedPcSamples = dropped_pc_samples, Role::Findings => {
+        process: Series,
+        device: Option<Choice>,
+        samples: Option<Choice>,
+        reason: Text,
+    }
+
+    CodeLocations = code_locations, Role::Lookup => {
+        process: Series,
+        module: Text,
+        function_name: Text,
+        instruction_offset: Series,
+        depth: Choice,
+        file: Text,
+        line: Choice,
+        inlined_function: Option<Text>,
+    }
+
+    CodeInstructions = code_instructions, Role::Lookup => {
+        process: Series,
+        module: Text,
+        function_name: Text,
+        instruction_offset: Series,
+        text: Text,
     }
 
     // After a dispatch's findings, so that a kill never leaves one that seems to have none.

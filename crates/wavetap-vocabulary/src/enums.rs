@@ -46,6 +46,33 @@ vocabulary! {
         Managed = "managed",
     }
 
+    /// An import may name others, such as AMD's `scratch_alloc`.
+    AllocationOperation {
+        Allocate = "allocate",
+        Free = "free",
+        /// An allocation that failed.
+        OutOfMemory = "out_of_memory",
+    }
+
+    /// A library that hands out parts of the memory that it has from the driver.
+    Allocator {
+        PyTorch = "pytorch",
+    }
+
+    /// An import may name others.
+    Collective {
+        AllReduce = "all_reduce",
+        AllGather = "all_gather",
+        ReduceScatter = "reduce_scatter",
+        AllToAll = "all_to_all",
+        Broadcast = "broadcast",
+        Reduce = "reduce",
+        Gather = "gather",
+        Scatter = "scatter",
+        Send = "send",
+        Receive = "receive",
+    }
+
     RangeKind {
         Push = "push",
         /// Any thread may end it, so it does not nest.

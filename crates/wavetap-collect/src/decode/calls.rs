@@ -103,6 +103,7 @@ impl Calls {
                 end_ns,
                 status,
                 arguments: has_arguments.then_some(&self.json),
+                python_stack_id: None,
             });
         }
         Some(())

@@ -283,6 +283,7 @@ impl WorkQueue {
                     host_memory: HostMemory::from_code(host_memory).map(Word::Known),
                     timing: None,
                     weight: None,
+                    python_stack_id: None,
                 })
             }
             Details::Kernel(mut kernel) => {
@@ -346,6 +347,7 @@ impl WorkQueue {
                         .or(is_inspected.then_some(Timing::Instrumented))
                         .map(Word::Known),
                     weight: None,
+                    python_stack_id: None,
                 });
             }
         }

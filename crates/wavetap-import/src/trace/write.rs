@@ -177,11 +177,12 @@ impl Trace {
                 device: allocation.device.and_then(|device| placing.devices.get(&device).copied()),
                 tid: allocation.tid,
                 correlation_id: allocation.correlation_id,
-                operation: &self.names[allocation.operation],
+                operation: wavetap_store::schema::Word::named(&self.names[allocation.operation]),
                 address: allocation.address,
                 bytes: allocation.bytes,
                 start_ns: placing.time(allocation.span.start),
                 end_ns: placing.time(allocation.span.end),
+                ..Default::default()
             })
         })
     }
@@ -257,6 +258,7 @@ impl Trace {
                 end_ns: placing.time(call.span.end),
                 status: call.status.map(i64::from),
                 arguments: None,
+                python_stack_id: None,
             })?;
         }
         let mut depths = Depths::default();
@@ -323,6 +325,7 @@ impl Trace {
                 dynamic_shared_bytes: shape.dynamic_shared_bytes,
                 timing: kernel.timing,
                 weight: None,
+                python_stack_id: None,
                 grid_x,
                 grid_y,
                 grid_z,
@@ -356,6 +359,7 @@ impl Trace {
                 host_memory: copy.host_memory.map(Into::into),
                 timing: None,
                 weight: None,
+                python_stack_id: None,
                 bytes: copy.bytes.or_else(|| self.launch(work)?.bytes),
                 start_ns: placing.time(work.span.start),
                 end_ns: placing.time(work.span.end),

@@ -160,11 +160,12 @@ impl Inspection {
             let location = executions.location.as_ref();
             output.rows.instruction_counts.push(instruction_counts::Row {
                 process,
-                dispatch_id,
+                dispatch_id: Some(dispatch_id),
+                module: None,
                 function_name: executions.function.as_deref(),
                 instruction_offset: executions.offset.into(),
-                block_offset: executions.block_offset.into(),
-                mnemonic: &executions.mnemonic,
+                block_offset: Some(executions.block_offset.into()),
+                mnemonic: Some(&executions.mnemonic),
                 file: location.map(|location| &*location.file),
                 line: location.map(|location| location.line.into()),
                 executions: executions.count as i64,
