@@ -1,6 +1,7 @@
 //! A module's DWARF line table, with NVIDIA's extension for inlined calls.
 
 use std::collections::BTreeMap;
+use std::ffi::CStr;
 use std::path::Path;
 use std::rc::Rc;
 
@@ -9,14 +10,14 @@ use gimli::{
     AttributeValue, ColumnType, DebugLine, DebugLineOffset, DwLne, EndianSlice,
     IncompleteLineProgram, LineInstruction, LineProgramHeader, LineRow, LittleEndian, Reader,
 };
-use wavetap_base::text;
+use wavetap_base::{names, text};
 
 use crate::toolkit::is_toolkit_file;
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
 /// Its first operand is the row of the call that the next rows were inlined into, counted from 1
-/// within the sequence, or 0 for none.
+/// within the sequence, or 0 for none. Its second is where the inlined function's name is.
 const INLINED_CALL: DwLne = DwLne(0x90);
 
 #[derive(Clone, PartialEq, Debug)]
@@ -26,62 +27,106 @@ pub struct Location {
     pub column: Option<u32>,
 }
 
-/// By the address at which each stretch of code begins.
+/// One of the lines that an instruction comes from.
+#[derive(Clone, PartialEq, Debug)]
+pub struct Frame {
+    pub location: Location,
+    /// The inlined function that the line is in. `None` in the function that holds the instruction.
+    pub inlined_function: Option<Rc<str>>,
+}
+
+struct Row {
+    frame: Option<Frame>,
+    /// The row of the call that this one was inlined into. It is always an earlier one.
+    caller: Option<usize>,
+}
+
 #[derive(Default)]
-pub struct LineTable(BTreeMap<u64, Option<Location>>);
+pub struct LineTable {
+    rows: Vec<Row>,
+    /// By the address at which each stretch of code begins.
+    row_at: BTreeMap<u64, Option<usize>>,
+}
 
 impl LineTable {
-    /// Gives as much as can be read.
-    pub fn parse(section: &[u8]) -> Self {
+    /// Gives as much as can be read. `strings` is the section `.debug_str`.
+    pub fn parse(section: &[u8], strings: &[u8]) -> Self {
         let (mut table, mut offset) = (Self::default(), 0);
         let programs = DebugLine::new(section, LittleEndian);
         while let Ok(program) = programs.program(DebugLineOffset(offset), 8, None, None) {
             let header = program.header();
+            let start = offset;
             offset += usize::from(header.format().initial_length_size()) + header.unit_length();
-            if table.run(program).is_err() {
+            // A header ends with where its functions' names begin, if any were inlined.
+            let header_end = offset - header.raw_program_buf().len();
+            let first_name = section[start..header_end].last_chunk().copied();
+            let names = first_name.and_then(|at| strings.get(u32::from_le_bytes(at) as usize..));
+            if table.run(program, names.unwrap_or_default()).is_err() {
                 break;
             }
         }
         table
     }
 
-    pub fn find(&self, address: u64) -> Option<Location> {
-        self.0.range(..=address).next_back()?.1.clone()
+    /// From the line that the code at `address` was compiled from, outwards through inlined calls.
+    pub fn chain(&self, address: u64) -> impl Iterator<Item = &Frame> {
+        let innermost = self.row_at.range(..=address).next_back().and_then(|(_, row)| *row);
+        let rows = std::iter::successors(innermost, |&row| self.rows[row].caller);
+        rows.filter_map(|row| self.rows[row].frame.as_ref())
     }
 
-    fn run(&mut self, mut program: IncompleteLineProgram<Bytes>) -> gimli::Result<()> {
+    /// The innermost line that is the user's own, or else the outermost.
+    pub fn find(&self, address: u64) -> Option<Location> {
+        let own = self.chain(address).find(|frame| !is_toolkit_file(&frame.location.file));
+        own.or_else(|| self.chain(address).last()).map(|frame| frame.location.clone())
+    }
+
+    fn run(
+        &mut self,
+        mut program: IncompleteLineProgram<Bytes>,
+        names: &[u8],
+    ) -> gimli::Result<()> {
         let header = program.header().clone();
         let (mut instructions, mut row) = (header.instructions(), LineRow::new(&header));
-        let mut files = HashMap::default();
-        let (mut sequence, mut caller) = (Vec::<Option<Location>>::new(), 0);
+        let (mut files, mut functions) = (HashMap::default(), HashMap::default());
+        let mut sequence_start = self.rows.len();
+        let (mut caller, mut inlined_function) = (None, None);
         while let Some(instruction) = instructions.next_instruction(&header)? {
             if let LineInstruction::UnknownExtended(INLINED_CALL, mut operands) = instruction {
-                caller = operands.read_uleb128()? as usize;
+                let place = (operands.read_uleb128()? as usize).checked_sub(1);
+                caller = place.and_then(|place| sequence_start.checked_add(place));
+                caller = caller.filter(|&caller| caller < self.rows.len());
+                inlined_function = caller.and(operands.read_uleb128().ok()).and_then(|at| {
+                    functions.entry(at).or_insert_with(|| function_name(names, at)).clone()
+                });
             }
             if !row.execute(instruction, &mut program)? {
                 continue;
             }
             if row.end_sequence() {
                 // Another function's sequence may begin just here.
-                self.0.entry(row.address()).or_default();
-                (sequence, caller) = (Vec::new(), 0);
+                self.row_at.entry(row.address()).or_default();
+                sequence_start = self.rows.len();
+                (caller, inlined_function) = (None, None);
             } else {
                 let file =
                     files.entry(row.file_index()).or_insert_with(|| file_path(&header, &row));
-                let own = location(file.clone(), &row);
-                let calling = || sequence.get(caller.checked_sub(1)?).cloned().flatten();
-                let shown = match &own {
-                    Some(own) if !is_toolkit_file(&own.file) => None,
-                    _ => calling(),
-                };
-                let shown = shown.or(own);
-                self.0.insert(row.address(), shown.clone());
-                sequence.push(shown);
+                let frame = location(file.clone(), &row)
+                    .map(|location| Frame { location, inlined_function: inlined_function.clone() });
+                self.row_at.insert(row.address(), Some(self.rows.len()));
+                self.rows.push(Row { frame, caller });
             }
             row.reset(&header);
         }
         Ok(())
     }
+}
+
+/// Without its namespaces and parameters.
+fn function_name(names: &[u8], at: u64) -> Option<Rc<str>> {
+    let mangled = CStr::from_bytes_until_nul(names.get(at as usize..)?).ok()?;
+    let mangled = text::of_bytes(mangled.to_bytes());
+    Some(names::base_name(&names::demangle(&mangled)).into()).filter(|_| !mangled.is_empty())
 }
 
 fn location(file: Option<Rc<str>>, row: &LineRow) -> Option<Location> {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 use object::{Object, ObjectSection, ObjectSymbol, Relocation, RelocationTarget};
 
-use crate::line_table::{LineTable, Location};
+use crate::line_table::{Frame, LineTable, Location};
 
 struct Function {
     code: Box<[u8]>,
@@ -46,12 +46,21 @@ impl Module {
             sections.insert(name.into(), index);
             functions.insert(index, Function { code: section.data().ok()?.into(), references });
         }
-        let lines = relocated_lines(&file).map(|lines| LineTable::parse(&lines));
+        let strings = file.section_by_name(".debug_str").and_then(|section| section.data().ok());
+        let lines = relocated_lines(&file)
+            .map(|lines| LineTable::parse(&lines, strings.unwrap_or_default()));
         Some(Self { sections, functions, lines: lines.unwrap_or_default() })
     }
 
     pub fn location(&self, function: &str, offset: u64) -> Option<Location> {
         self.lines.find(address(*self.sections.get(function)?, offset))
+    }
+
+    /// From the line that the instruction was compiled from, outwards through inlined calls. Empty
+    /// if the module was built without line information.
+    pub fn inline_chain(&self, function: &str, offset: u64) -> Vec<Frame> {
+        let Some(&section) = self.sections.get(function) else { return Vec::new() };
+        self.lines.chain(address(section, offset)).cloned().collect()
     }
 
     /// The machine code of these functions, and of those that they call.
@@ -68,6 +77,13 @@ impl Module {
         }
         code
     }
+}
+
+/// [`Module::inline_chain`] for each offset. For several functions, parse the module once instead.
+pub fn inline_chains(cubin: &[u8], function: &str, offsets: &[u64]) -> Vec<Vec<Frame>> {
+    let module = Module::parse(cubin);
+    let chain = |&offset| module.as_ref().map(|module| module.inline_chain(function, offset));
+    offsets.iter().map(|offset| chain(offset).unwrap_or_default()).collect()
 }
 
 /// The section's only relocations are the 64-bit addresses of functions.
@@ -87,4 +103,34 @@ fn relocated_lines(file: &object::File) -> Option<Vec<u8>> {
         *field = address(code.0 as u64, symbol.address().wrapping_add_signed(addend)).to_le_bytes();
     }
     Some(lines)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CUBIN: &[u8] = include_bytes!("../../../tests/fixtures/captures/inlined.cubin");
+    const KERNEL: &str = "_Z7branchyPKfPfi";
+
+    /// The expected lines are those that `nvdisasm --print-line-info-inline` prints.
+    #[test]
+    fn an_instruction_is_followed_through_inlined_calls() {
+        let chains = inline_chains(CUBIN, KERNEL, &[0xa0, 0xf0, 0x130, 0x170, 0x9000]);
+        let chains = Vec::from_iter(chains.iter().map(|chain| {
+            let frames = chain.iter();
+            Vec::from_iter(frames.map(|it| (it.location.line, it.inlined_function.as_deref())))
+        }));
+        assert_eq!(chains[0], [(5, Some("element")), (9, Some("scaled")), (14, None)]);
+        assert_eq!(chains[1], [(9, Some("scaled")), (14, None)]);
+        assert_eq!(chains[2], [(17, None)]);
+        assert_eq!(chains[3], [(84, Some("atomicAdd")), (19, None)]);
+        assert_eq!(chains[4], []);
+        assert_eq!(Module::parse(CUBIN).unwrap().location(KERNEL, 0x170).unwrap().line, 19);
+    }
+
+    #[test]
+    fn a_damaged_module_or_an_unknown_function_has_no_lines() {
+        assert_eq!(inline_chains(CUBIN, "other", &[0]), [[]]);
+        assert_eq!(inline_chains(&CUBIN[..100], KERNEL, &[0]), [[]]);
+    }
 }
