@@ -27,7 +27,7 @@ const JSON_KEYS: [&str; 5] = [
 ];
 
 /// Every header has one of these. Looking for them first keeps a long file of another kind cheap.
-const HEADER_WORDS: [&str; 5] = ["name", "function", "agent", "operation", "calls"];
+const HEADER_WORDS: [&str; 6] = ["name", "function", "agent", "operation", "calls", "instruction"];
 
 /// Files that people try, by how they begin.
 const UNREADABLE: [(&[u8], &str); 6] = [

@@ -181,6 +181,8 @@ macro_rules! fuzz_tests {
 
 fuzz_tests! {
     kineto: "kineto.json",
+    kineto_details: "kineto_details.json",
+    pc_sampling: "pc_sampling",
     rocprofv3_csv: "rocprofv3",
     rocprofv3_json: "rocprofv3.json",
     rocpd: "rocpd.sql",

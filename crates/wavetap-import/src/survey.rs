@@ -17,7 +17,7 @@ const MOST_UNKNOWN_FILES: usize = 1000;
 const NAMED_IN_MESSAGES: usize = 3;
 
 /// Tools name a run's files by a prefix and one of these.
-const SUFFIXES: [&str; 22] = [
+const SUFFIXES: [&str; 24] = [
     "cuda_gpu_trace",
     "cuda_api_trace",
     "nvtx_pushpop_trace",
@@ -37,6 +37,8 @@ const SUFFIXES: [&str; 22] = [
     "rocjpeg_api_trace",
     "scratch_memory_trace",
     "memory_allocation_trace",
+    "pc_sampling_host_trap",
+    "pc_sampling_stochastic",
     "hcc_ops_trace",
     "roctx_trace",
     "async_copy_trace",

@@ -38,10 +38,18 @@ enum Command {
     Summary(commands::summary::Arguments),
     /// List a job's steps, which are found from its ranges or from the period of its launches
     Steps(commands::steps::Arguments),
+    /// Show GPU time by Python line, module, operator or range
+    Tree(commands::tree::Arguments),
+    /// Show GPU memory over time, and who held it at the peak
+    Allocations(commands::allocations::Arguments),
+    /// Show each collective's bandwidth, and which ranks the others waited for
+    Collectives(commands::collectives::Arguments),
     /// Run SQL over a recording's tables
     Query(commands::query::Arguments),
     /// Show what limits each kernel, from its hardware counters
     Analyze(commands::analyze::Arguments),
+    /// Show a kernel's source lines, with their share of its time and why they stall
+    Source(commands::source::Arguments),
     /// Name the source lines that waste memory bandwidth, from `record --memory`
     Memory(commands::memory::Arguments),
     /// Compare two recordings, largest change first
@@ -89,6 +97,10 @@ fn main() -> ExitCode {
         Command::Record(arguments) => commands::record::run(*arguments),
         Command::Summary(arguments) => commands::summary::run(arguments),
         Command::Steps(arguments) => commands::steps::run(arguments),
+        Command::Tree(arguments) => commands::tree::run(arguments),
+        Command::Allocations(arguments) => commands::allocations::run(arguments),
+        Command::Collectives(arguments) => commands::collectives::run(arguments),
+        Command::Source(arguments) => commands::source::run(arguments),
         Command::Query(arguments) => commands::query::run(arguments),
         Command::Analyze(arguments) => commands::analyze::run(arguments),
         Command::Memory(arguments) => commands::memory::run(arguments),

@@ -8,6 +8,8 @@ mod fingerprint;
 mod list;
 mod names;
 mod origins;
+mod pc_samples;
+mod python;
 mod shape;
 mod write;
 
@@ -16,13 +18,16 @@ use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
 use wavetap_store::schema::{
-    Domain, HostMemory, Table, TransferKind, Word, api_calls, copies, kernels, ranges,
+    self, AllocationOperation, Allocator, Domain, HostMemory, Table, TransferKind, Word, api_calls,
+    copies, kernels, ranges,
 };
 pub use wavetap_store::schema::{RangeKind, Timing};
 
 pub use self::fingerprint::{Fingerprint, Seen};
 use self::list::{Event, List};
 pub use self::names::{Name, Names};
+pub use self::pc_samples::{PcSampleKey, PcSamples};
+pub use self::python::PYTHON_DOMAIN;
 pub use self::shape::{Shape, ShapeId, Shapes};
 use crate::{Error, Result, Skipped};
 
@@ -54,7 +59,11 @@ pub struct Trace {
     pub copies: List<Copy, 2>,
     pub calls: List<Call, 1>,
     pub ranges: List<Range, 0>,
-    pub allocations: List<Allocation, 3>,
+    /// Each is the details of the range that has the same thread, name and times.
+    pub operators: List<Operator, 1>,
+    pub allocations: List<Allocation, 5>,
+    pub collectives: Vec<Collective>,
+    pub pc_samples: PcSamples,
     pub counters: Vec<Counter>,
     /// Its queues are CUDA's or HIP's streams, which run their kernels in order.
     pub has_ordered_queues: bool,
@@ -231,21 +240,60 @@ impl Event<0> for Range {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Operator {
+    pub tid: i64,
+    pub name: Name,
+    pub span: Span,
+    pub sequence: Option<i64>,
+    /// The columns `shapes`, `types` and `scalars`.
+    pub inputs: [Option<Name>; 3],
+}
+
+impl Event<1> for Operator {
+    fn name(&mut self) -> Option<&mut Name> {
+        Some(&mut self.name)
+    }
+
+    fn own(&mut self) -> (&mut Span, [&mut Option<i64>; 1]) {
+        (&mut self.span, [&mut self.sequence])
+    }
+}
+
+#[derive(Default, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Allocation {
     pub process: ProcessIndex,
     pub device: Option<i64>,
     pub tid: Option<i64>,
     pub correlation_id: Option<i64>,
-    pub operation: Name,
+    pub operation: Word<AllocationOperation>,
+    pub allocator: Option<Allocator>,
     pub address: Option<i64>,
     pub bytes: Option<i64>,
+    pub allocated_bytes: Option<i64>,
+    pub reserved_bytes: Option<i64>,
     pub span: Span,
 }
 
-impl Event<3> for Allocation {
-    fn own(&mut self) -> (&mut Span, [&mut Option<i64>; 3]) {
-        (&mut self.span, [&mut self.correlation_id, &mut self.address, &mut self.bytes])
+impl Event<5> for Allocation {
+    fn own(&mut self) -> (&mut Span, [&mut Option<i64>; 5]) {
+        let Self { span, correlation_id, address, bytes, allocated_bytes, reserved_bytes, .. } =
+            self;
+        (span, [correlation_id, address, bytes, allocated_bytes, reserved_bytes])
     }
+}
+
+pub struct Collective {
+    pub process: ProcessIndex,
+    pub tid: i64,
+    pub span: Span,
+    pub correlation_id: Option<i64>,
+    pub operation: Word<schema::Collective>,
+    pub bytes: Option<i64>,
+    pub element_type: Option<Name>,
+    pub group_id: Option<Name>,
+    pub group_size: Option<i64>,
+    pub rank_in_group: Option<i64>,
+    pub peer: Option<i64>,
 }
 
 pub struct Counter {

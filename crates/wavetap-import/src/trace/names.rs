@@ -33,6 +33,10 @@ impl Names {
         })
     }
 
+    pub fn find(&self, text: &str) -> Option<Name> {
+        self.ids.get(text).copied()
+    }
+
     /// The name of another text that `derive` makes of this one.
     pub fn derive(&mut self, name: Name, derive: impl FnOnce(&str) -> String) -> Name {
         let derived = derive(&self[name]);

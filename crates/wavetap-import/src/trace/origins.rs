@@ -5,7 +5,7 @@ use std::cell::Cell;
 use foldhash::HashMap;
 use wavetap_store::attribution::{MOST_SURROUNDING, Stacks, Surrounding};
 
-use super::{Call, List, Name, ProcessIndex, Range, RangeKind, Trace, Work};
+use super::{Allocation, Call, List, Name, ProcessIndex, Range, RangeKind, Trace, Work};
 use crate::{Result, Sink};
 
 /// Work comes mostly in the order of its calls, so this many after the last found are searched first.
@@ -19,6 +19,8 @@ pub struct Origin {
     pub tid: Option<i64>,
     pub range_id: Option<i64>,
     pub stack_id: Option<i64>,
+    /// When its call began.
+    pub launched: Option<i64>,
 }
 
 pub struct Origins {
@@ -28,6 +30,8 @@ pub struct Origins {
     last_place: Cell<usize>,
     /// For each call, its innermost range and its stack, or 0.
     surroundings: Vec<[u32; 2]>,
+    /// For each allocation, its stack, or 0.
+    allocation_stacks: Vec<u32>,
     /// Whether the trace has the call of any work.
     pub has_launches: bool,
 }
@@ -45,8 +49,13 @@ impl Origins {
         let mut calls_by_id: Vec<u32> = identified.map(|(position, _)| position).collect();
         calls_by_id.sort_by_key(|&position| key(&calls.get(position as usize)));
         let surroundings = vec![[0; 2]; calls.len()];
-        let mut this =
-            Self { calls_by_id, last_place: Cell::new(0), surroundings, has_launches: false };
+        let mut this = Self {
+            calls_by_id,
+            last_place: Cell::new(0),
+            surroundings,
+            allocation_stacks: vec![0; trace.allocations.len()],
+            has_launches: false,
+        };
 
         let mut made_work = vec![false; calls.len()];
         trace
@@ -54,31 +63,29 @@ impl Origins {
             .filter_map(|work| this.call_of(calls, &work))
             .for_each(|call| made_work[call] = true);
 
-        let mut stacks = Vec::from_iter(process_ids.iter().map(|_| Stacks::default()));
-        let mut last_stack = 0;
-        let mut ranges = (0..).zip(trace.ranges.iter()).peekable();
-        let mut open = HashMap::<(ProcessIndex, i64), Vec<u32>>::default();
+        let mut sweep = Sweep::new(trace, process_ids);
         for (position, call) in calls.iter().enumerate().filter(|(at, _)| made_work[*at]) {
             this.has_launches = true;
-            let now = call.span.start;
-            while let Some((next, range)) = ranges.next_if(|(_, range)| range.span.start <= now) {
-                if range.span.end > now {
-                    open.entry((range.process, range.tid)).or_default().push(next);
-                }
-            }
-            let Some(open) = open.get_mut(&(call.process, call.tid)) else { continue };
-            let around = still_open(open, &trace.ranges, now).iter().map(|&position| {
-                let Range { name, domain, .. } = trace.ranges.get(position as usize);
-                let domain = domain.map(|domain| &trace.names[domain]);
-                Surrounding { id: range_id(position as usize), domain, name: &trace.names[name] }
-            });
-            if let Some(found) = stacks[call.process as usize].attribute(around) {
-                let process = process_ids[call.process as usize];
-                let stack = sink.add_stack(&found.stack, process, &mut last_stack)?;
-                this.surroundings[position] = [found.range_id as u32, stack as u32];
-            }
+            this.surroundings[position] =
+                sweep.at(call.process, call.tid, call.span.start, sink)?;
+        }
+
+        sweep.rewind();
+        let mut order = Vec::from_iter(0..trace.allocations.len());
+        order.sort_by_key(|&position| trace.allocations.span(position).start);
+        for position in order {
+            let Allocation { process, tid: Some(tid), span, .. } = trace.allocations.get(position)
+            else {
+                continue;
+            };
+            this.allocation_stacks[position] = sweep.at(process, tid, span.start, sink)?[1];
         }
         Ok(this)
+    }
+
+    /// The `stack_id` of the allocation at this position.
+    pub fn allocation_stack(&self, position: usize) -> Option<i64> {
+        Some(self.allocation_stacks[position].into()).filter(|&id| id > 0)
     }
 
     /// Of nested calls that share an id, the outer.
@@ -104,7 +111,62 @@ impl Origins {
             return Origin { tid: work.tid, ..Origin::default() };
         };
         let [range_id, stack_id] = self.surroundings[call].map(|id| (id > 0).then_some(id.into()));
-        Origin { tid: Some(calls.get(call).tid), range_id, stack_id }
+        let Call { tid, span, .. } = calls.get(call);
+        Origin { tid: Some(tid), range_id, stack_id, launched: Some(span.start) }
+    }
+}
+
+/// Finds the ranges that are open on a thread, at times that never go back.
+struct Sweep<'a> {
+    trace: &'a Trace,
+    process_ids: &'a [i64],
+    next_range: usize,
+    open: HashMap<(ProcessIndex, i64), Vec<u32>>,
+    /// For each process.
+    stacks: Vec<Stacks>,
+    last_stack: i64,
+}
+
+impl<'a> Sweep<'a> {
+    fn new(trace: &'a Trace, process_ids: &'a [i64]) -> Self {
+        let stacks = Vec::from_iter(process_ids.iter().map(|_| Stacks::default()));
+        Self { trace, process_ids, next_range: 0, open: HashMap::default(), stacks, last_stack: 0 }
+    }
+
+    /// Goes back to the start. Stacks keep their ids.
+    fn rewind(&mut self) {
+        self.next_range = 0;
+        self.open.clear();
+    }
+
+    /// The innermost range and the stack, or 0.
+    fn at(
+        &mut self,
+        process: ProcessIndex,
+        tid: i64,
+        now: i64,
+        sink: &mut Sink,
+    ) -> Result<[u32; 2]> {
+        let Trace { ranges, names, .. } = self.trace;
+        while self.next_range < ranges.len() && ranges.span(self.next_range).start <= now {
+            if ranges.span(self.next_range).end > now {
+                let Range { process, tid, .. } = ranges.get(self.next_range);
+                self.open.entry((process, tid)).or_default().push(self.next_range as u32);
+            }
+            self.next_range += 1;
+        }
+        let Some(open) = self.open.get_mut(&(process, tid)) else { return Ok([0; 2]) };
+        let around = still_open(open, ranges, now).iter().map(|&position| {
+            let Range { name, domain, .. } = ranges.get(position as usize);
+            let domain = domain.map(|domain| &names[domain]);
+            Surrounding { id: range_id(position as usize), domain, name: &names[name] }
+        });
+        let Some(found) = self.stacks[process as usize].attribute(around) else {
+            return Ok([0; 2]);
+        };
+        let process = self.process_ids[process as usize];
+        let stack = sink.add_stack(&found.stack, process, &mut self.last_stack)?;
+        Ok([found.range_id as u32, stack as u32])
     }
 }
 

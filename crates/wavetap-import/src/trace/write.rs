@@ -3,24 +3,34 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
-use wavetap_base::names;
+use wavetap_base::{names, units, words};
 use wavetap_store::schema::{
-    allocations, api_calls, copies, devices, kernels, losses, processes, ranges, threads,
+    allocations, api_calls, collectives, copies, devices, kernels, losses, operators, processes,
+    ranges, threads,
 };
 
 use super::origins::{Depths, Origin, Origins, range_id};
-use super::{Device, Kernel, Launch, RangeKind, Span, Trace, Work};
+use super::python::PythonStacks;
+use super::{Device, Kernel, Launch, ProcessIndex, RangeKind, Span, Trace, Work};
 use crate::{Error, Result, Sink, survey};
 
 /// What the trace's own numbers and times become in the recording.
-struct Placing {
+pub(super) struct Placing {
     processes: Vec<i64>,
     devices: BTreeMap<i64, i64>,
     clock_shift: i64,
 }
 
 impl Placing {
-    fn time(&self, ns: i64) -> i64 {
+    pub fn process(&self, process: ProcessIndex) -> i64 {
+        self.processes[process as usize]
+    }
+
+    pub fn device(&self, number: Option<i64>) -> Option<i64> {
+        self.devices.get(&number?).copied()
+    }
+
+    pub fn time(&self, ns: i64) -> i64 {
         ns.saturating_add(self.clock_shift)
     }
 }
@@ -41,6 +51,7 @@ impl Trace {
     pub fn write(&mut self, sink: &mut Sink) -> Result<Vec<i64>> {
         self.calls.sort();
         self.ranges.sort();
+        self.operators.sort();
         self.copies.sort();
         for &(kernel, stream) in &self.streams {
             self.kernels.update(kernel as usize, |kernel| kernel.work.queue = stream);
@@ -55,7 +66,7 @@ impl Trace {
         }
         let has_host_events =
             !(self.calls.is_empty() && self.ranges.is_empty() && self.allocations.is_empty());
-        if !has_host_events && self.work().next().is_none() {
+        if !has_host_events && self.pc_samples.is_empty() && self.work().next().is_none() {
             self.refuse_if_all_damaged()?;
             self.warnings.push("it has no kernel, copy, call or range.".into());
         }
@@ -71,11 +82,14 @@ impl Trace {
                 0
             },
         };
-        self.write_host_rows(&placing, sink)?;
-        self.write_allocations(&placing, sink)?;
+        let python = PythonStacks::write(self, &placing, sink)?;
+        self.write_host_rows(&placing, &python, sink)?;
         let origins = Origins::of(self, &placing.processes, sink)?;
-        self.write_kernels(&placing, &origins, sink)?;
-        self.write_copies(&placing, &origins, sink)?;
+        self.write_allocations(&placing, &origins, &python, sink)?;
+        self.write_collectives(&placing, sink)?;
+        self.write_kernels(&placing, &origins, &python, sink)?;
+        self.write_copies(&placing, &origins, &python, sink)?;
+        self.pc_samples.write(&self.names, &placing, sink)?;
 
         let has_ranges = self.ranges.iter().any(|range| range.kind != RangeKind::Mark);
         if has_ranges && !self.kernels.is_empty() && !origins.has_launches {
@@ -112,9 +126,16 @@ impl Trace {
         if self.left_out.is_empty() {
             return Ok(());
         }
-        let kinds: Vec<_> =
-            self.left_out.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
-        sink.inform(&format!("{}: no table holds its {}.", self.label(), kinds.join(", ")))
+        let kinds: Vec<_> = self
+            .left_out
+            .iter()
+            .map(|(kind, &count)| format!("{} {kind}", units::count(count)))
+            .collect();
+        sink.inform(&format!(
+            "{}: skipped {}, which wavetap does not import.",
+            self.label(),
+            words::listed(kinds)
+        ))
     }
 
     fn refuse_if_all_damaged(&self) -> Result<()> {
@@ -170,19 +191,49 @@ impl Trace {
         }
     }
 
-    fn write_allocations(&self, placing: &Placing, sink: &mut Sink) -> Result<()> {
-        self.allocations.iter().try_for_each(|allocation| {
+    fn write_allocations(
+        &self,
+        placing: &Placing,
+        origins: &Origins,
+        python: &PythonStacks,
+        sink: &mut Sink,
+    ) -> Result<()> {
+        self.allocations.iter().enumerate().try_for_each(|(position, allocation)| {
+            let start = allocation.span.start;
             sink.push(allocations::Row {
-                process: placing.processes[allocation.process as usize],
-                device: allocation.device.and_then(|device| placing.devices.get(&device).copied()),
+                process: placing.process(allocation.process),
+                device: placing.device(allocation.device),
                 tid: allocation.tid,
                 correlation_id: allocation.correlation_id,
-                operation: wavetap_store::schema::Word::named(&self.names[allocation.operation]),
+                operation: allocation.operation,
                 address: allocation.address,
                 bytes: allocation.bytes,
-                start_ns: placing.time(allocation.span.start),
+                start_ns: placing.time(start),
                 end_ns: placing.time(allocation.span.end),
-                ..Default::default()
+                allocator: allocation.allocator.map(Into::into),
+                stack_id: origins.allocation_stack(position),
+                python_stack_id: python.at(allocation.process, allocation.tid, Some(start)),
+                allocated_bytes: allocation.allocated_bytes,
+                reserved_bytes: allocation.reserved_bytes,
+            })
+        })
+    }
+
+    fn write_collectives(&self, placing: &Placing, sink: &mut Sink) -> Result<()> {
+        self.collectives.iter().try_for_each(|call| {
+            sink.push(collectives::Row {
+                process: placing.process(call.process),
+                tid: call.tid,
+                correlation_id: call.correlation_id,
+                start_ns: placing.time(call.span.start),
+                end_ns: placing.time(call.span.end),
+                operation: call.operation,
+                bytes: call.bytes,
+                element_type: call.element_type.map(|name| &self.names[name]),
+                group_id: call.group_id.map(|name| &self.names[name]),
+                group_size: call.group_size,
+                rank_in_group: call.rank_in_group,
+                peer: call.peer,
             })
         })
     }
@@ -242,14 +293,19 @@ impl Trace {
         ids.collect()
     }
 
-    fn write_host_rows(&self, placing: &Placing, sink: &mut Sink) -> Result<()> {
+    fn write_host_rows(
+        &self,
+        placing: &Placing,
+        python: &PythonStacks,
+        sink: &mut Sink,
+    ) -> Result<()> {
         for (&(process, tid), &name) in &self.threads {
-            let process = placing.processes[process as usize];
+            let process = placing.process(process);
             sink.push(threads::Row { process, tid, name: &self.names[name] })?;
         }
         for call in self.calls.iter() {
             sink.push(api_calls::Row {
-                process: placing.processes[call.process as usize],
+                process: placing.process(call.process),
                 tid: call.tid,
                 domain: call.domain,
                 name: &self.names[call.name],
@@ -258,13 +314,28 @@ impl Trace {
                 end_ns: placing.time(call.span.end),
                 status: call.status.map(i64::from),
                 arguments: None,
-                python_stack_id: None,
+                python_stack_id: python.at(call.process, Some(call.tid), Some(call.span.start)),
             })?;
         }
         let mut depths = Depths::default();
+        let mut details = self.operators.iter().peekable();
         for (position, range) in self.ranges.iter().enumerate() {
+            let own = (range.tid, range.name, range.span);
+            if let Some(operator) = details.next_if(|next| (next.tid, next.name, next.span) == own)
+            {
+                let [shapes, types, scalars] =
+                    operator.inputs.map(|text| text.map(|text| &self.names[text]));
+                sink.push(operators::Row {
+                    process: placing.process(range.process),
+                    range_id: range_id(position),
+                    sequence: operator.sequence,
+                    shapes,
+                    types,
+                    scalars,
+                })?;
+            }
             sink.push(ranges::Row {
-                process: placing.processes[range.process as usize],
+                process: placing.process(range.process),
                 tid: range.tid,
                 name: &self.names[range.name],
                 depth: depths.of(&range),
@@ -282,6 +353,7 @@ impl Trace {
         &mut self,
         placing: &Placing,
         origins: &Origins,
+        python: &PythonStacks,
         sink: &mut Sink,
     ) -> Result<()> {
         let mut order: Vec<_> = (0..self.kernels.len() as u32).collect();
@@ -305,11 +377,11 @@ impl Trace {
             let ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]) =
                 (axes(shape.grid), axes(shape.block));
             let [global_x, global_y, global_z] = axes(shape.global);
-            let Origin { tid, range_id, stack_id } = origins.origin(&self.calls, &work);
+            let Origin { tid, range_id, stack_id, launched } = origins.origin(&self.calls, &work);
             let [graph, graph_node] = work.graph.map(|id| (id != 0).then_some(id));
             sink.push(kernels::Row {
                 dispatch_id,
-                process: placing.processes[work.process as usize],
+                process: placing.process(work.process),
                 device: placing.devices[&work.device],
                 queue: work.queue,
                 correlation_id: work.correlation_id,
@@ -325,7 +397,7 @@ impl Trace {
                 dynamic_shared_bytes: shape.dynamic_shared_bytes,
                 timing: kernel.timing,
                 weight: None,
-                python_stack_id: None,
+                python_stack_id: python.at(work.process, tid, launched),
                 grid_x,
                 grid_y,
                 grid_z,
@@ -345,13 +417,19 @@ impl Trace {
         Ok(())
     }
 
-    fn write_copies(&self, placing: &Placing, origins: &Origins, sink: &mut Sink) -> Result<()> {
+    fn write_copies(
+        &self,
+        placing: &Placing,
+        origins: &Origins,
+        python: &PythonStacks,
+        sink: &mut Sink,
+    ) -> Result<()> {
         for copy in self.copies.iter() {
             let work = &copy.work;
-            let Origin { tid, range_id, stack_id } = origins.origin(&self.calls, work);
+            let Origin { tid, range_id, stack_id, launched } = origins.origin(&self.calls, work);
             let [graph, graph_node] = work.graph.map(|id| (id != 0).then_some(id));
             sink.push(copies::Row {
-                process: placing.processes[work.process as usize],
+                process: placing.process(work.process),
                 device: placing.devices[&work.device],
                 queue: work.queue,
                 correlation_id: work.correlation_id,
@@ -359,7 +437,7 @@ impl Trace {
                 host_memory: copy.host_memory.map(Into::into),
                 timing: None,
                 weight: None,
-                python_stack_id: None,
+                python_stack_id: python.at(work.process, tid, launched),
                 bytes: copy.bytes.or_else(|| self.launch(work)?.bytes),
                 start_ns: placing.time(work.span.start),
                 end_ns: placing.time(work.span.end),

@@ -6,6 +6,7 @@
 extern crate test_needs;
 
 mod analyze;
+mod attribution;
 mod buffers;
 mod capture;
 mod caveats;
@@ -30,6 +31,7 @@ mod rocm;
 mod rocprof;
 mod sampling;
 mod sanitizer;
+mod source;
 mod steps;
 mod support;
 mod transparency;
@@ -37,3 +39,4 @@ mod unrecorded;
 mod usage;
 mod users_files;
 mod view;
+mod written;

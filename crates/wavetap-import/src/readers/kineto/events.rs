@@ -6,14 +6,17 @@ use std::sync::LazyLock;
 
 use foldhash::{HashMap, HashSet};
 use regex::bytes::Regex;
-use wavetap_store::schema::{Table, Word, api_calls, copies, kernels, ranges};
+use wavetap_store::schema::{Table, Word, allocations, api_calls, copies, kernels, ranges};
 
+use super::collectives::Collectives;
 use super::dialects::{Dialects, Track};
+use super::{memory, operators};
 use crate::json::Json;
 use crate::readers::owners::{self, UNKNOWN};
 use crate::readers::{call_domain, copy_kind, host_memory, trailing_number};
 use crate::trace::{
-    Call, Copy, Kernel, Launch, Name, ProcessIndex, Range, RangeKind, Shape, Span, Trace, Work,
+    Call, Copy, Kernel, Launch, Name, PYTHON_DOMAIN, ProcessIndex, Range, RangeKind, Shape, Span,
+    Trace, Work,
 };
 use crate::{Error, Result};
 
@@ -36,6 +39,7 @@ const WORK_KEYS: [&str; 14] = [
 ];
 const CALL_KEYS: [&str; 8] =
     ["correlation", "thread", "domain", "status", "grid", "block", "shared memory", "size"];
+const OPERATOR_DOMAIN: &str = "cpu_op";
 const RANGE_KEYS: [&str; 2] = ["thread", "domain"];
 
 /// Kineto shows the `grid` of these launches, which count threads, as it shows those that count blocks.
@@ -57,8 +61,8 @@ enum Category {
 }
 
 const CATEGORIES: [(&str, Category); 21] = [
-    ("cpu_op", Category::Range(Some("cpu_op"))),
-    ("python_function", Category::Range(Some("python_function"))),
+    ("cpu_op", Category::Range(Some(OPERATOR_DOMAIN))),
+    ("python_function", Category::Range(Some(PYTHON_DOMAIN))),
     ("kernel", Category::Kernel),
     ("cuda_runtime", Category::Call),
     ("cuda_driver", Category::Call),
@@ -75,7 +79,7 @@ const CATEGORIES: [(&str, Category); 21] = [
     ("trace", Category::Redundant),
     ("mtia_ccp_events", Category::Kernel),
     // Until 2022.
-    ("operator", Category::Range(Some("cpu_op"))),
+    ("operator", Category::Range(Some(OPERATOR_DOMAIN))),
     ("runtime", Category::Call),
     ("memcpy", Category::Copy),
     ("memset", Category::Copy),
@@ -133,6 +137,7 @@ pub struct Events {
     /// By the bytes of their pid and tid.
     begun: BTreeMap<[Vec<u8>; 2], Vec<Begun>>,
     dialects: Dialects,
+    collectives: Collectives,
     /// wavetap's own export has OpenCL's queues too, which may run out of order.
     has_dispatch_ids: bool,
     process_names: HashMap<i64, String>,
@@ -172,12 +177,18 @@ impl Events {
             }
             (b"B", _) => time(start, "ts").map(|start| self.begin(event, start)),
             (b"E", _) => time(start, "ts").and_then(|end| self.end(event, end)),
+            (b"i" | b"I", _) if memory::is_named(name) => {
+                let result = time(start, "ts").and_then(|time| self.add_memory(event, time));
+                return self
+                    .trace
+                    .absorb(&allocations::TABLE, result, || format!("byte {position}"));
+            }
             (_, Category::Redundant) => Ok(()),
             (_, Category::LeftOut) => return self.leave_out(category_name, ""),
             (b"X" | b"x", _) => time(start, "ts")
                 .and_then(|start| Span::lasting(start, time(duration, "dur")?))
                 .and_then(|span| self.add_span(event, span, RangeKind::Push)),
-            // With no category, it is the start or end of the profiler's own window, or an allocation.
+            // With no category, it is the start or end of the profiler's own window.
             (b"i" | b"I", Category::Foreign)
                 if category_name.is_null() && event.is_profilers_own() =>
             {
@@ -277,6 +288,12 @@ impl Events {
             .map_or(UNKNOWN, |pid| self.trace.process(Some(pid)))
     }
 
+    fn add_memory(&mut self, event: Event, time: i64) -> Result<()> {
+        let process = self.trace.process(event.pid.lenient_integer());
+        let thread = (process, self.thread(event, Json::default()));
+        memory::add(&mut self.trace, thread, time, event.name, event.arguments)
+    }
+
     fn add_range(
         &mut self,
         event: Event,
@@ -284,7 +301,7 @@ impl Events {
         kind: RangeKind,
         domain: Option<&str>,
     ) -> Result<()> {
-        // Operators are most of a trace, and their arguments are long, so those are seldom parsed.
+        // Operators are most of a trace, and their arguments are long, so those are parsed only once.
         let is_telling = domain.is_none() || event.arguments.0.starts_with(b"{\"thread\"");
         let [thread, own_domain] =
             if is_telling { event.arguments.fields(RANGE_KEYS)? } else { Default::default() };
@@ -298,6 +315,12 @@ impl Events {
             span,
         };
         self.trace.ranges.push(range);
+        if domain == Some(OPERATOR_DOMAIN)
+            && operators::add(&mut self.trace, &range, event.arguments)
+            && range.process != UNKNOWN
+        {
+            self.collectives.add_call(&mut self.trace, &range, event.arguments);
+        }
         Ok(())
     }
 
@@ -378,10 +401,12 @@ impl Events {
             shared_bytes: shared.lenient_integer(),
             ..Shape::default()
         };
+        let name = event.name.text();
+        self.collectives.add_kernel(&name, event.arguments, work.correlation_id);
         let kernel = Kernel {
             work,
             dispatch_id: dispatch_id.integer()?,
-            name: self.trace.names.add(&event.name.text()),
+            name: self.trace.names.add(&name),
             mangled_name: None,
             shape: self.trace.shapes.add(shape),
             timing: timing.string().as_deref().map(Word::named),
@@ -412,6 +437,7 @@ impl Events {
         }
         let mut trace = self.trace;
         self.dialects.finish(&mut trace);
+        self.collectives.finish(&mut trace);
         trace.warn_if_no_work();
         owners::settle(&mut trace);
         for process in &mut trace.processes {
@@ -437,7 +463,7 @@ impl Events {
 
 impl Event<'_> {
     fn is_profilers_own(self) -> bool {
-        [&b"Iteration Start"[..], b"Record Window End", b"[memory]"]
+        [&b"Iteration Start"[..], b"Record Window End"]
             .iter()
             .any(|name| self.name.unquoted().starts_with(name))
     }

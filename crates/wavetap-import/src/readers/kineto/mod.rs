@@ -1,8 +1,11 @@
 //! Chrome traces, as PyTorch's profiler Kineto has written them since 2021.
 
+mod collectives;
 mod devices;
 mod dialects;
 mod events;
+mod memory;
+mod operators;
 
 use self::events::{EVENT_KEYS, Events};
 use crate::json::{JsonFile, Reading};

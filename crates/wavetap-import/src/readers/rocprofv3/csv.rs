@@ -4,11 +4,11 @@ use std::path::Path;
 
 use foldhash::{HashMap, HashSet};
 use wavetap_store::schema::{
-    Word, allocations, api_calls, copies, counters, devices, kernels, ranges,
+    self, Word, allocations, api_calls, copies, counters, devices, kernels, ranges,
 };
 
 use super::markers::Requoted;
-use super::{HostEvent, MARKER, Run};
+use super::{HostEvent, MARKER, Run, pc_samples};
 use crate::csv_file::{CsvFile, Header, Row};
 use crate::format::Format;
 use crate::readers::find_header;
@@ -30,13 +30,16 @@ pub enum Table {
     Copies,
     /// Of ordinary memory, or of scratch.
     Allocations,
+    /// From either method: host trap or stochastic.
+    PcSamples,
     /// Page migrations and the like.
     Other,
 }
 
 impl Table {
     pub fn of(header: &Header) -> Option<Self> {
-        const TELLING: [(Table, &[&str]); 10] = [
+        const TELLING: [(Table, &[&str]); 11] = [
+            (Table::PcSamples, &["Sample_Timestamp", "Instruction"]),
             (Table::Counters, &["Kernel_Name", "Counter_Name"]),
             (Table::Counters, &["Kernel_Name", "Counter_Value"]),
             (Table::Kernels, &["Kernel_Name", "Agent_Id"]),
@@ -78,6 +81,9 @@ pub fn read(files: &[File], inputs: &Inputs) -> Result<Trace> {
             Table::Kernels => (&kernels::TABLE, reader.kernels(file)?),
             Table::Copies => (&copies::TABLE, reader.copies(file)?),
             Table::Allocations => (&allocations::TABLE, reader.allocations(file)?),
+            Table::PcSamples => {
+                (&schema::pc_samples::TABLE, pc_samples::read(file, &mut reader.run.trace)?)
+            }
             Table::Other => {
                 reader.other(file, path)?;
                 continue;
@@ -320,8 +326,9 @@ impl Reader {
                 address,
                 // It gives a free's size as 0.
                 bytes: bytes.filter(|&bytes| bytes > 0 || !operation.contains("free")),
-                operation: self.run.trace.names.add(&operation),
+                operation: Word::named(&operation),
                 span,
+                ..Allocation::default()
             };
             self.run.trace.allocations.push(allocation);
             Ok(())

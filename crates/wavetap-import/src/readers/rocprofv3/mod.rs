@@ -4,6 +4,7 @@ mod agents;
 pub mod csv;
 pub mod json;
 mod markers;
+mod pc_samples;
 pub mod rocpd;
 
 use foldhash::HashMap;

@@ -45,6 +45,10 @@ pub struct Arguments {
     #[arg(value_name = "REC")]
     pub recording: PathBuf,
 
+    /// Recordings of the same program with PC samples or memory findings, so that diagnoses cite lines
+    #[arg(value_name = "MORE")]
+    pub more_recordings: Vec<PathBuf>,
+
     /// Fail if a chosen dispatch could not be joined to a pass, or if kernels or counters were lost
     #[arg(long)]
     pub strict: bool,

@@ -5,9 +5,10 @@ use wavetap_counters::catalogue::CHANNELS;
 use wavetap_diagnose::profile::Group;
 use wavetap_diagnose::{Gauge, Panel, Per};
 
-use super::rows::{GroupRows, integer, optional_text, real};
+use super::rows::GroupRows;
 use super::{Analysis, write};
 use crate::Result;
+use crate::commands::output::{integer, optional_text, real};
 use crate::print::rows::text;
 use crate::print::{Format, aligned, visible};
 

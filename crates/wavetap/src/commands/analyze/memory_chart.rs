@@ -4,9 +4,10 @@ use wavetap_counters::catalogue::chart::SET;
 use wavetap_diagnose::memory_chart::{MemoryChart, svg};
 use wavetap_diagnose::profile::Group;
 
-use super::rows::{GroupRows, optional_text, real};
+use super::rows::GroupRows;
 use super::{Analysis, write};
 use crate::Result;
+use crate::commands::output::{optional_text, real};
 use crate::print::rows::text;
 use crate::print::{Format, visible};
 

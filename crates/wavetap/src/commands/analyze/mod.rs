@@ -12,17 +12,23 @@ mod roofline;
 mod rows;
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 
 use wavetap_base::output::{Destination, Existing};
 use wavetap_counters::catalogue::SPEED_OF_LIGHT;
 use wavetap_diagnose::profile::{Group, Profile, Request};
 use wavetap_diagnose::{Gauge, Panel};
+use wavetap_hotspots::{Hotspots, Kernel};
 use wavetap_import::workload;
+use wavetap_store::Recording;
+use wavetap_store::schema::counters;
 
 pub use self::arguments::Arguments;
 use self::labels::Labels;
+use super::source::open_all;
 use crate::print::progress::progress;
 use crate::print::{self, Format};
+use crate::source::Source;
 use crate::{Result, source};
 
 /// Of prose, in characters.
@@ -35,16 +41,21 @@ struct Analysis<'a> {
     /// One for each of the profile's models.
     panels: Vec<Panel<'a>>,
     labels: Labels<'a>,
+    hotspots: &'a Hotspots,
 }
 
-pub fn run(arguments: Arguments) -> Result<()> {
-    let profile = load(&arguments, &arguments.request()?)?;
-    remarks::check_choice(&arguments, &profile)?;
+pub fn run(mut arguments: Arguments) -> Result<()> {
+    put_counters_first(&mut arguments);
+    let others = open_all(&arguments.more_recordings)?;
+    let (profile, own) = load(&arguments, &arguments.request()?)?;
+    let hotspots = hotspots(&others, own.as_ref())?;
+    remarks::check_choice(&arguments, &profile, &hotspots)?;
     let analysis = Analysis {
         arguments: &arguments,
         profile: &profile,
         panels: Panel::all(&profile),
         labels: Labels::new(&profile, arguments.full_names),
+        hotspots: &hotspots,
     };
     remarks::check_names(&analysis)?;
     // A reader that has had enough must not turn a failed check into a success.
@@ -53,7 +64,21 @@ pub fn run(arguments: Arguments) -> Result<()> {
     printed
 }
 
-fn load(arguments: &Arguments, request: &Request) -> Result<Profile> {
+/// Recordings may be given in any order.
+fn put_counters_first(arguments: &mut Arguments) {
+    let has_counters =
+        |path: &PathBuf| Recording::open(path).ok().map(|it| it.has_rows(&counters::TABLE));
+    if !arguments.more_recordings.is_empty()
+        && has_counters(&arguments.recording) == Some(false)
+        && let Some(other) =
+            arguments.more_recordings.iter_mut().find(|it| has_counters(it) != Some(false))
+    {
+        std::mem::swap(&mut arguments.recording, other);
+    }
+}
+
+/// With its recording, unless it is a workload.
+fn load(arguments: &Arguments, request: &Request) -> Result<(Profile, Option<Source>)> {
     let path = &arguments.recording;
     Ok(if let Some(folder) = workload::folder_of(path) {
         if arguments.part.is_narrowed() {
@@ -61,11 +86,24 @@ fn load(arguments: &Arguments, request: &Request) -> Result<Profile> {
                 "a workload folder has no timeline. Choose with --dispatch or --kernels".into()
             );
         }
-        Profile::of_workload(folder, request, progress("Reading"))?
+        (Profile::of_workload(folder, request, progress("Reading"))?, None)
     } else {
         let source = source::open_part(path, &arguments.part)?;
-        Profile::of_recording(&source.recording, request, progress("Reading"))?
+        (Profile::of_recording(&source.recording, request, progress("Reading"))?, Some(source))
     })
+}
+
+fn hotspots(others: &[Source], own: Option<&Source>) -> Result<Hotspots> {
+    let recordings = Vec::from_iter(others.iter().chain(own).map(|source| &*source.recording));
+    if recordings.iter().any(|recording| Hotspots::are_in(recording)) {
+        return Ok(Hotspots::of(&recordings, &Default::default())?);
+    }
+    if !others.is_empty() {
+        print::message(
+            "Warning: No recording has PC samples or memory findings, so no lines are cited.",
+        );
+    }
+    Ok(Hotspots::default())
 }
 
 impl<'a> Analysis<'a> {
@@ -95,6 +133,11 @@ impl<'a> Analysis<'a> {
         }
         caveats.iter().for_each(|line| print::message(line));
         Ok(())
+    }
+
+    /// The source lines behind a group's time, where the recordings tell.
+    fn citations(&self, group: &Group) -> Vec<String> {
+        self.hotspots.kernel(&group.kernel).map(Kernel::citations).unwrap_or_default()
     }
 
     /// The groups that have counters, longest first, each with its position in the profile.

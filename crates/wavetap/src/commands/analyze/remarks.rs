@@ -6,6 +6,7 @@ use wavetap_base::words::{counted, some_listed};
 use wavetap_counters::near::did_you_mean;
 use wavetap_diagnose::Panel;
 use wavetap_diagnose::profile::{Profile, Unmatched};
+use wavetap_hotspots::Hotspots;
 use wavetap_model::CaveatKind;
 
 use super::{Analysis, Arguments, how_to_record};
@@ -16,11 +17,20 @@ const MOST_OWN_FAULTS: usize = 8;
 const MOST_IDS_IN_A_LINE: usize = 8;
 
 /// Fails if there is nothing to analyse.
-pub fn check_choice(arguments: &Arguments, profile: &Profile) -> Result<()> {
+pub fn check_choice(arguments: &Arguments, profile: &Profile, hotspots: &Hotspots) -> Result<()> {
     let path = arguments.recording.display();
     let absent = arguments.dispatch.iter().find(|id| !profile.found_ids.contains(id));
     let problem = match (profile.ids, absent, &arguments.kernels, arguments.process) {
         (None, ..) => format!("{path} has no kernels"),
+        _ if profile.columns.names.is_empty()
+            && hotspots.kernels.iter().any(|it| it.samples > 0) =>
+        {
+            format!(
+                "{path} has PC samples but no counters. `wavetap source` shows the samples. For a diagnosis too, \
+             add a recording made with {}",
+                how_to_record()
+            )
+        }
         _ if profile.columns.names.is_empty() && profile.unmatched.is_empty() => format!(
             "{path} has no counters. Collect them with {}. `wavetap summary` shows its times",
             how_to_record()

@@ -96,9 +96,19 @@ fn kernels(analysis: &Analysis, shown: &[(usize, &Group)], diagnoses: &[Diagnosi
             Some(earlier) => wrapped(label, &format!("as for {}", earlier + 1)),
             None => wrapped(label, &part(diagnosis).join("; ")),
         };
-        text +=
-            &[line, &entry("     why:", |it| &it.evidence), &entry("     try:", |it| &it.advice)]
-                .concat();
+        let citations = analysis.citations(shown[at].1);
+        let place = if citations.is_empty() {
+            String::new()
+        } else {
+            wrapped("   where:", &citations.join("; "))
+        };
+        text += &[
+            line,
+            &entry("     why:", |it| &it.evidence),
+            &place,
+            &entry("     try:", |it| &it.advice),
+        ]
+        .concat();
     }
     text
 }

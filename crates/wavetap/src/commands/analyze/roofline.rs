@@ -8,9 +8,10 @@ use wavetap_diagnose::Blank;
 use wavetap_diagnose::roofline::{Absence, LEVELS, Point, Roofline, svg, title};
 
 use super::labels::heading;
-use super::rows::{GroupRows, optional_text, real};
+use super::rows::GroupRows;
 use super::{Analysis, write};
 use crate::Result;
+use crate::commands::output::{optional_text, real};
 use crate::print::{Format, aligned, visible};
 
 pub fn print(analysis: &Analysis) -> Result<()> {

@@ -6,23 +6,12 @@ use wavetap_store::{RowSink, Value};
 
 use super::Analysis;
 use crate::Result;
+use crate::commands::output::{integer, optional_text, real};
 use crate::print::rows::{Printer, text};
 
 /// What tells one group from another, and its size.
 const GROUP_COLUMNS: [&str; 7] =
     ["launches", "total_ns", "device", "process", "dispatch_id", "blocks", "block_threads"];
-
-pub fn optional_text(value: Option<&str>) -> Value<'_> {
-    value.map_or(Value::Null, text)
-}
-
-pub fn real(value: Option<f64>) -> Value<'static> {
-    value.map_or(Value::Null, Value::Real)
-}
-
-pub fn integer(value: Option<i64>) -> Value<'static> {
-    value.map_or(Value::Null, Value::Integer)
-}
 
 /// Rows that begin with a group's kernel, and end with the rest of what identifies the group.
 pub struct GroupRows {
@@ -83,8 +72,9 @@ pub fn values(analysis: &Analysis) -> Result<()> {
 pub fn diagnoses(analysis: &Analysis) -> Result<()> {
     let mut rows = GroupRows::start(analysis, &["limiter", "evidence", "advice"])?;
     for group in &analysis.profile.groups {
-        let Diagnosis { limiter, evidence, mut advice, lacking, .. } =
+        let Diagnosis { limiter, mut evidence, mut advice, lacking, .. } =
             Diagnosis::of(&analysis.panels[group.model], group);
+        evidence.extend(analysis.citations(group));
         advice.extend(lacking.map(|lacking| lacking.to_string()));
         rows.add(group, &[limiter.word(), &evidence.join("; "), &advice.join("; ")].map(text))?;
     }

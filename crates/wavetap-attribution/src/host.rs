@@ -1,0 +1,114 @@
+//! The Python line that a thread was at, during some stretches of time.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use serde::Serialize;
+use wavetap_store::column::Nullable;
+use wavetap_store::schema::{api_calls, host_samples};
+use wavetap_store::{Recording, Result, Span, merged};
+
+use crate::each_batch;
+use crate::python::{Folding, PythonLine, PythonStacks};
+use crate::trie::Path;
+
+/// With fewer samples than this, the commonest line is a matter of chance.
+const LEAST_SAMPLES: u64 = 3;
+
+#[derive(Clone, PartialEq, Serialize, Debug)]
+pub struct TimeAtLine {
+    #[serde(flatten)]
+    pub line: PythonLine,
+    /// The part of the time that was spent there, from 0 to 1.
+    pub share: f64,
+}
+
+/// Reads a recording's Python stacks once, to answer several questions.
+pub struct HostLines {
+    recording: Recording,
+    stacks: PythonStacks,
+}
+
+/// The time that `span` has in common with `spans`, which are merged.
+fn overlap(spans: &[Span], (start, end): Span) -> u64 {
+    let near = spans[spans.partition_point(|span| span.1 <= start)..].iter();
+    let near = near.take_while(|span| span.0 < end);
+    near.map(|span| wavetap_model::duration(span.0.max(start), span.1.min(end))).sum()
+}
+
+impl HostLines {
+    pub fn of(recording: &Recording) -> Result<Self> {
+        let recording = recording.whole();
+        Ok(Self { stacks: PythonStacks::read(&recording, &Folding::default())?, recording })
+    }
+
+    /// The line of a kernel, copy, call or allocation that has this `python_stack_id`.
+    pub fn of_stack(&self, process: i64, python_stack_id: i64) -> Option<PythonLine> {
+        self.stacks.line(&[self.stacks.table.path(process, Some(python_stack_id))])
+    }
+
+    /// Where the thread spent most of `spans`, which may be in any order. Where it was sampled too
+    /// seldom, only its time inside API calls is known. `None` if neither tells.
+    pub fn during(&self, process: i64, tid: i64, spans: &[Span]) -> Result<Option<TimeAtLine>> {
+        let spans = merged(spans.to_vec());
+        if spans.is_empty() || self.stacks.table.trie.items().is_empty() {
+            return Ok(None);
+        }
+        let all_ns = overlap(&spans, (i64::MIN, i64::MAX));
+        let (mut samples, mut times) = (HashMap::<Path, u64>::default(), HashMap::default());
+        each_batch(&self.recording, &host_samples::TABLE, &[], |batch| {
+            let rows = host_samples::Columns(batch);
+            let (processes, threads, starts) = (rows.process(), rows.tid(), rows.time_ns());
+            let (stacks, durations) = (rows.python_stack_id(), rows.duration_ns());
+            let is_own =
+                |row: &usize| (processes.value(*row), threads.value(*row)) == (process, tid);
+            for row in (0..batch.num_rows()).filter(is_own) {
+                let (start, duration) = (starts.value(row), durations.get(row));
+                let weight = overlap(&spans, (start, start.saturating_add(duration.unwrap_or(1))));
+                let weights = if duration.is_some() { &mut times } else { &mut samples };
+                *weights.entry(self.stacks.table.path(process, stacks.get(row))).or_default() +=
+                    weight;
+            }
+        })?;
+        let sample_count = samples.values().sum();
+        if sample_count >= LEAST_SAMPLES {
+            return Ok(self.heaviest(samples, sample_count));
+        }
+        if times.is_empty() {
+            times = self.times_in_calls(process, tid, &spans)?;
+        }
+        Ok(self.heaviest(times, all_ns))
+    }
+
+    fn times_in_calls(&self, process: i64, tid: i64, spans: &[Span]) -> Result<HashMap<Path, u64>> {
+        let mut times = HashMap::default();
+        let columns = ["process", "tid", "start_ns", "end_ns", "python_stack_id"];
+        each_batch(&self.recording, &api_calls::TABLE, &columns, |batch| {
+            let rows = api_calls::Columns(batch);
+            let (processes, threads, stacks) = (rows.process(), rows.tid(), rows.python_stack_id());
+            let (starts, ends) = (rows.start_ns(), rows.end_ns());
+            let is_own =
+                |row: &usize| (processes.value(*row), threads.value(*row)) == (process, tid);
+            for row in (0..batch.num_rows()).filter(is_own) {
+                *times.entry(self.stacks.table.path(process, stacks.get(row))).or_default() +=
+                    overlap(spans, (starts.value(row), ends.value(row)));
+            }
+        })?;
+        Ok(times)
+    }
+
+    /// The line is chosen first, since one line may make several calls.
+    fn heaviest(&self, weights: HashMap<Path, u64>, all: u64) -> Option<TimeAtLine> {
+        let mut lines = BTreeMap::<String, BTreeMap<Option<String>, u64>>::new();
+        for (path, weight) in weights.into_iter().filter(|(_, weight)| *weight > 0) {
+            if let Some(PythonLine { line, call }) = self.stacks.line(&[path]) {
+                *lines.entry(line).or_default().entry(call).or_default() += weight;
+            }
+        }
+        let total = |calls: &BTreeMap<_, u64>| calls.values().sum::<u64>();
+        let (line, calls) = lines.into_iter().max_by_key(|(_, calls)| total(calls))?;
+        let share = (total(&calls) as f64 / all as f64).min(1.0);
+        let (call, _) = calls.into_iter().max_by_key(|(_, weight)| *weight)?;
+        Some(TimeAtLine { line: PythonLine { line, call }, share })
+    }
+}

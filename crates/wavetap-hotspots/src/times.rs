@@ -1,0 +1,72 @@
+//! How long each kernel ran, from the recordings whose times can be trusted.
+
+use foldhash::HashMap;
+use wavetap_model::{ByName, duration};
+use wavetap_store::schema::{Timing, kernels};
+use wavetap_store::{Recording, Result};
+
+use crate::function_key;
+
+const MOST_NAMES: usize = 100_000;
+
+#[derive(Clone, Copy, Default)]
+pub struct Time {
+    pub launches: u64,
+    pub ns: f64,
+    /// Taken under counter collection, which is second best.
+    is_counted: bool,
+}
+
+/// By `function_key`.
+#[derive(Default)]
+pub struct Times(HashMap<String, Time>);
+
+impl Times {
+    /// A kernel's time is from the first recording that has the best kind of time for it.
+    pub fn read(recordings: &[&Recording]) -> Result<Self> {
+        let mut all = HashMap::<String, Time>::default();
+        for recording in recordings {
+            for (name, time) in read(recording)?.iter().filter(|(_, time)| time.ns > 0.0) {
+                let known = all.entry(function_key(name)).or_insert(*time);
+                *known = if known.is_counted && !time.is_counted { *time } else { *known };
+            }
+        }
+        Ok(Self(all))
+    }
+
+    pub fn of(&self, function: &str) -> Option<Time> {
+        self.0.get(&function_key(function)).copied()
+    }
+}
+
+fn read(recording: &Recording) -> Result<ByName<Time>> {
+    let mut times = ByName::<Time>::new(MOST_NAMES);
+    // Counting instructions and inspecting accesses slow a kernel many times over.
+    if recording.has_rows(&wavetap_store::schema::instruction_counts::TABLE) {
+        return Ok(times);
+    }
+    let columns = ["mangled_name", "start_ns", "end_ns", "timing", "weight"];
+    for batch in
+        recording.scan_past_damage(&kernels::TABLE, |it| columns.contains(&it), |_, _| {})?
+    {
+        let batch = batch?;
+        let rows = kernels::Columns(&batch);
+        let (names, starts, ends, timings) =
+            (rows.mangled_name(), rows.start_ns(), rows.end_ns(), rows.timing());
+        let indexes = Vec::from_iter(
+            names.dictionary.iter().map(|name| times.index(name.unwrap_or_default())),
+        );
+        for (row, weight) in rows.weight().iter().enumerate() {
+            let (time, timing) =
+                (times.at(indexes[names.keys.value(row) as usize]), timings.get(row));
+            time.launches += 1;
+            time.is_counted |=
+                timing.is_some_and(|it| it.is_any(&[Timing::Counted, Timing::Serialized]));
+            if timing != Some(Timing::Instrumented.into()) {
+                time.ns +=
+                    duration(starts.value(row), ends.value(row)) as f64 * weight.unwrap_or(1.0);
+            }
+        }
+    }
+    Ok(times)
+}
