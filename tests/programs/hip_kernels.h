@@ -60,7 +60,7 @@ KERNEL(chained) {
 typedef float four_floats __attribute__((ext_vector_type(4)));
 
 static __attribute__((device)) int product(int* in) {
-  return __builtin_amdgcn_mfma_f32_16x16x4f32(in[I], in[I], four_floats{}, 0, 0, 0).x;  // product
+  return __builtin_amdgcn_mfma_f32_16x16x4f32(in[I], in[I], four_floats{}, 0, 0, 0)[0];  // product
 }
 
 KERNEL(product_as_data) {

@@ -44,7 +44,7 @@ static void copies(long) {
   void *host = allocate(cpu, 4096), *device = allocate(gpu, 8192);
   hsa_signal_t done = new_signal(3);
   CHECK(hsa_amd_memory_async_copy(device, gpu, host, cpu, 1000, 0, nullptr, done));
-  CHECK(hsa_amd_memory_async_copy_on_engine(host, cpu, device, gpu, 2000, 0, nullptr, done, HSA_AMD_SDMA_ENGINE_0, true));
+  CHECK(hsa_amd_memory_async_copy_on_engine(host, cpu, device, gpu, 2000, 0, nullptr, done, HSA_AMD_SDMA_ENGINE_1, true));
   REQUIRE(hsa_amd_memory_async_copy(nullptr, gpu, host, cpu, 10, 0, nullptr, done) != HSA_STATUS_SUCCESS);
   CHECK(hsa_amd_memory_async_copy(device, gpu, host, gpu, 3000, 0, nullptr, done));
   await(done);

@@ -37,8 +37,8 @@ impl Purpose {
         let inspecting = Self {
             done: "inspected",
             why_not_collectives: "waiting for one could keep its peers from being launched",
-            if_none_launched: "--memory sees CUDA kernels on an NVIDIA GPU, and with --simulate OpenCL \
-                               kernels on Oclgrind. It cannot see HIP's.",
+            if_none_launched: "--memory sees CUDA kernels on an NVIDIA GPU, HIP kernels on an AMD GPU, and \
+                               with --simulate OpenCL kernels on Oclgrind.",
         };
         (settings.counting.as_ref().map(|_| counting))
             .or(settings.memory.as_ref().map(|_| inspecting))

@@ -18,7 +18,7 @@ use crate::Result;
 pub const SUBCOMMAND: &str = "workload";
 const LIST_DEVICES: &str = "devices";
 
-pub const ELEMENTS: usize = 1 << 20;
+pub const ELEMENTS: usize = 1 << 15;
 pub const BLOCK: usize = 64;
 pub const STEPS: u64 = 20;
 const SCALE_ADDS: u64 = 4;

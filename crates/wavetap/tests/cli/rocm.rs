@@ -128,11 +128,11 @@ impl Rocm {
         program
     }
 
-    /// The words that run one of the system's own programs with this release's libraries.
+    /// The words, after `env`, that run one of the system's own programs with this release's libraries.
     pub fn under_loader(self, program: &str) -> Vec<String> {
         let folder = self.libraries();
         match self.major {
-            6 => vec![program.into()],
+            6 => vec![format!("LD_LIBRARY_PATH={folder}"), program.into()],
             _ => vec![
                 format!("{folder}/ld-linux-x86-64.so.2"),
                 "--library-path".into(),

@@ -28,6 +28,7 @@ struct Traced {
     activity: u32,
     arguments: Vec<Field>,
     sets_device: bool,
+    launches_graph: bool,
     /// Even while paused, since it changes what later work means.
     must_be_heard: bool,
     switch: Option<Switch>,
@@ -80,6 +81,7 @@ impl Functions {
                 activity,
                 arguments,
                 sets_device,
+                launches_graph: name == "hipGraphLaunch",
                 must_be_heard,
                 switch,
             })
@@ -136,7 +138,7 @@ pub unsafe fn enter(
         let correlation = call.next_correlation();
         if function.effect != Effect::Nothing && !link.gate().is_idle() {
             // Before the call, since a blocking one's work is reported before it returns.
-            runtime.outstanding.expect(correlation, function.effect);
+            runtime.outstanding.expect(correlation, function.effect, function.launches_graph);
         }
         // SAFETY: the caller's promise.
         unsafe {

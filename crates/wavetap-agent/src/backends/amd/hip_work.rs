@@ -46,6 +46,8 @@ pub struct Outstanding {
 struct State {
     /// Calls whose work has not begun to arrive.
     awaited: HashMap<u64, Effect>,
+    /// A graph's branches run on streams of HIP's own, which report only once their device is waited for.
+    may_hold_branches: bool,
     names: KernelNames,
     received: u64,
     /// The count of records when it was last seen to change, and when that was.
@@ -60,8 +62,9 @@ impl Outstanding {
         self.devices.fetch_or(1u64.checked_shl(device).unwrap_or(0), Relaxed);
     }
 
-    pub fn expect(&self, correlation: u64, effect: Effect) {
+    pub fn expect(&self, correlation: u64, effect: Effect, is_graph: bool) {
         let mut state = guard::lock(&self.state);
+        state.may_hold_branches |= is_graph;
         state.quiet_since = None;
         self.is_expecting.store(true, Relaxed);
         if state.awaited.len() < MOST_AWAITED {
@@ -209,8 +212,9 @@ impl Backend for Runtime {
             return Progress::default();
         }
         let must_synchronise = {
-            let state = guard::lock(&self.outstanding.state);
-            !state.awaited.is_empty() && state.synchronising.is_none()
+            let mut state = guard::lock(&self.outstanding.state);
+            state.synchronising.is_none()
+                && (std::mem::take(&mut state.may_hold_branches) || !state.awaited.is_empty())
         };
         let started = must_synchronise.then(|| self.synchronise()).flatten();
 

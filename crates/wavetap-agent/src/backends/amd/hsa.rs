@@ -89,6 +89,7 @@ pub extern "C" fn OnUnload() {
     guard::guarded(|| {
         inspection::forget_runtime();
         queues::forget_runtime();
+        super::forget_gpus();
     });
 }
 

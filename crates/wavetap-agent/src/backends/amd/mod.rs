@@ -16,7 +16,7 @@ mod roctx;
 use std::cell::Cell;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::{LazyLock, Mutex};
 
 use wavetap_vendor::LoadedObject;
 use wavetap_vendor::rocm::hip::LIBRARY;
@@ -24,13 +24,15 @@ use wavetap_vendor::rocm::hsa::{Gpu, LIBRARY as HSA_LIBRARY};
 use wavetap_wire::COLLECTOR_VARIABLE;
 
 use crate::backend::Watcher;
+use crate::guard;
 use crate::link::{self, IdSpace};
 
 pub const WATCHER: Watcher = Watcher { hook: hook_library, check: hip::check_hooks };
 
 /// HIP and HSA share their devices, and so their ids.
 static IDS: LazyLock<IdSpace> = LazyLock::new(IdSpace::next);
-static GPUS: OnceLock<Vec<Gpu>> = OnceLock::new();
+/// A runtime that is shut down and started again gives them new handles.
+static GPUS: Mutex<Option<&[Gpu]>> = Mutex::new(None);
 
 /// What a thread is doing in HIP.
 struct CallState {
@@ -85,14 +87,20 @@ fn hook_library(object: &LoadedObject) {
 
 /// Reads the GPUs' facts once, so that no completion has to.
 fn define_gpus(read: impl FnOnce() -> Vec<Gpu>) {
-    GPUS.get_or_init(|| {
+    if guard::lock(&GPUS).is_none() {
         let gpus = read();
-        gpus.iter().for_each(|gpu| link::define_device(*IDS, gpu.facts.clone()));
-        gpus
-    });
+        guard::lock(&GPUS).get_or_insert_with(|| {
+            gpus.iter().for_each(|gpu| link::define_device(*IDS, gpu.facts.clone()));
+            gpus.leak()
+        });
+    }
+}
+
+fn forget_gpus() {
+    *guard::lock(&GPUS) = None;
 }
 
 /// By its `hsa_agent_t`.
 fn gpu(agent: u64) -> Option<&'static Gpu> {
-    GPUS.get()?.iter().find(|gpu| gpu.handle == agent)
+    (*guard::lock(&GPUS))?.iter().find(|gpu| gpu.handle == agent)
 }
