@@ -18,6 +18,7 @@ fn main() {
         ("samples", repository.join(samples).exists()),
         ("hip", repository.join("target/test-tools/hip/installed").exists()),
         ("rocm_7", repository.join("target/test-tools/rocm-7/installed").exists()),
+        ("pythons", repository.join("target/test-tools/python-3.14t/installed").exists()),
         ("root", std::fs::metadata("/proc/self").is_ok_and(|own| own.uid() == 0)),
         ("namespaces", sandbox.is_ok_and(|sandbox| sandbox.status.success())),
     ] {

@@ -3,7 +3,7 @@
 
 use proc_macro::TokenStream;
 
-/// Goes above `#[test]`, and lists any of `samples`, `hip`, `rocm_7`, `root` and `namespaces`.
+/// Goes above `#[test]`, and lists any of `samples`, `hip`, `rocm_7`, `pythons`, `root` and `namespaces`.
 #[proc_macro_attribute]
 pub fn needs(prerequisites: TokenStream, test: TokenStream) -> TokenStream {
     let prerequisites = prerequisites.to_string();
@@ -24,9 +24,11 @@ fn missing(name: &str) -> Option<&'static str> {
         "rocm_7" => {
             option_env!("LACKS_rocm_7").and(Some("ROCm 7.2, which scripts/install-rocm-7 installs"))
         }
+        "pythons" => option_env!("LACKS_pythons")
+            .and(Some("Python 3.10 to 3.14, which scripts/install-pythons installs")),
         "root" => option_env!("LACKS_root").and(Some("root, to become another user")),
         "namespaces" => option_env!("LACKS_namespaces").and(Some("user namespaces")),
-        _ => panic!("{name} is not one of samples, hip, rocm_7, root and namespaces"),
+        _ => panic!("{name} is not one of samples, hip, rocm_7, pythons, root and namespaces"),
     }
 }
 
