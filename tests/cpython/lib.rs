@@ -20,6 +20,7 @@ use wavetap_cpython::{
 struct Received {
     codes: HashMap<CodeId, Code>,
     stacks: HashMap<StackId, Stack>,
+    doubts: Vec<String>,
 }
 
 static INTERPRETER: OnceLock<Interpreter> = OnceLock::new();
@@ -49,7 +50,7 @@ fn receive(definition: Definition) {
     match serde_json::from_str(&sent).unwrap() {
         Definition::Code(id, code) => assert!(received.codes.insert(id, code).is_none()),
         Definition::Stack(id, stack) => assert!(received.stacks.insert(id, stack).is_none()),
-        Definition::Doubt(doubt) => panic!("{doubt}"),
+        Definition::Doubt(doubt) => received.doubts.push(doubt.to_string()),
     }
 }
 
@@ -65,6 +66,11 @@ extern "C" fn probe_find() -> *const c_char {
 #[unsafe(no_mangle)]
 extern "C" fn probe_stack() -> u32 {
     own_stack(receive).0
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn probe_doubts() -> *const c_char {
+    answer(json!(RECEIVED.lock().unwrap().doubts))
 }
 
 /// Keeps no definitions, so that all the memory in use is the reader's.

@@ -5,13 +5,15 @@ PROBE=target/release/libcpython_probe.so target/test-tools/python-3.12/bin/pytho
 """
 
 import functools
+import itertools
+import statistics
 import sys
 import time
 
 from outside import child, sample, say, wait
 from probe import ask, generate
 
-# In a tight loop of these calls, a letter is only ever called by the one before it.
+# Each function has one caller, so a stack that mixes two moments can be recognised.
 TIGHT_LOOP = """
 def b(): pass
 def y(): pass
@@ -34,8 +36,8 @@ def below(frames, then):
 
 def own_stack():
     for frames in [20, 60]:
-        best = min(below(frames - 4, lambda: ask("repeat", 100_000))()["ns"] for _ in range(5))
-        print(f"  own stack of about {frames} frames: {best:.0f} ns")
+        cost = statistics.median(below(frames - 4, lambda: ask("repeat", 500))()["ns"] for _ in range(201))
+        print(f"  own stack of about {frames} frames: {cost:.0f} ns")
 
 
 def waiting_threads():
@@ -44,11 +46,11 @@ def waiting_threads():
             for _ in range(threads):
                 hear()
             time.sleep(0.05)
-            cost = sample(pid, times=60, pause_us=10_000)["median_ns"] / threads / 1000
-        print(f"  sample at 100 Hz of {threads} waiting threads of about {frames} frames: {cost:.0f} us a thread")
+            cold, warm = (sample(pid, 60, pause_us)["median_ns"] // threads // 1000 for pause_us in [10_000, 0])
+        print(f"  {threads} waiting threads of about {frames} frames: {cold} us each at 100 Hz, {warm} us back to back")
 
 
-def tight_loop(times=20_000):
+def tight_loop(times=30_000):
     scope = {}
     exec(TIGHT_LOOP, scope)
     with child(below(20, lambda: (say("started"), scope["loop"]()))) as (pid, hear):
@@ -56,8 +58,8 @@ def tight_loop(times=20_000):
         found = sample(pid, times, pause_us=10)
 
     def is_wrong(frames):
-        calls = zip(frames, frames[1:], strict=False)
-        return any(name in CALL_LINES and CALL_LINES[name] != (caller, line) for (name, _, _), (caller, _, line) in calls)
+        calls = [(name, (caller, line)) for (name, _, _), (caller, _, line) in itertools.pairwise(frames)]
+        return any(CALL_LINES.get(name, call) != call for name, call in calls)
 
     wrong = sum(stack["count"] for stack in found["stacks"] if is_wrong(stack["frames"]))
     cut = sum(stack["count"] for stack in found["stacks"] if stack["lacks_inner_frames"])

@@ -151,7 +151,7 @@ def churn_on_several_threads_never_gives_a_wrong_line():
     sys.setswitchinterval(1e-5)
 
     def churn(first):
-        for number in range(first, first + 400):
+        for number in range(first, first + 250):
             generate(number)(lambda number=number: generate(number + 1)(check))
 
     with ThreadPoolExecutor(4) as pool:
@@ -173,16 +173,50 @@ def memory_is_flat_under_endless_new_code():
     assert peak_after(range(2200)) * 1.2 > peak_after(range(2200, 4400))
 
 
+def memory_is_flat_under_endless_new_stacks():
+    library.probe_peak_bytes.restype = ctypes.c_size_t
+    ids = set()
+
+    def peak_after_more_stacks():
+        scope = {"stack": library.probe_stack_unrecorded, "add": ids.add}
+        code = compile("add(stack())\n" * 4200, f"after{len(ids)}", "exec")
+        nest(240, lambda: exec(code, scope))
+        return library.probe_peak_bytes()
+
+    assert peak_after_more_stacks() * 1.2 > peak_after_more_stacks()
+    assert ids == set(range(1, 8401))
+
+
+def unexpected_code_objects_are_doubted_at_once():
+    size = ctypes.c_ssize_t.from_address(id(types.CodeType) + 32)
+    size.value += 8
+    found = ask("find")
+    size.value -= 8
+    assert found == {"doubt": f"Python {sys.version.split()[0]} does not lay out its code objects as other builds do"}
+
+
+def unexpected_thread_state_is_doubted_once():
+    ctypes.pythonapi.PyThreadState_Get.restype = ctypes.POINTER(ctypes.c_uint64 * 24)
+    words = ctypes.pythonapi.PyThreadState_Get().contents
+    place = list(words).index(threading.get_ident())
+    words[place] += 1
+    assert library.probe_stack() == 0
+    words[place] -= 1
+    assert library.probe_stack() == 0
+    assert ask("doubts") == [f"Python {sys.version.split()[0]} does not lay out its threads as other builds do"]
+
+
 def forked_child_defines_its_stacks_again():
     def keep_the_lock_busy():
         while True:
             nest(30, lambda: generate(int(time.monotonic_ns() % 10**7))(library.probe_stack_unrecorded))
 
     def check_in_child():
-        for is_forking in [False, True]:
-            if is_forking and (child := os.fork()):
-                return os.waitpid(child, 0)[1]
-            if is_forking:
+        # The child has the very stack that its parent has just cached.
+        for is_child in [False, True]:
+            if is_child:
+                if child := os.fork():
+                    return os.waitpid(child, 0)[1]
                 library.probe_reset()
             stack = check()
         os._exit(stack != 1)

@@ -116,6 +116,9 @@ fn read_string(memory: &mut impl Memory, layout: &StringLayout, string: u64) -> 
     };
     let length = memory.word(string, OBJECT_LENGTH)?.min(LONGEST_NAME);
     let bytes = memory.bytes(base, offset, length * width as u64)?;
+    if state & STRING_IS_ASCII != 0 {
+        return String::from_utf8(bytes).ok();
+    }
     Some(String::from_iter(bytes.chunks_exact(width).map(|unit| {
         let point = unit.iter().rev().fold(0, |point, &byte| point << 8 | u32::from(byte));
         char::from_u32(point).unwrap_or(char::REPLACEMENT_CHARACTER)

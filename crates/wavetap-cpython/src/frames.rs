@@ -37,18 +37,21 @@ impl RawFrame {
     }
 }
 
-impl Hash for RawFrame {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        state.write_u64(self.tagged_code.rotate_left(32) ^ self.instruction);
-    }
-}
-
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct RawStack {
     /// Innermost first.
     pub frames: Vec<RawFrame>,
     /// Whether frames were left out after the first `INNERMOST_FRAMES`.
     pub has_gap: bool,
+}
+
+impl Hash for RawStack {
+    /// This runs at every launch, so the frames are folded into one word as cheaply as can be.
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.frames.iter().fold(0, |folded: u64, frame| {
+            folded.rotate_left(7).wrapping_add((frame.tagged_code << 16) ^ frame.instruction)
+        }));
+    }
 }
 
 impl RawStack {
@@ -60,7 +63,10 @@ impl RawStack {
         layout: &FrameLayout,
         mut frame: u64,
     ) -> Option<()> {
-        self.frames.clear();
+        // As locals, these stay in registers throughout the loop.
+        let layout = *layout;
+        let mut frames = std::mem::take(&mut self.frames);
+        frames.clear();
         let mut overwritten = 0;
         for _ in 0..LONGEST_WALK {
             if frame == 0 {
@@ -78,16 +84,17 @@ impl RawStack {
                 };
                 let tagged_code = code | u64::from(owner == OWNED_BY_GENERATOR);
                 let raw = RawFrame { tagged_code, instruction };
-                if self.frames.len() < MOST_FRAMES {
-                    self.frames.push(raw);
+                if frames.len() < MOST_FRAMES {
+                    frames.push(raw);
                 } else {
                     // The places for the outermost frames are used as a ring.
-                    self.frames[INNERMOST_FRAMES + overwritten % OUTERMOST_FRAMES] = raw;
+                    frames[INNERMOST_FRAMES + overwritten % OUTERMOST_FRAMES] = raw;
                     overwritten += 1;
                 }
             }
             frame = memory.word(frame, layout.caller)?;
         }
+        self.frames = frames;
         self.has_gap = overwritten > 0;
         if frame != 0 {
             self.has_gap.then(|| self.frames.truncate(INNERMOST_FRAMES))?;

@@ -110,7 +110,7 @@ pub struct ThreadLayout {
     pub innermost_frame: u64,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Copy, Serialize)]
 pub struct FrameLayout {
     pub caller: u64,
     pub code: u64,

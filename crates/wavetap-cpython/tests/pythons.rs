@@ -37,19 +37,19 @@ impl Python {
         Self { minor, prefix: chosen.map_or(installed, PathBuf::from) }
     }
 
-    fn path(&self, before: &str, after: &str) -> PathBuf {
-        self.prefix.join(format!("{before}python3.{}{after}", self.minor))
+    fn path_in(&self, folder: &str) -> PathBuf {
+        self.prefix.join(format!("{folder}/python3.{}", self.minor))
     }
 
     fn passes(&self, script: &str, check: &str) {
-        let mut command = Command::new(self.path("bin/", ""));
+        let mut command = Command::new(self.path_in("bin"));
         assert_eq!(succeeds(command.args(["-S", &format!("{script}.py"), check])), "passed\n");
     }
 
     fn compile(&self, program: &str) -> Command {
         let built = format!("{}/cpython-{program}-3.{}", env!("CARGO_TARGET_TMPDIR"), self.minor);
         let mut compiler = Command::new("cc");
-        compiler.arg("-I").arg(self.path("include/", ""));
+        compiler.arg("-I").arg(self.path_in("include"));
         succeeds(compiler.args([&format!("{program}.c"), "-o", &built, "-ldl"]));
         Command::new(built)
     }
@@ -62,7 +62,8 @@ impl Python {
 
     fn embedded_interpreter_is_followed(&self) {
         let mut embedder = self.compile("embedder");
-        embedder.arg(self.path("lib/lib", ".so.1.0")).env("PYTHONHOME", &self.prefix);
+        embedder.arg(format!("libpython3.{}.so.1.0", self.minor));
+        embedder.env("LD_LIBRARY_PATH", self.prefix.join("lib")).env("PYTHONHOME", &self.prefix);
         assert_eq!(succeeds(&mut embedder), "passed\n");
     }
 }
@@ -110,6 +111,8 @@ checks! { own:
     reuse_is_noticed_after_another_tool_takes_the_destructor,
     churn_on_several_threads_never_gives_a_wrong_line,
     memory_is_flat_under_endless_new_code,
+    unexpected_code_objects_are_doubted_at_once,
+    unexpected_thread_state_is_doubted_once,
     forked_child_defines_its_stacks_again,
     shutting_down_is_survived,
     every_line_of_a_large_module_matches,
@@ -125,6 +128,13 @@ checks! { outside:
     threads_may_come_and_go,
     ended_process_is_gone,
     protected_process_is_forbidden,
+}
+
+/// This is slow, and the tables are the same for every version.
+#[needs(pythons)]
+#[test]
+fn memory_is_flat_under_endless_new_stacks() {
+    Python::new(12).passes("own", "memory_is_flat_under_endless_new_stacks");
 }
 
 #[needs(pythons)]

@@ -1,7 +1,8 @@
 //! The calling thread's own stack.
 //!
 //! A thread's frames cannot change while it is in here, and they keep their code objects alive, whichever
-//! thread holds the GIL. That is why they can be read in place.
+//! thread holds the GIL. That is why they can be read in place. It relies on Python's rule that a thread
+//! state is run only by the thread that it belongs to.
 
 mod cache;
 mod checks;
@@ -33,7 +34,7 @@ pub enum Search {
     Found(Interpreter),
 }
 
-/// How much of the layout has been checked against a running thread. Each stage only ever gives way to a later one.
+/// How much of the layout has been checked against a running thread. The stage only ever rises.
 mod stage {
     pub const UNCHECKED: u8 = 0;
     pub const THREAD_CHECKED: u8 = 1;

@@ -5,15 +5,17 @@
 
 use crate::frames::{RawFrame, RawStack};
 
-/// A thread that waits gives the same reading every time, and is believed after this many.
-const READINGS_IF_STILL: usize = 3;
-/// A tight loop can be torn in the same way twice, so a thread that is seen to move is read more often.
+/// These are enough for a thread that has the stack that was agreed last time, as one that waits does.
+const READINGS_IF_STILL: usize = 2;
+/// A tight loop can be torn in the same way several times running.
 const READINGS_IF_MOVING: usize = 8;
 /// A reading fails if it follows a pointer that has just been overwritten.
 const MOST_ATTEMPTS: usize = 16;
 
+/// One thread's readings.
 #[derive(Default)]
 pub struct Readings {
+    agreed: RawStack,
     first: RawStack,
     latest: RawStack,
 }
@@ -24,11 +26,11 @@ impl Readings {
         &mut self,
         mut read: impl FnMut(&mut RawStack) -> Option<()>,
     ) -> Option<(&RawStack, bool)> {
-        let Self { first, latest } = self;
+        let Self { agreed, first, latest } = self;
         let mut needed = READINGS_IF_STILL;
         let mut attempts = 0..MOST_ATTEMPTS;
         let mut read = |stack: &mut RawStack| attempts.by_ref().position(|_| read(stack).is_some());
-        let mut has_moved = read(first)? > 0;
+        let mut has_moved = read(first)? > 0 || first != agreed;
         if first.frames.is_empty() {
             return Some((first, false));
         }
@@ -48,7 +50,8 @@ impl Readings {
             return None;
         }
         first.frames.drain(..brief);
-        Some((first, brief > 0))
+        std::mem::swap(agreed, first);
+        Some((agreed, brief > 0))
     }
 }
 

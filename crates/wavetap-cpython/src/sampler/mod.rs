@@ -66,9 +66,8 @@ pub struct Sampler {
     target: Target,
     codes: Codes,
     lists: Snapshot,
-    /// What each thread's stack touched last time, by the address of the thread's state.
-    stacks: Map<u64, Snapshot>,
-    readings: Readings,
+    /// What is remembered of each thread's last sample, by the address of the thread's state.
+    stacks: Map<u64, (Snapshot, Readings)>,
 }
 
 /// A thread's state, and what identifies the thread in case the state's address is reused.
@@ -89,7 +88,6 @@ impl Sampler {
             codes: Codes::new(target),
             lists: Snapshot::default(),
             stacks: Map::default(),
-            readings: Readings::default(),
         }
     }
 
@@ -136,8 +134,8 @@ impl Sampler {
     }
 
     fn sample_thread(&mut self, thread: Thread) -> Result<Option<ThreadSample>, Torn> {
-        let Self { process, target, codes, readings, .. } = self;
-        let snapshot = self.stacks.entry(thread.state).or_default();
+        let Self { process, target, codes, stacks, .. } = self;
+        let (snapshot, readings) = stacks.entry(thread.state).or_default();
         let mut tid = None;
         let mut read = |stack: &mut RawStack| {
             let memory = &mut snapshot.retake(process);

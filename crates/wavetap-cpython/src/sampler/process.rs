@@ -82,7 +82,9 @@ impl Process {
             match error.raw_os_error() {
                 Some(libc::EFAULT) => {}
                 Some(libc::ESRCH) => self.fail(SampleError::Gone),
-                Some(libc::EPERM | libc::EACCES | libc::ENOSYS) => self.fail(SampleError::Forbidden),
+                Some(libc::EPERM | libc::EACCES | libc::ENOSYS) => {
+                    self.fail(SampleError::Forbidden)
+                }
                 _ => self.fail(SampleError::Other(error)),
             }
             0

@@ -61,39 +61,47 @@ impl Snapshot {
             let copied = process.gather(&Vec::from_iter(spans), &mut self.bytes);
             self.blocks.retain(|_, block| block.place + BLOCK <= copied);
         }
-        Reader { snapshot: self, process }
+        Reader { snapshot: self, process, latest: None }
     }
 }
 
 struct Reader<'a> {
     snapshot: &'a mut Snapshot,
     process: &'a Process,
+    /// The address and place of the block that was read last, which usually has the next field too.
+    latest: Option<(u64, usize)>,
 }
 
 impl Reader<'_> {
-    fn block(&mut self, address: u64) -> Option<&[u8]> {
+    fn place_of(&mut self, address: u64) -> Option<usize> {
         let Snapshot { bytes, blocks, .. } = self.snapshot;
         if let Some(block) = blocks.get_mut(&address) {
             block.is_touched = true;
-            return Some(&bytes[block.place..][..BLOCK]);
+            return Some(block.place);
         }
         let place = bytes.len();
         bytes.resize(place + BLOCK, 0);
         self.process.read_all([(address, &mut bytes[place..])])?;
         blocks.insert(address, Block { place, is_touched: true });
-        Some(&bytes[place..])
+        Some(place)
     }
 }
 
 impl Memory for Reader<'_> {
-    #[inline]
+    #[inline(always)]
     fn read(&mut self, address: u64, into: &mut [u8]) -> Option<()> {
         let within = address as usize % BLOCK;
         if within + into.len() > BLOCK {
             // No aligned field crosses a block, so this is text or a line table, and is read only once.
             return self.process.read_all([(address, into)]);
         }
-        into.copy_from_slice(&self.block(address - within as u64)?[within..][..into.len()]);
+        let block = address - within as u64;
+        let place = match self.latest {
+            Some((latest, place)) if latest == block => place,
+            _ => self.place_of(block)?,
+        };
+        self.latest = Some((block, place));
+        into.copy_from_slice(&self.snapshot.bytes[place + within..][..into.len()]);
         Some(())
     }
 }
