@@ -12,7 +12,7 @@ use rustix::thread::futex::{self, Flags, Timespec};
 
 use crate::backend::{self, Backend, Census, Progress};
 use crate::link::{self, Link};
-use crate::{capture, guard, ring};
+use crate::{capture, guard, lottery, ring};
 
 const PERIOD: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 /// At the end, unfinished work is waited for while some keeps finishing, up to a limit.
@@ -42,7 +42,7 @@ pub fn add(backend: &'static dyn Backend) -> bool {
     let mut backends = guard::lock(&BACKENDS);
     if OWNER.swap(std::process::id(), SeqCst) != std::process::id() {
         backends.clear();
-        if let Err(error) = spawn() {
+        if let Err(error) = spawn("wavetap", run) {
             OWNER.store(0, SeqCst);
             link::warn(&format!(
                 "The agent could not start its thread ({error}), so device work may be missing."
@@ -54,14 +54,14 @@ pub fn add(backend: &'static dyn Backend) -> bool {
     is_new
 }
 
-/// Starts the thread with every signal blocked, so that the program's signals go to its own threads.
-fn spawn() -> std::io::Result<()> {
+/// Starts a thread with every signal blocked, so that the program's signals go to its own threads.
+pub fn spawn(name: &str, run: fn()) -> std::io::Result<()> {
     let (mut all, mut previous) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // SAFETY: each set is filled before it is read.
     unsafe {
         libc::sigfillset(all.as_mut_ptr());
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), previous.as_mut_ptr());
-        let spawned = std::thread::Builder::new().name("wavetap".into()).spawn(run);
+        let spawned = std::thread::Builder::new().name(name.into()).spawn(run);
         libc::pthread_sigmask(libc::SIG_SETMASK, previous.as_ptr(), std::ptr::null_mut());
         spawned.map(drop)
     }
@@ -105,6 +105,7 @@ fn make_round(link: &Link, backends: &[&dyn Backend]) {
         false => Census::Routine,
     };
     poll(backends, false);
+    link.settings.light.iter().for_each(lottery::begin_round);
     backends.iter().for_each(|backend| backend.list_unfinished(census));
     gate.census_taken.store(asked, SeqCst);
 }

@@ -18,8 +18,13 @@ mod capture;
 mod kernel_names;
 mod ring;
 
-mod housekeeper;
+mod payload;
+mod python;
 mod ranges;
+
+mod lottery;
+
+mod housekeeper;
 
 mod ending;
 mod interposed;

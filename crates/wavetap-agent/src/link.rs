@@ -280,6 +280,13 @@ pub fn define(definition: Definition) {
     definitions().define(definition);
 }
 
+/// For what a forked child defines afresh. Gives the bytes that it took.
+pub fn define_for_this_process(definition: Definition) -> usize {
+    let (words, _turn) = (definition.to_words(), definitions());
+    existing().inspect(|link| _ = link.region.log().append(&words));
+    size_of_val(&words[..])
+}
+
 /// For a function whose calls carry no arguments.
 pub fn define_function(id: u16, domain: Domain, name: &str, shown: bool) {
     define(Definition::Function(Function { id, domain, name, shown, arguments: Vec::new() }));

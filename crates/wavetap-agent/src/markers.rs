@@ -4,11 +4,13 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use wavetap_wire::Table;
-use wavetap_wire::record::{CallBegins, Mark, RangeEnd, RangeStart, ThreadName};
+use wavetap_wire::record::{
+    GraphBegins, Mark, NodeAdded, NodeCloned, RangeEnd, RangeStart, ThreadName,
+};
 
 use crate::ranges::Name;
 use crate::thread::{self, Thread};
-use crate::{choice, link};
+use crate::{choice, link, python};
 
 /// Set in the id of a range whose start was dropped, so that its end is too.
 pub const DROPPED_RANGE: u64 = 1 << 62;
@@ -86,13 +88,31 @@ pub fn name_thread(tid: u32, name: Name) {
     thread::send_essential(&ThreadName { tid, chosen: 1 }, name.text);
 }
 
-/// Lets the collector note which ranges surround a call that it will hear of only later. It then
-/// need not remember the ranges that surrounded no call.
+/// `Thread::note_call`, for a call that a vendor's library will report later.
 #[inline(always)]
 pub fn call_begins(stamp: u64) {
-    thread::if_started(|Thread { ring, ranges, .. }| {
-        if std::mem::take(&mut ranges.changed_since_call) {
-            ring.send_essential(&CallBegins { stamp }, &[]);
-        }
+    if link::existing().and_then(python::interpreter).is_some() {
+        thread::with(None, |thread| thread.note_call(stamp));
+    } else {
+        thread::if_started(|thread| thread.note_call(stamp));
+    }
+}
+
+pub fn graph_begins() {
+    thread::with(None, |Thread { ring, .. }| {
+        ring.send_essential(&GraphBegins { stamp: ring.clock.now() }, &[])
     });
+}
+
+/// Gives a graph's node the ranges and the Python stack of the call that this thread is in.
+pub fn node_added(node: u64) {
+    thread::with(None, |thread| {
+        let stamp = thread.ring.clock.now();
+        thread.note_call(stamp);
+        thread.ring.send(None, &NodeAdded { stamp, node }, &[]);
+    });
+}
+
+pub fn node_cloned(original: u64, clone: u64) {
+    thread::send(None, &NodeCloned { original, clone }, &[]);
 }

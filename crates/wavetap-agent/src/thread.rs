@@ -5,16 +5,33 @@ use std::ffi::c_void;
 use std::ptr;
 use std::sync::OnceLock;
 
+use wavetap_cpython::ThreadCache;
 use wavetap_wire::Table;
-use wavetap_wire::record::Body;
+use wavetap_wire::record::{Body, CallBegins};
 
 use crate::ranges::Ranges;
 use crate::ring::Ring;
-use crate::{guard, link};
+use crate::{guard, link, python};
 
 pub struct Thread {
     pub ring: Ring,
     pub ranges: Ranges,
+    python: ThreadCache,
+    /// That of its last call.
+    python_stack: u32,
+}
+
+impl Thread {
+    /// Lets the collector note the ranges and the Python stack around a call that began at `stamp`. It then need
+    /// not remember the ranges that surrounded no call.
+    #[inline(always)]
+    pub fn note_call(&mut self, stamp: u64) {
+        let stack = python::stack(self.ring.link, &mut self.python);
+        if std::mem::take(&mut self.ranges.changed_since_call) | (stack != self.python_stack) {
+            self.python_stack = stack;
+            self.ring.send_essential(&CallBegins { stamp, python_stack: stack.into() }, &[]);
+        }
+    }
 }
 
 /// In `THREAD` while the thread's state is borrowed, as a signal handler may find it.
@@ -74,12 +91,13 @@ fn connect(thread: *mut Thread, loses: Option<Table>) -> Option<*mut Thread> {
     let ring = Ring::open(link::get()?);
     // SAFETY: the pointer is null or this thread's own box, which nothing else is borrowing.
     if let Some(forked) = unsafe { thread.as_mut() } {
-        forked.ring = ring;
+        (forked.ring, forked.python, forked.python_stack) = (ring, ThreadCache::default(), 0);
         forked.ranges.forget_recorded();
         return Some(thread);
     }
     set_end_rounds(END_ROUNDS);
-    Some(Box::into_raw(Box::new(Thread { ring, ranges: Ranges::default() })))
+    let (ranges, python) = Default::default();
+    Some(Box::into_raw(Box::new(Thread { ring, ranges, python, python_stack: 0 })))
 }
 
 /// An ending thread runs key destructors for up to four rounds. Ours waits for the third, since the

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use wavetap_devices::sampler::Request;
 use wavetap_wire::Settings;
 
-use crate::{Capture, Choice};
+use crate::{Capture, Choice, Observer};
 
 /// What to wait for once the command has ended.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Debug)]
@@ -36,6 +36,7 @@ pub struct Options {
     pub capture: Capture,
     /// Device counters, for the first run.
     pub sampling: Option<Request>,
+    pub observer: Option<Observer>,
     pub wait_for: WaitFor,
     /// To be kept in the recording.
     pub warnings: Vec<String>,

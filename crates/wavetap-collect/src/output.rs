@@ -2,14 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 pub use wavetap_store::schema::Rows;
-use wavetap_store::schema::{TABLES, TableId, kernels};
-use wavetap_store::{RecordingWriter, Result, TableWriter};
+use wavetap_store::schema::{TABLES, Table, TableId, kernels};
+use wavetap_store::{RecordBatch, RecordingWriter, Result, TableWriter};
 use wavetap_summary::Totals;
 
 const BATCH_ROWS: usize = 16 << 10;
 const BATCH_TEXT_BYTES: usize = 4 << 20;
+
+/// Sees each batch of rows as it is written.
+pub type Observer = Arc<dyn Fn(&Table, &RecordBatch) + Send + Sync>;
 
 struct Destination {
     writer: TableWriter,
@@ -21,6 +25,7 @@ pub struct Output {
     /// Of the tables that only grow.
     pub rows: Rows,
     pub totals: Totals,
+    pub observer: Option<Observer>,
     destinations: Vec<Destination>,
     /// Rows that could not be written, by process and table.
     pub unwritten: BTreeMap<(i64, TableId), u64>,
@@ -40,6 +45,7 @@ impl Output {
         Self {
             rows: Rows::default(),
             totals: Totals::for_live_run(),
+            observer: None,
             destinations: destinations.collect(),
             unwritten: BTreeMap::new(),
             first_failure: None,
@@ -71,6 +77,7 @@ impl Output {
             let (table, batch, destination) =
                 (rows.table(), rows.finish(), &mut self.destinations[index]);
             self.totals.add(table, &batch);
+            self.observer.iter().for_each(|observe| observe(table, &batch));
             // Rows of no process count as those of process 0, which is what a null holds.
             let mut count = |process, rows: usize| {
                 *destination.uncommitted.entry(process).or_default() += rows as u64;

@@ -64,6 +64,7 @@ pub fn run(
     let first_reading = Reading::take(clock);
     run.start_ns = first_reading.ns + shift_ns;
     run.inspects_memory = settings.memory.is_some();
+    run.light = settings.light.is_some();
     run.control = meeting.control_socket().to_str().map(String::from);
     // So that `ctl` can find the run as soon as the command has started.
     let _ = writer.replace_run(&run);
@@ -91,9 +92,11 @@ pub fn run(
         backlog::channel(output, capture.keep.is_none_or(|keep| keep.bytes.is_none()));
     let warnings =
         [options.warnings.clone(), launch::injection_variables(&options.agent).1].concat();
+    let observer = options.observer.clone();
     let encoding = Encoding::start(move || {
         let clock = HostClock::calibrate(clock, first_reading, shift_ns);
-        let encoder = Encoder::new(writer, run, clock, Some(&settings), pass, warnings);
+        let mut encoder = Encoder::new(writer, run, clock, Some(&settings), pass, warnings);
+        encoder.output().observer = observer;
         encoder.capturing(capture, errands).run(receiver, sampler)
     });
     let descendants = descendants.map(|all| all.of_command(child.as_raw_nonzero().get() as u32));

@@ -143,3 +143,19 @@ pub fn end_as(status: ExitStatus) -> ! {
     // A container's first process cannot be killed by its own signal, and exits as a shell would.
     std::process::exit(status.code().unwrap_or(128 + status.signal().unwrap_or(0)))
 }
+
+/// For a thread that starts before `Signals` has taken charge of them, and so could be given the command's.
+pub fn spawn_without_signals(
+    name: &str,
+    work: impl FnOnce() + Send + 'static,
+) -> std::io::Result<()> {
+    // SAFETY: both sets are plain data, and each is filled before it is read.
+    unsafe {
+        let (mut all, mut previous) = std::mem::zeroed::<(libc::sigset_t, libc::sigset_t)>();
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut previous);
+        let spawned = std::thread::Builder::new().name(name.into()).spawn(work);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &previous, std::ptr::null_mut());
+        spawned.map(drop)
+    }
+}

@@ -49,6 +49,12 @@ impl CaveatKind {
 pub fn of(diff: &Diff, [a, b]: [&Model; 2]) -> Vec<Caveat> {
     let mut caveats = [of_one("A", a), of_one("B", b)].into_iter().flatten().collect::<Vec<_>>();
     caveats.extend(extents(a.capture.extent(), b.capture.extent()));
+    caveats.extend((a.is_light() != b.is_light()).then(|| {
+        let which = if a.is_light() { "A" } else { "B" };
+        CaveatKind::UnlikeTimes.says(format!(
+            "Only {which} was made with --light, which slows a program less than a full trace does. Record both in the same way."
+        ))
+    }));
     caveats.extend([counted_times(diff), unmatched(diff), unlike_work(diff)].into_iter().flatten());
     caveats.extend(notes(diff).into_iter().map(|text| CaveatKind::Note.says(text)));
     caveats.sort_by_key(|caveat| caveat.kind == CaveatKind::Note);
@@ -77,6 +83,7 @@ fn of_one(label: &str, model: &Model) -> Vec<Caveat> {
             | Own::UnmatchedPasses
             | Own::Clocks
             | Own::Selected
+            | Own::Estimated
             | Own::Imported => CaveatKind::Note,
             // These do not name their recording.
             Own::UnseenAccesses | Own::SomeBlocks | Own::Warning | Own::Note => {

@@ -34,6 +34,7 @@ impl Side {
             (Timing::Instrumented, model.timings.instrumented),
             (Timing::DurationOnly, model.timings.duration_only),
             (Timing::Untimed, model.timings.untimed),
+            (Timing::Sampled, model.timings.sampled),
         ];
         Self {
             command: model.command(),

@@ -23,6 +23,8 @@ pub struct Time {
     pub untimed: u64,
     /// Those timed under counter collection or instrumentation.
     pub disturbed: u64,
+    /// Those of a light recording that count at an estimate. `spread_ns` then allows for its error.
+    pub estimated: u64,
     /// Null if any is untimed.
     pub total_ns: Option<u64>,
     /// Of those that were timed.
@@ -77,6 +79,9 @@ pub struct Tally {
     timed: u64,
     untimed: u64,
     disturbed: u64,
+    estimated: u64,
+    /// Of the estimates together.
+    margin_ns: f64,
     total: u64,
     /// The part of `total` that is inside another range of the same name.
     repeated: u64,
@@ -89,10 +94,14 @@ pub struct Tally {
 impl wavetap_model::Tally for Tally {
     #[inline]
     fn add(&mut self, sample: Sample) {
-        let (Sample::Ordinary(ns) | Sample::Disturbed(ns)) = sample else {
+        let Some(ns) = sample.ns() else {
             self.untimed += 1;
             return;
         };
+        if let Sample::Estimated(length) = sample {
+            self.estimated += 1;
+            self.margin_ns += length.margin_ns;
+        }
         self.disturbed += u64::from(matches!(sample, Sample::Disturbed(_)));
         if self.timed >> self.length_bits == MOST_STRETCHES as u64 {
             self.join_neighbours();
@@ -133,17 +142,22 @@ impl Tally {
     pub fn time(&self) -> Option<Time> {
         let (count, is_whole) = (self.timed + self.untimed, self.untimed == 0);
         let mut means = self.means();
-        let spread = Pace::of(&means).filter(|_| is_whole).map(|pace| pace.spread_ns);
+        let widened = |pace: Pace| Pace {
+            spread_ns: pace.spread_ns.hypot(self.margin_ns / count as f64),
+            ..pace
+        };
+        let spread = Pace::of(&means).map(widened).filter(|_| is_whole).map(|pace| pace.spread_ns);
         means.sort_by(|left, right| left.0.total_cmp(&right.0));
         means.truncate(means.len() - means.len() / 4);
         (count > 0).then(|| Time {
             count,
             untimed: self.untimed,
             disturbed: self.disturbed,
+            estimated: self.estimated,
             total_ns: is_whole.then_some(self.total.saturating_sub(self.repeated)),
             mean_ns: (self.timed > 0).then(|| self.total as f64 / self.timed as f64),
             spread_ns: spread.map(|spread| (spread * count as f64).round() as u64),
-            steady: Pace::of(&means),
+            steady: Pace::of(&means).map(widened),
         })
     }
 }
@@ -155,6 +169,7 @@ pub struct Sum {
     count: u64,
     untimed: u64,
     disturbed: u64,
+    estimated: u64,
     total: u64,
     spread: u64,
     /// The part of the total whose spread is known.
@@ -167,6 +182,7 @@ impl Sum {
         self.count += time.count;
         self.untimed += time.untimed;
         self.disturbed += time.disturbed;
+        self.estimated += time.estimated;
         self.total = self.total.saturating_add(total);
         if let Some(spread) = time.spread_ns {
             self.spread = self.spread.saturating_add(spread);
@@ -183,6 +199,7 @@ impl Sum {
             count: self.count,
             untimed: self.untimed,
             disturbed: self.disturbed,
+            estimated: self.estimated,
             total_ns,
             mean_ns: total_ns.map(|ns| ns as f64 / self.count as f64),
             spread_ns: (total_ns.is_some() && scale <= 2.0).then_some(spread_ns),

@@ -1,8 +1,10 @@
 //! Streams two recordings into totals whose names have the same indexes.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
+use wavetap_model::estimates::Estimates;
 use wavetap_model::helpers::each_borrowed;
 use wavetap_model::{Census, Naming, Sample, Stacks, Tally as _};
 use wavetap_model::{Model, NameTotals, OTHER_NAMES, Progress, Works, read_events, slot};
@@ -186,6 +188,10 @@ fn read_with<'a>(
         let respells = model.is_imported() && !are_both_imported;
         let more_columns: &[&str] = if respells { &["mangled_name"] } else { &[] };
         let mut work = WorkByRange::default();
+        names.estimates = match recording.selection().is_narrowed() {
+            true => Estimates::of(recording)?.map(Arc::new),
+            false => censuses[side].estimates.clone(),
+        };
         read_events(recording, &mut model, more_columns, |_, event| match event {
             Progress::Rows(table, batch) => {
                 if let Some(works) = names.add(table, batch) {

@@ -102,6 +102,10 @@ fn write(
 ) -> Result<Exported> {
     let Options { format, selection, .. } = options;
     prefix::check(&options.prefix)?;
+    let is_light = recording.runs.values().any(|run| run.light);
+    if is_light && matches!(format, Format::Csv | Format::Rocprof | Format::Text) {
+        return Err(Error::Light);
+    }
     let is_folder = format.extension().is_none() || selection.part_events.is_some();
     // Declared first and so dropped last: Ctrl-C ends the process only once it has tidied up.
     let _held;
@@ -112,7 +116,7 @@ fn write(
     let staged = destination.staged();
 
     let gzip = !is_folder && output.extension().is_some_and(|extension| extension == "gz");
-    let setup = Setup { recording, options, gzip, omissions: Default::default() };
+    let setup = Setup { recording, options, gzip, is_light, omissions: Default::default() };
     let (kinds, scratch) = (selection.kinds(), destination.scratch());
     let wanted = Wanted { kinds: &kinds, columns: &|kind, column| format.uses(kind, column) };
     let part_path = |folder: &Path, name: &str| {

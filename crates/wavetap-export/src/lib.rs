@@ -37,6 +37,11 @@ pub enum Error {
     Destination(#[from] output::Error),
     #[error("the prefix {0} leads out of the output folder. Give one without .. or a leading /")]
     Prefix(String),
+    #[error(
+        "this recording was made with --light, and AMD's formats cannot tell an untimed launch from a timed one. \
+         Export it as sqlite, or use `wavetap summary --format csv` for the estimated totals"
+    )]
+    Light,
     #[error("the export was interrupted")]
     Interrupted,
     #[error("the kernel filter is not a valid regular expression: {0}")]

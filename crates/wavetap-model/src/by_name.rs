@@ -6,6 +6,7 @@ use foldhash::HashMap;
 pub const OTHER_NAMES: &str = "(all other names)";
 
 /// Each name has an index, which lists that are kept beside this one can share.
+#[derive(Clone)]
 pub struct ByName<T> {
     most_names: usize,
     index_of: HashMap<Box<str>, u32>,

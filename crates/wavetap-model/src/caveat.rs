@@ -41,6 +41,8 @@ vocabulary! {
         /// Kernels have durations, but no starts.
         NoStarts = "no_starts",
         Untimed = "untimed",
+        /// `--light` timed only a sample.
+        Estimated = "estimated",
         /// Kernels were timed in a way that this version does not know.
         UnknownTimes = "unknown_times",
         /// `--memory` inspected only some blocks.

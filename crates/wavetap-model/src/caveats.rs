@@ -174,7 +174,11 @@ impl Model {
                 timings.duration_only,
                 "with a duration but no start, so idle time is not known".into(),
             ),
-            (Untimed, timings.untimed, format!("with no time, since {why_untimed}")),
+            (
+                Untimed,
+                if self.is_light() { 0 } else { timings.untimed },
+                format!("with no time, since {why_untimed}"),
+            ),
             (
                 UnknownTimes,
                 timings.unknown,
@@ -185,7 +189,13 @@ impl Model {
         let caveat = |(kind, count, how): (CaveatKind, u64, String)| {
             kind.says(format!("{subject} has {} {how}.", counted(count, "kernel")))
         };
-        present.map(caveat).collect()
+        let estimated = self.is_light().then(|| {
+            Estimated.says(format!(
+                "{subject} was made with --light. Counts are exact, but times on the GPU are estimated from a sample \
+                 of launches, and so are idle time and gains."
+            ))
+        });
+        present.map(caveat).chain(estimated).collect()
     }
 
     fn clocks(&self) -> Option<Caveat> {

@@ -2,11 +2,13 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use wavetap_store::column::Nullable;
 use wavetap_store::schema::{kernels, ranges};
 use wavetap_store::{RecordBatch, Recording, Result};
 
+use crate::estimates::Estimates;
 use crate::{Model, duration};
 
 const FIRST_STRIDE: u64 = 4096;
@@ -52,6 +54,8 @@ impl Launcher {
 #[derive(Default)]
 pub struct Census {
     pub(crate) launchers: BTreeMap<i64, Launcher>,
+    /// For a light recording.
+    pub estimates: Option<Arc<Estimates>>,
 }
 
 impl Census {
@@ -63,7 +67,21 @@ impl Census {
             census.add(&batch?);
         }
         census.fall_back_on_ranges(recording)?;
+        census.take_estimates(Estimates::of(&recording.whole())?.map(Arc::new));
         Ok(census)
+    }
+
+    /// They must be of the whole recording, and come after all of its rows.
+    pub fn take_estimates(&mut self, estimates: Option<Arc<Estimates>>) {
+        if let Some(estimates) = &estimates {
+            self.launchers.values_mut().for_each(|launcher| launcher.kernel_ns = 0);
+            for part in estimates.parts().filter(|part| part.is_kernel) {
+                self.launchers
+                    .entry(part.process)
+                    .and_modify(|launcher| launcher.kernel_ns += part.total.ns as u64);
+            }
+        }
+        self.estimates = estimates;
     }
 
     /// A job with no kernels may still mark steps, so each run's first process with ranges stands in.

@@ -229,7 +229,7 @@ pub fn each_borrowed(
             autograd.entry(rows.process().value(row)).or_default().insert(rows.tid().value(row));
         }
     }
-    let sources = Sources::of(&whole)?;
+    let sources = Sources::of(&whole, census.estimates.clone())?;
     let mut visit = |borrowed: Borrowed| {
         if recording.selection().has_work(borrowed.timeline.process, borrowed.work.start) {
             visit(borrowed);

@@ -8,6 +8,7 @@ pub mod capture;
 mod caveat;
 mod caveats;
 mod census;
+pub mod estimates;
 mod heaviest;
 pub mod helpers;
 mod inspections;

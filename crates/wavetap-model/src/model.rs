@@ -328,6 +328,11 @@ impl Model {
         self.runs.values().any(|run| run.imported)
     }
 
+    /// Whether most of its work has no times, so that totals are estimates.
+    pub fn is_light(&self) -> bool {
+        self.runs.values().any(|run| run.light)
+    }
+
     pub fn inspects_memory(&self) -> bool {
         self.runs.values().any(|run| run.inspects_memory) || !self.inspections.is_empty()
     }
@@ -343,9 +348,10 @@ impl Model {
         (end > start || !self.is_imported()).then_some((start, end))
     }
 
-    /// Whether it is known when kernels started, and not only how long they took.
+    /// Whether it is known when kernels started, or for a light recording when they were launched.
     pub fn has_starts(&self) -> bool {
-        self.timings.duration_only + self.timings.untimed == 0 && self.wall().is_some()
+        (self.is_light() || self.timings.duration_only + self.timings.untimed == 0)
+            && self.wall().is_some()
     }
 
     pub fn host_count(&self) -> usize {

@@ -8,7 +8,7 @@ use std::thread;
 use wavetap_store::schema::{Table, api_calls, copies, kernels, range_stacks, ranges};
 use wavetap_store::{Error, RecordBatch, Recording, Result, Scan};
 
-use crate::Model;
+use crate::{Model, estimates};
 
 /// Runs read side by side, which is as many as are likely to share a device.
 const RUNS_TOGETHER: usize = 16;
@@ -74,7 +74,14 @@ fn decode(recording: &Recording, more_columns: &[&str], sender: SyncSender<Decod
         all.map_while(|decoded| sender.send(decoded).ok()).for_each(drop);
     };
     let sources = |table: &'static Table| {
-        let is_wanted = |column: &str| COLUMNS.contains(&column) || more_columns.contains(&column);
+        let of_estimates = if recording.runs.values().any(|run| run.light) {
+            &estimates::COLUMNS[..]
+        } else {
+            &[]
+        };
+        let is_wanted = |column: &str| {
+            [&COLUMNS, more_columns, of_estimates].iter().any(|list| list.contains(&column))
+        };
         let scans = recording.scan_by_run(table, is_wanted)?.into_iter();
         Ok::<BTreeMap<_, _>, Error>(
             scans.map(|(run, scan)| (run, Source { run, table, scan })).collect(),

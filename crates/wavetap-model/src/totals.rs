@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Arc;
 
 use wavetap_base::names;
 use wavetap_store::RecordBatch;
@@ -10,6 +11,7 @@ use wavetap_store::schema::{
     RangeKind, Table, TableId, Timing, Word, api_calls, copies, kernels, range_stacks, ranges,
 };
 
+use crate::estimates::{Estimates, Length};
 use crate::nesting::Nesting;
 use crate::{ByName, OTHER_NAMES, Stacks};
 
@@ -19,6 +21,8 @@ pub enum Sample {
     Ordinary(u64),
     /// Taken under counter collection or instrumentation, or laid out by an import.
     Disturbed(u64),
+    /// It was not timed, and others like it were.
+    Estimated(Length),
     /// A kernel that was not timed, or a range that never ended.
     Untimed,
 }
@@ -28,6 +32,7 @@ impl Sample {
     pub fn ns(self) -> Option<u64> {
         match self {
             Self::Ordinary(ns) | Self::Disturbed(ns) => Some(ns),
+            Self::Estimated(length) => Some(length.ns.round() as u64),
             Self::Untimed => None,
         }
     }
@@ -88,6 +93,8 @@ pub struct NameTotals<T, N = AsRecorded> {
     pub ranges: ByName<T>,
     pub marks: u64,
     pub stacks: Stacks,
+    /// With these, batches of work must have `estimates::COLUMNS`.
+    pub estimates: Option<Arc<Estimates>>,
     nesting: Nesting,
 }
 
@@ -168,6 +175,7 @@ impl<T: Tally, N: Naming> NameTotals<T, N> {
             ranges,
             marks: 0,
             stacks: Stacks::default(),
+            estimates: None,
             nesting: Nesting::default(),
         }
     }
@@ -196,9 +204,7 @@ impl<T: Tally, N: Naming> NameTotals<T, N> {
     pub fn add<'a>(&mut self, table: &Table, batch: &'a RecordBatch) -> Option<Works<'a>> {
         let rows = match table.id {
             TableId::Kernels => self.add_kernels(batch),
-            TableId::Copies if self.naming.has_copies() => {
-                add_named(&mut self.copies, copies::Columns(batch).kind().texts, batch).collect()
-            }
+            TableId::Copies if self.naming.has_copies() => self.add_copies(batch),
             other => {
                 match other {
                     TableId::ApiCalls => self.add_calls(batch),
@@ -213,29 +219,51 @@ impl<T: Tally, N: Naming> NameTotals<T, N> {
         Some(Works { columns: kernels::Columns(batch), are_kernels, rows })
     }
 
+    /// Of a batch of kernels or of copies.
+    fn samples(&self, batch: &RecordBatch, are_kernels: bool) -> Vec<Sample> {
+        let timing = batch.column_by_name("timing").map(|_| kernels::Columns(batch).timing());
+        let mut lengths =
+            self.estimates.as_ref().map(|estimates| estimates.lengths(batch, are_kernels));
+        let each = durations(batch).enumerate().map(|(row, ns)| {
+            let length = lengths.as_mut().and_then(|lengths| lengths.next()?);
+            match timing.as_ref().and_then(|timing| timing.get(row)) {
+                None | Some(Word::Known(Timing::Sampled)) => Sample::Ordinary(ns),
+                Some(Word::Known(Timing::Untimed)) => {
+                    length.map_or(Sample::Untimed, Sample::Estimated)
+                }
+                Some(_) => Sample::Disturbed(ns),
+            }
+        });
+        each.collect()
+    }
+
     fn add_kernels(&mut self, batch: &RecordBatch) -> Vec<(Option<u32>, Sample)> {
         let rows = kernels::Columns(batch);
         let mut names = PerText::new(rows.name());
-        let timing = rows.timing();
         let mangled = batch.column_by_name("mangled_name").map(|_| rows.mangled_name());
-        let each = durations(batch).enumerate().map(|(row, ns)| {
+        let each = self.samples(batch, true).into_iter().enumerate().map(|(row, sample)| {
             let index = names.index(row, None, |name| {
                 let name = self.naming.kernel(name, mangled.map(|names| names.value(row)))?;
                 Some(self.kernels.index(&name))
             });
-            let sample = match timing.get(row) {
-                None => Sample::Ordinary(ns),
-                Some(Word::Known(Timing::Untimed)) => Sample::Untimed,
-                Some(_) => Sample::Disturbed(ns),
-            };
             index.into_iter().for_each(|index| self.kernels.at(index).add(sample));
             (index, sample)
         });
         each.collect()
     }
 
+    fn add_copies(&mut self, batch: &RecordBatch) -> Vec<(Option<u32>, Sample)> {
+        let samples = self.samples(batch, false);
+        add_named(&mut self.copies, copies::Columns(batch).kind().texts, samples).collect()
+    }
+
     fn add_calls(&mut self, batch: &RecordBatch) {
-        add_named(&mut self.calls, api_calls::Columns(batch).name(), batch).for_each(drop);
+        add_named(
+            &mut self.calls,
+            api_calls::Columns(batch).name(),
+            durations(batch).map(Sample::Ordinary),
+        )
+        .for_each(drop);
     }
 
     pub fn range_index(&mut self, domain: Option<&str>, name: &str) -> Option<u32> {
@@ -287,12 +315,12 @@ impl<T: Tally, N: Naming> NameTotals<T, N> {
 fn add_named<T: Tally>(
     totals: &mut ByName<T>,
     names: Texts,
-    batch: &RecordBatch,
+    samples: impl IntoIterator<Item = Sample>,
 ) -> impl Iterator<Item = (Option<u32>, Sample)> {
     let mut names = PerText::new(names);
-    durations(batch).enumerate().map(move |(row, ns)| {
+    samples.into_iter().enumerate().map(move |(row, sample)| {
         let index = names.index(row, None, |name| Some(totals.index(name)));
-        index.into_iter().for_each(|index| totals.at(index).add(Sample::Ordinary(ns)));
-        (index, Sample::Ordinary(ns))
+        index.into_iter().for_each(|index| totals.at(index).add(sample));
+        (index, sample)
     })
 }

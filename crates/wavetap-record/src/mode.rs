@@ -6,15 +6,16 @@ use std::fs::File;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use wavetap_collect::Capture;
+use wavetap_collect::{COLLECTIVES, Capture};
 use wavetap_devices::sampler;
 use wavetap_store::Job;
 use wavetap_vendor::cuda_driver::VersionQuery;
+use wavetap_wire::light::Light;
 use wavetap_wire::memory::Inspecting;
 
 use crate::counters::{Planned, Request, Vendor};
 use crate::plan::Setup;
-use crate::{Error, LivePlugins, Result, oclgrind};
+use crate::{Error, LivePlugins, Result, oclgrind, prometheus};
 
 /// Later launches of a kernel seldom show anything new, and each is many times slower.
 const INSPECTED_LAUNCHES: RangeInclusive<u64> = 1..=3;
@@ -34,6 +35,12 @@ pub enum Mode {
         interval: Duration,
     },
     Plugins(LivePlugins),
+    /// Every launch is counted, and a sample is timed: within a budget, or else one in so many.
+    Light {
+        sample_every: Option<u32>,
+    },
+    /// Running totals are served to Prometheus, at this address.
+    Listen(String),
 }
 
 /// Planning is slow, so a request is planned only once nothing else is wrong.
@@ -47,11 +54,14 @@ impl Mode {
     fn flag(&self) -> &'static str {
         match self {
             Self::Capture(Capture { keep: Some(_), .. }) => "--keep-last",
+            Self::Capture(capture) if capture.triggers.whole_graphs => "--graph-level",
             Self::Capture(_) => "the options for capture",
             Self::Counters(_) => "--counters",
             Self::Memory(_) => "--memory",
             Self::DeviceCounters { .. } => "--device-counters",
             Self::Plugins(_) => "--output-plugin",
+            Self::Light { .. } => "--light",
+            Self::Listen(_) => "--listen",
         }
     }
 
@@ -76,6 +86,13 @@ impl Mode {
                      `wavetap monitor` beside this run",
                 )
             }
+            Self::Light { .. } => match other {
+                Self::Counters(_) | Self::Memory(_) => Some("measuring single launches needs the full trace. Record twice, once with each"),
+                Self::Capture(capture) if capture.triggers.whole_graphs => Some("--light already times every graph launch whole. Leave out --graph-level"),
+                _ => None,
+            },
+            Self::Listen(_) => matches!(other, Self::Counters(_) | Self::Memory(_))
+                .then_some("the times would not be those of an ordinary run. Leave out --listen"),
             Self::Counters(_) | Self::Plugins(_) => None,
         }
     }
@@ -85,9 +102,12 @@ impl Mode {
         match self {
             Self::Counters(Counters::Requested(request)) => !request.replay,
             Self::Counters(Counters::Planned(planned)) => planned.plan.runs.len() > 1,
-            Self::Capture(_) | Self::Memory(_) | Self::DeviceCounters { .. } | Self::Plugins(_) => {
-                false
-            }
+            Self::Capture(_)
+            | Self::Memory(_)
+            | Self::DeviceCounters { .. }
+            | Self::Plugins(_)
+            | Self::Light { .. }
+            | Self::Listen(_) => false,
         }
     }
 
@@ -127,6 +147,17 @@ impl Mode {
                 });
             }
             Self::Plugins(plugins) => setup.plugins = Some(plugins.start(&options.output)?),
+            Self::Light { .. } if options.settings.hsa => {
+                let reason = "HSA's queues are traced in full. Leave out one of the two";
+                return Err(Error::Conflict { first: "--light", second: "--hsa", reason });
+            }
+            Self::Light { sample_every } => {
+                let collectives = COLLECTIVES.map(String::from).into();
+                options.settings.light = Some(Light { sample_every, collectives });
+            }
+            Self::Listen(address) => {
+                options.observer = Some(prometheus::serve_work(&address, options.output.clone())?)
+            }
         }
         Ok(())
     }

@@ -74,6 +74,7 @@ impl Plan {
             variables: Vec::new(),
             capture: Capture::default(),
             sampling: None,
+            observer: None,
         };
         let mut setup = Setup { options, counters: None, plugins: None };
         modes.into_iter().try_for_each(|mode| mode.add_to(&mut setup))?;

@@ -16,6 +16,8 @@ pub struct Tracing {
     pub api: Vec<String>,
     /// Trace HSA as well as HIP.
     pub hsa: bool,
+    /// Leave out Python stacks and samples of them.
+    pub no_stacks: bool,
     pub buffer_bytes: Option<u64>,
     pub on_full: Option<OnFull>,
 }
@@ -62,6 +64,8 @@ impl Tracing {
             .unwrap_or(DEFAULT_BUFFER_BYTES),
             hsa: self.hsa || api.names().any(|name| name.starts_with("hsa_")),
             api,
+            stacks: !self.no_stacks,
+            light: None,
             counting: None,
             memory: None,
             selection: Default::default(),

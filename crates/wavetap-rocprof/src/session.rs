@@ -137,7 +137,7 @@ fn tracing(jobs: &[Job], variables: &Variables, is_delegated: bool) -> Tracing {
     let mut traced = Traced::default();
     jobs.iter().for_each(|job| traced.add(&job.traced));
     if is_delegated && !traced.is_narrowed() {
-        return Tracing { hsa: traced.has_hsa(), ..Tracing::default() };
+        return Tracing { hsa: traced.has_hsa(), no_stacks: true, ..Tracing::default() };
     }
     Tracing {
         api: [traced.api(), vec!["none".into()]].concat(),
@@ -145,5 +145,6 @@ fn tracing(jobs: &[Job], variables: &Variables, is_delegated: bool) -> Tracing {
         // AMD's tools lose nothing, however small their buffer.
         on_full: Some(OnFull::Wait),
         hsa: false,
+        no_stacks: true,
     }
 }

@@ -111,6 +111,13 @@ impl Stacks {
         Some(Attribution { range_id, stack: known.unwrap_or_else(|| self.add()) })
     }
 
+    /// The ranges of `inner`, inside those of `outer`.
+    pub fn nest(&mut self, outer: &Attribution, inner: &Attribution) -> Attribution {
+        self.levels = [&outer.stack.levels[..], &inner.stack.levels].concat();
+        let known = self.known.get(&self.levels[..]).cloned();
+        Attribution { range_id: inner.range_id, stack: known.unwrap_or_else(|| self.add()) }
+    }
+
     fn add(&mut self) -> Rc<Stack> {
         self.known_bytes += self.levels.len() + STACK_BYTES;
         if self.known_bytes > KNOWN_BYTES {

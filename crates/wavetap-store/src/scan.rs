@@ -159,7 +159,7 @@ impl Scan {
     ) -> Self {
         let key = Key::of(table).filter(|_| selection.is_narrowed());
         let selects_by =
-            |name: &str| key.is_some_and(|key| name == key.column() || name == "process");
+            |name: &str| key.is_some_and(|key| [key.column(), "process", "timing"].contains(&name));
         let fields = table.columns.iter().filter(|column| wanted(column.name)).map(Column::field);
         let has_starts = matches!(key, Some(Key::DeviceTime | Key::HostTime));
         Self {

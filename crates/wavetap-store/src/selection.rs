@@ -7,7 +7,7 @@ use arrow_array::types::Int64Type;
 use arrow_array::{BooleanArray, RecordBatch};
 
 use crate::column::Nullable;
-use crate::schema::{Table, TableId};
+use crate::schema::{Table, TableId, Timing, kernels};
 
 /// A start and an end.
 pub type Span = (i64, i64);
@@ -60,7 +60,9 @@ impl Key {
     pub fn of(table: &Table) -> Option<Self> {
         let has_dispatch = table.columns.iter().any(|column| column.name == "dispatch_id");
         match table.id {
-            TableId::Kernels | TableId::Copies | TableId::PageFaults => Some(Self::DeviceTime),
+            TableId::Kernels | TableId::Copies | TableId::GraphLaunches | TableId::PageFaults => {
+                Some(Self::DeviceTime)
+            }
             TableId::ApiCalls | TableId::Allocations | TableId::Ranges => Some(Self::HostTime),
             TableId::Samples => Some(Self::SampleTime),
             _ => has_dispatch.then_some(Self::Dispatch),
@@ -107,9 +109,15 @@ impl Selection {
         let column = |name| batch.column_by_name(name).map(AsArray::as_primitive::<Int64Type>);
         let (processes, values) = (column("process"), column(key.column()));
         let any = if key == Key::SampleTime { self.on_any_device() } else { Vec::new() };
+        let timing = batch.column_by_name("timing").map(|_| kernels::Columns(batch).timing());
+        let is_untimed = |row| {
+            timing.as_ref().and_then(|timing| timing.get(row)) == Some(Timing::Untimed.into())
+        };
         let spans = |row| {
             let process = || processes?.get(row);
             Some(match key {
+                // Untimed work has the time of its launch.
+                Key::DeviceTime if is_untimed(row) => &self.spans(process()?).on_host[..],
                 Key::DeviceTime => &self.spans(process()?).on_device[..],
                 Key::HostTime => &self.spans(process()?).on_host,
                 Key::Dispatch => self.dispatches.get(&process()?).map_or(&[][..], Vec::as_slice),

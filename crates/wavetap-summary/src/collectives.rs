@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::device_time::Lane;
+use crate::light::Light;
 
 /// Parts of their names, in lower case.
 pub const NAMES: [&str; 8] = [
@@ -31,20 +32,32 @@ pub struct Collectives {
     pub kernels: u64,
     /// Time with at least one running.
     pub total_ns: u64,
-    /// The part of that with no other kernel of the process running on the device.
-    pub exposed_ns: u64,
-    /// Work was reported too far out of order to add up exactly.
+    /// The part of that with no other kernel of the process running on the device. Null in a light recording.
+    pub exposed_ns: Option<u64>,
+    /// Work was reported too far out of order to add up exactly, or only a sample of it was timed.
     pub is_approximate: bool,
 }
 
 impl Collectives {
+    pub(crate) fn estimated(light: &Light) -> Option<Self> {
+        let each = || light.lanes.values().map(|lane| lane.collective);
+        let (kernels, total_ns) =
+            (each().map(|all| all.launches).sum(), each().map(|all| all.ns).sum::<f64>() as u64);
+        (kernels > 0).then_some(Self {
+            kernels,
+            total_ns,
+            exposed_ns: None,
+            is_approximate: each().any(|all| all.timed < all.launches),
+        })
+    }
+
     /// `None` if there were none.
     pub(crate) fn of<'a>(lanes: impl Iterator<Item = &'a Lane>) -> Option<Self> {
-        let mut all = Self { kernels: 0, total_ns: 0, exposed_ns: 0, is_approximate: false };
+        let mut all = Self { kernels: 0, total_ns: 0, exposed_ns: Some(0), is_approximate: false };
         for lane in lanes.filter(|lane| lane.collective_kernels > 0) {
             all.kernels += lane.collective_kernels;
             all.total_ns = all.total_ns.saturating_add(lane.collective.ns);
-            all.exposed_ns = all.exposed_ns.saturating_add(lane.exposed_ns());
+            all.exposed_ns = all.exposed_ns.map(|ns| ns.saturating_add(lane.exposed_ns()));
             all.is_approximate |= lane.is_approximate();
         }
         (all.kernels > 0).then_some(all)

@@ -26,6 +26,8 @@ pub struct Statistics {
 pub struct Durations {
     /// Events that count, but whose durations are not known.
     pub untimed: u64,
+    /// How many more have only an estimate, and their total.
+    estimated: (u64, f64),
     count: u64,
     total: u64,
     /// The part of `total` that is inside another range of the same name.
@@ -50,9 +52,12 @@ fn middle_of(bucket: usize) -> u64 {
 impl Tally for Durations {
     #[inline]
     fn add(&mut self, sample: Sample) {
-        match sample.ns() {
-            Some(ns) => self.push(ns),
-            None => self.untimed += 1,
+        match sample {
+            Sample::Ordinary(ns) | Sample::Disturbed(ns) => self.push(ns),
+            Sample::Estimated(length) => {
+                self.estimated = (self.estimated.0 + 1, self.estimated.1 + length.ns)
+            }
+            Sample::Untimed => self.untimed += 1,
         }
     }
 
@@ -104,6 +109,14 @@ impl Durations {
     }
 
     pub fn statistics(&self) -> Statistics {
+        if let (estimated @ 1.., estimated_ns) = self.estimated {
+            // The sample favours rare launches, so its percentiles are not those of all.
+            let (known, total) =
+                (self.count + estimated, self.total.saturating_add(estimated_ns.round() as u64));
+            let (count, mean_ns) =
+                (known + self.untimed, Some(total.saturating_add(known / 2) / known));
+            return Statistics { count, total_ns: Some(total), mean_ns, ..Statistics::default() };
+        }
         if self.count == 0 {
             let total_ns = (self.untimed == 0).then_some(0);
             return Statistics { count: self.untimed, total_ns, ..Statistics::default() };

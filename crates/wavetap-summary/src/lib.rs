@@ -5,6 +5,7 @@ mod busy;
 pub mod collectives;
 mod device_time;
 mod durations;
+pub mod light;
 pub mod parts;
 pub mod ranks;
 pub mod sampled;

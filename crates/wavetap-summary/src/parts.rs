@@ -35,7 +35,7 @@ pub struct Whole {
     kernels: Vec<KernelTotal>,
     #[serde(flatten)]
     job: Job,
-    /// What to warn of, if some runs could not be read.
+    /// What to warn of, if some runs could not be read, or times are estimates.
     damage: Vec<String>,
 }
 
@@ -46,7 +46,7 @@ impl Part {
         Ok(Self {
             kernels: kernels.map(|(name, time)| (name.into(), time.statistics())).collect(),
             participants: model.participants(),
-            lanes: ranks::lane_times(&model, &events.device_time),
+            lanes: ranks::lane_times(&model, &events),
             damaged: model.damaged,
         })
     }
@@ -85,8 +85,10 @@ impl Whole {
         let mut kernels =
             Vec::from_iter(kernels.into_iter().map(|(name, total)| KernelTotal { name, ..total }));
         kernels.sort_by_key(|kernel| Reverse(kernel.total_ns));
-        let damage =
-            model.caveats().into_iter().filter(|caveat| caveat.kind == CaveatKind::Damaged);
+        let damage = model
+            .caveats()
+            .into_iter()
+            .filter(|caveat| matches!(caveat.kind, CaveatKind::Damaged | CaveatKind::Estimated));
         Ok(Self {
             kernels,
             job: Job::new(&model, model.roster_of(&participants), lanes),

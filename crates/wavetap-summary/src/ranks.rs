@@ -9,7 +9,9 @@ use wavetap_model::ranks::{Member, Roster};
 
 use crate::collectives::Collectives;
 use crate::device_time::{DeviceTime, Lane};
+use crate::light::Shares;
 use crate::stragglers::{self, Straggler};
+use crate::totals::Events;
 
 /// No run counts its devices this far.
 const LEAST_HASH: i64 = 1 << 32;
@@ -47,8 +49,11 @@ pub struct RankTimes {
     pub collective_ns: Option<u64>,
     /// The part of `collective_ns` that was not hidden behind compute.
     pub exposed_ns: Option<u64>,
-    /// Work was reported too far out of order to add up exactly.
+    /// Work was reported too far out of order to add up exactly, or only a sample of it was timed.
     pub is_approximate: bool,
+    /// In a light recording, half the width of a 95% interval for `compute_ns`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub margin_ns: Option<u64>,
 }
 
 impl RankTimes {
@@ -61,6 +66,19 @@ impl RankTimes {
             collective_ns: known(lane.collective.ns),
             exposed_ns: known(lane.exposed_ns()),
             is_approximate: lane.is_approximate(),
+            margin_ns: None,
+        }
+    }
+
+    /// What ran beside what is not known.
+    fn estimated(lane: &Lane, Shares { compute, collective, .. }: &Shares) -> Self {
+        Self {
+            compute_ns: Some(compute.ns as u64),
+            collective_ns: Some(collective.ns as u64),
+            exposed_ns: None,
+            is_approximate: true,
+            margin_ns: Some(compute.margin_ns as u64),
+            ..Self::of(lane, true)
         }
     }
 
@@ -73,15 +91,28 @@ impl RankTimes {
             collective_ns: sum(|times| times.collective_ns),
             exposed_ns: sum(|times| times.exposed_ns),
             is_approximate: self.is_approximate || other.is_approximate,
+            margin_ns: self
+                .margin_ns
+                .into_iter()
+                .chain(other.margin_ns)
+                .reduce(u64::saturating_add),
         }
     }
 }
 
 /// Those of each process that has a rank, on each device, with that rank.
-pub(crate) fn lane_times(model: &Model, time: &DeviceTime) -> Vec<(i64, RankTimes)> {
-    let each = time.devices.values().flat_map(|device| {
-        device.lanes.iter().filter(|lane| lane.kernels > 0).filter_map(|lane| {
-            Some((model.rank_of(lane.process)?, RankTimes::of(lane, !device.lacks_starts)))
+pub(crate) fn lane_times(model: &Model, events: &Events) -> Vec<(i64, RankTimes)> {
+    let each = events.device_time.devices.iter().flat_map(|(&id, device)| {
+        device.lanes.iter().filter(|lane| lane.kernels > 0).filter_map(move |lane| {
+            let times = match events
+                .light
+                .as_ref()
+                .and_then(|light| light.lanes.get(&(id, lane.process)))
+            {
+                Some(shares) => RankTimes::estimated(lane, shares),
+                None => RankTimes::of(lane, !device.lacks_starts),
+            };
+            Some((model.rank_of(lane.process)?, times))
         })
     });
     each.collect()
@@ -102,10 +133,13 @@ pub(crate) fn device_labels(model: &Model, time: &DeviceTime) -> BTreeMap<i64, S
 }
 
 impl Job {
-    pub(crate) fn of(model: &Model, time: &DeviceTime) -> Self {
-        let devices = time.devices.values().filter(|device| !device.lacks_starts);
-        let collectives = Collectives::of(devices.flat_map(|device| &device.lanes));
-        Self { collectives, ..Self::new(model, model.roster(), lane_times(model, time)) }
+    pub(crate) fn of(model: &Model, events: &Events) -> Self {
+        let devices = events.device_time.devices.values().filter(|device| !device.lacks_starts);
+        let collectives = match &events.light {
+            Some(light) => Collectives::estimated(light),
+            None => Collectives::of(devices.flat_map(|device| &device.lanes)),
+        };
+        Self { collectives, ..Self::new(model, model.roster(), lane_times(model, events)) }
     }
 
     pub(crate) fn new(model: &Model, roster: Roster, lanes: Vec<(i64, RankTimes)>) -> Self {

@@ -40,6 +40,8 @@ struct Times {
     compute: u64,
     /// Not spent only in collectives.
     own: u64,
+    /// How far an estimate of `compute` may be out.
+    margin: u64,
 }
 
 impl Times {
@@ -72,7 +74,11 @@ pub(crate) fn among(ranks: &[Rank]) -> Vec<Straggler> {
             is_usual: rank.member.state == State::Whole || !any_whole,
             active: rank.times.active_ns?,
             compute: rank.times.compute_ns?,
-            own: rank.times.active_ns?.saturating_sub(rank.times.exposed_ns?),
+            own: rank
+                .times
+                .active_ns?
+                .saturating_sub(rank.times.exposed_ns.or(rank.times.collective_ns)?),
+            margin: rank.times.margin_ns.unwrap_or(0),
         })
     });
     let mut times: Vec<_> = times.collect();
@@ -84,10 +90,13 @@ pub(crate) fn among(ranks: &[Rank]) -> Vec<Straggler> {
     }
     let (compute, own) = (median(&times, |times| times.compute), median(&times, |times| times.own));
 
+    let margin = median(&times, |times| times.margin);
+
     let judge = |times: &Times| {
         let over = |cause, ns: u64, median_ns: u64| {
             let excess_ns = ns.saturating_sub(median_ns);
-            let stands_out = excess_ns > (median_ns / OVER_MEDIAN).max(length / OF_LENGTH);
+            let stands_out = excess_ns
+                > (median_ns / OVER_MEDIAN).max(length / OF_LENGTH).max(times.margin + margin);
             stands_out.then_some(Straggler { rank: times.rank, cause, excess_ns, median_ns })
         };
         let is_mostly_idle =

@@ -11,6 +11,7 @@ use wavetap_store::{Recording, Result, Run};
 
 use crate::device_time::Work;
 use crate::durations::{Durations, Statistics};
+use crate::light::{Light, Sampling};
 use crate::ranks::{self, Job};
 use crate::sampled::Sampled;
 use crate::totals::{Events, Totals};
@@ -68,7 +69,7 @@ pub struct DeviceUse {
     /// What to call it: its id or, where ranks number devices by a hash, such as `of rank 3`.
     pub label: String,
     pub name: Option<String>,
-    /// Time with at least one kernel or copy running.
+    /// Time with at least one kernel or copy running. In a light recording, the estimated sum of their times.
     pub busy_ns: u64,
     pub busy_is_lower_bound: bool,
     /// The rest of the wall time or `captured_ns`. This and the next are null if any work's start is not known.
@@ -77,6 +78,9 @@ pub struct DeviceUse {
     pub active_ns: Option<u64>,
     /// For how long it was watched. Null unless one of its processes was paused or discarded.
     pub captured_ns: Option<u64>,
+    /// This and the same below are only in a light recording.
+    #[serde(flatten)]
+    pub sampling: Option<Sampling>,
 }
 
 #[derive(Serialize, Debug)]
@@ -86,6 +90,8 @@ pub struct Timed {
     pub time: Statistics,
     /// Of the total time in its list.
     pub share_percent: Option<f64>,
+    #[serde(flatten)]
+    pub sampling: Option<Sampling>,
 }
 
 #[derive(Serialize, Debug)]
@@ -95,6 +101,8 @@ pub struct Copies {
     pub time: Statistics,
     pub bytes: Option<u64>,
     pub bytes_per_second: Option<u64>,
+    #[serde(flatten)]
+    pub sampling: Option<Sampling>,
 }
 
 #[derive(Serialize, Debug)]
@@ -128,7 +136,7 @@ fn ranked<T, K: Ord>(mut rows: Vec<T>, key: impl Fn(&T) -> (K, &str)) -> Vec<T> 
     rows
 }
 
-fn timed(totals: &ByName<Durations>) -> Vec<Timed> {
+fn timed(totals: &ByName<Durations>, light: Option<&Light>) -> Vec<Timed> {
     let times: Vec<_> = totals.iter().map(|(name, time)| (name, time.statistics())).collect();
     let whole: f64 = times.iter().filter_map(|(_, time)| time.total_ns).map(|ns| ns as f64).sum();
     let share = |time: Statistics| {
@@ -138,6 +146,7 @@ fn timed(totals: &ByName<Durations>) -> Vec<Timed> {
         name: name.to_string(),
         time,
         share_percent: share(time),
+        sampling: light.and_then(|light| light.sampling(true, name)),
     });
     ranked(rows.collect(), |row| (row.time.total_ns, &row.name))
 }
@@ -145,9 +154,10 @@ fn timed(totals: &ByName<Durations>) -> Vec<Timed> {
 fn device_use(model: &Model, events: &Events) -> Vec<DeviceUse> {
     let mut labels = ranks::device_labels(model, &events.device_time);
     let each = events.device_time.devices.iter().map(|(&device, time)| {
-        let busy = time.busy.cover;
-        let active_ns = busy.active_ns().filter(|_| !time.lacks_starts);
-        let wall = model.wall().filter(|_| !time.lacks_starts);
+        let (busy, estimate) =
+            (time.busy.cover, events.light.as_ref().map(|light| light.of_device(device)));
+        let active_ns = busy.active_ns().filter(|_| !time.lacks_starts || estimate.is_some());
+        let wall = model.wall().filter(|_| !time.lacks_starts || estimate.is_some());
         let processes = time.lanes.iter().map(|lane| lane.process);
         // Work runs on after the window in which it was launched.
         let captured_ns = wall
@@ -158,9 +168,10 @@ fn device_use(model: &Model, events: &Events) -> Vec<DeviceUse> {
             device,
             label: labels.remove(&device).unwrap_or_else(|| device.to_string()),
             name: model.device_name(device),
-            busy_ns: busy.ns,
-            busy_is_lower_bound: busy.is_lower_bound,
-            idle_ns: seen_ns.map(|ns| ns.saturating_sub(busy.ns)),
+            busy_ns: estimate.map_or(busy.ns, |total| total.ns.round() as u64),
+            busy_is_lower_bound: estimate.map_or(busy.is_lower_bound, |total| total.unknown > 0),
+            idle_ns: seen_ns.filter(|_| estimate.is_none()).map(|ns| ns.saturating_sub(busy.ns)),
+            sampling: estimate.map(Sampling::from),
             active_ns,
             captured_ns,
         }
@@ -169,7 +180,11 @@ fn device_use(model: &Model, events: &Events) -> Vec<DeviceUse> {
 }
 
 fn longest_gaps(events: &Events) -> Vec<IdleGap> {
-    let devices = events.device_time.devices.iter().filter(|(_, time)| !time.lacks_starts);
+    let devices = events
+        .device_time
+        .devices
+        .iter()
+        .filter(|(_, time)| !time.lacks_starts && events.light.is_none());
     let each = devices.flat_map(|(&device, time)| {
         time.busy.gaps.iter().take(GAPS).map(move |gap| {
             let next = match gap.next {
@@ -193,6 +208,7 @@ fn copies(events: &Events) -> Vec<Copies> {
             kind: kind.into(),
             time: time.statistics(),
             bytes: sizes.bytes,
+            sampling: events.light.as_ref().and_then(|light| light.sampling(false, kind)),
             bytes_per_second: moved.map(|bytes| (bytes as f64 / sizes.ns as f64 * 1e9) as u64),
         }
     });
@@ -228,6 +244,9 @@ fn conclude(
     let is_narrowed = recording.selection().is_narrowed();
     let mut census = if is_narrowed { Census::of(recording)? } else { own_census };
     census.fall_back_on_ranges(recording)?;
+    if !is_narrowed {
+        census.take_estimates(events.names.estimates.clone());
+    }
     let whole_model = is_narrowed.then(|| Model::of(&recording.whole())).transpose()?;
     events.add_borrowed(recording, &census)?;
     Verdict::of(recording, whole_model.as_ref().unwrap_or(model), &census, job)
@@ -271,6 +290,11 @@ impl Summary {
         used.map_or_else(|| device.to_string(), |used| used.label.clone())
     }
 
+    /// Whether times on the GPU are estimates.
+    pub fn is_light(&self) -> bool {
+        self.caveats.iter().any(|caveat| caveat.kind == CaveatKind::Estimated)
+    }
+
     pub fn warnings(&self) -> impl Iterator<Item = &Caveat> {
         self.caveats.iter().filter(|caveat| caveat.kind.is_warning())
     }
@@ -286,7 +310,7 @@ impl Summary {
         recording: Option<&Recording>,
     ) -> (Self, Result<()>) {
         events.device_time.settle(&model.capture);
-        let job = Job::of(&model, &events.device_time);
+        let job = Job::of(&model, &events);
         let (verdict, conclusion) =
             match recording.map(|recording| conclude(recording, &model, &mut events, &job)) {
                 Some(Err(error)) => (Verdict::default(), Err(error)),
@@ -306,10 +330,10 @@ impl Summary {
             captured_ns: model.wall().and_then(captured_ns),
             processes: model.process_count(),
             devices: device_use(&model, &events),
-            kernels: timed(&events.names.kernels),
+            kernels: timed(&events.names.kernels, events.light.as_ref()),
             timings: model.timings,
             copies: copies(&events),
-            calls: timed(&events.names.calls),
+            calls: timed(&events.names.calls, None),
             ranges: ranges(&events),
             marks: events.names.marks,
             gaps: longest_gaps(&events),
@@ -318,7 +342,11 @@ impl Summary {
             losses: model.losses(),
             waited_ns: model.waited_ns,
             job,
-            caveats: model.caveats(),
+            caveats: model
+                .caveats()
+                .into_iter()
+                .chain(events.light.as_ref().and_then(Light::caveat))
+                .collect(),
             is_whole: model.is_whole(),
             notes: model.notes,
             damaged: model.damaged.into_values().collect(),

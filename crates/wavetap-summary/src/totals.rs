@@ -1,9 +1,11 @@
 //! Running totals over batches of rows. The collector feeds them as it writes, so that its summary
 //! is ready at once; `summary` feeds them the same rows from the files.
 
+use std::sync::Arc;
 use std::thread;
 
 use wavetap_model::capture::Capture;
+use wavetap_model::estimates::Estimates;
 use wavetap_model::helpers::each_borrowed;
 use wavetap_model::{
     Census, Model, NameTotals, OTHER_NAMES, Progress, Sample, Stacks, Works, alike, joined,
@@ -16,6 +18,7 @@ use wavetap_store::{RecordBatch, Recording, Result};
 use crate::collectives::is_collective;
 use crate::device_time::{DeviceTime, Work};
 use crate::durations::Durations;
+use crate::light::Light;
 
 /// Of the copies whose size is known.
 #[derive(Clone, Copy, Default)]
@@ -39,6 +42,7 @@ pub(crate) struct Events {
     pub inside_ranges: Vec<Inside>,
     pub device_time: DeviceTime,
     pub census: Census,
+    pub light: Option<Light>,
     /// For each kernel, once it has been worked out.
     is_collective: Vec<Option<bool>>,
 }
@@ -68,18 +72,24 @@ impl Totals {
     }
 
     pub(crate) fn of(recording: &Recording) -> Result<Self> {
-        let totals = Self::read(recording, NameTotals::default())?;
+        let estimates = Estimates::of(recording)?.map(Arc::new);
+        let totals = Self::read(recording, NameTotals::default(), estimates.clone())?;
         if !totals.has_overflowed() {
             return Ok(totals);
         }
         drop(totals);
         let mut names = NameTotals::default();
         names.keep_heaviest(&[recording])?;
-        Self::read(recording, names)
+        Self::read(recording, names, estimates)
     }
 
     /// On three threads. `names` has no values yet.
-    fn read(recording: &Recording, names: NameTotals<Durations>) -> Result<Self> {
+    fn read(
+        recording: &Recording,
+        mut names: NameTotals<Durations>,
+        estimates: Option<Arc<Estimates>>,
+    ) -> Result<Self> {
+        names.estimates = estimates;
         let mut calls = names.emptied(Default::default());
         thread::scope(|scope| {
             let calls = scope.spawn(move || {
@@ -98,6 +108,9 @@ impl Totals {
             for (run, error) in damage {
                 model.note_damage(recording, run, error)?;
             }
+            let has_row = |name: &str| events.names.kernels.find(name).is_some();
+            events.light =
+                events.names.estimates.as_ref().map(|estimates| Light::of(estimates, has_row));
             Ok(Self { model, events })
         })
     }

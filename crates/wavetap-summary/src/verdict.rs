@@ -60,6 +60,10 @@ impl Verdict {
         if obstacle.is_some() {
             idle = BTreeMap::from([(Cause::Unknown, idle.values().sum())]);
         }
+        // An error in the estimates looks like a wait for another stream.
+        if let Some(ns) = model.is_light().then(|| idle.remove(&Cause::OtherStream)).flatten() {
+            *idle.entry(Cause::Unknown).or_default() += ns;
+        }
         // With no steps, a gain is set against all of the run that was looked at.
         let is_all = !are_steps && excerpt.is_whole && !recording.selection().is_narrowed();
         let wall = model.wall().filter(|_| is_all).map_or(0, |(start, end)| duration(start, end));
@@ -146,6 +150,7 @@ fn steady(
         start_ns,
         end_ns,
         is_sample: !is_whole,
+        is_estimate: model.is_light(),
         start_up_ns: duration(model.start_ns(), rhythm.first_start),
         warm_up_steps: rhythm.warm_up_steps as u64,
         warm_up_ns: rhythm.warm_up_ns,

@@ -2,6 +2,7 @@
 
 mod classes;
 pub mod cuda_driver;
+pub mod cuda_timing;
 pub mod cupti;
 mod installations;
 mod loading;

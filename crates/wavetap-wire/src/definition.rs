@@ -20,6 +20,9 @@ pub enum Definition<'a> {
     Note(Severity, &'a str),
     /// Rows are missing for this reason, and the agent cannot tell how many.
     UncountedLoss(Table, &'a str),
+    /// Where the process keeps its Python interpreter. It comes before any of that interpreter's definitions.
+    Interpreter(wavetap_cpython::Target),
+    Python(wavetap_cpython::Definition),
 }
 
 #[derive(Serialize, Deserialize)]

@@ -6,6 +6,7 @@ use std::{fs, io};
 use serde::{Deserialize, Serialize};
 
 use crate::counting::{Counting, Selection};
+use crate::light::Light;
 use crate::memory::Inspecting;
 use crate::{ApiFilter, Clock, Triggers};
 
@@ -30,6 +31,10 @@ pub struct Settings {
     pub api: ApiFilter,
     /// HSA's calls and copies are traced.
     pub hsa: bool,
+    /// Only a sample of launches is timed.
+    pub light: Option<Light>,
+    /// Calls have their Python stacks.
+    pub stacks: bool,
 }
 
 impl Settings {

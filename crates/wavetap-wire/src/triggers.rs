@@ -25,6 +25,8 @@ pub struct Triggers {
     pub whole_graphs: bool,
     /// Device times are kept where they can still be read after a fault.
     pub outlives_faults: bool,
+    /// A queue that hangs must be noticed, even where most of its work is not timed.
+    pub watches_queues: bool,
     /// The name of the ranges to capture, in which `*` stands for any text.
     pub range: Option<String>,
     /// Which of those ranges, from 1. Empty for all.

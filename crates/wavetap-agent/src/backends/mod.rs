@@ -6,5 +6,7 @@ mod nvtx;
 mod opencl;
 
 use crate::backend::Watcher;
+use crate::python;
 
-pub const WATCHERS: &[Watcher] = &[amd::WATCHER, cuda::WATCHER, opencl::WATCHER];
+pub const WATCHERS: &[Watcher] =
+    &[amd::WATCHER, cuda::CUPTI_WATCHER, cuda::DRIVER_WATCHER, opencl::WATCHER, python::WATCHER];

@@ -1,13 +1,17 @@
 //! API calls: their rows, and the launches among them.
 
+use std::rc::Rc;
+
 use wavetap_store::schema::api_calls;
 use wavetap_wire::Table;
 use wavetap_wire::record::{Call, Domain, Effect, Issued, UNKNOWN};
 
+use super::Shared;
 use super::arguments::{self, Request, Target};
 use super::definitions::Function;
 use super::launches::{Launch, Launches};
-use super::ranges::Thread;
+use super::python::PythonStacks;
+use super::ranges::{Ranges, Thread};
 use super::work::WorkQueue;
 use crate::host_clock::HostClock;
 use crate::output::Rows;
@@ -21,26 +25,49 @@ pub struct Calls {
     json: String,
     /// The first call that told of a fault on the device, and its status.
     pub fault: Option<(Box<str>, i64)>,
+    /// Calls that came through another thread's ring, in this sweep and in the one before. Their own thread's
+    /// ring, which has their Python stacks, may be read a sweep later.
+    relayed: [Vec<(Call, Rc<Function>)>; 2],
+}
+
+fn row<'a>(
+    process: i64,
+    call: &Call,
+    function: &'a Function,
+    clock: &HostClock,
+) -> api_calls::Row<'a> {
+    let start_ns = clock.ns(call.start);
+    api_calls::Row {
+        process,
+        tid: call.tid.into(),
+        domain: function.domain.into(),
+        name: &function.name,
+        correlation_id: Some(call.correlation as i64),
+        start_ns,
+        end_ns: clock.ns(call.end).max(start_ns),
+        status: (call.status != UNKNOWN).then_some(i64::from(call.status as i32)),
+        arguments: None,
+        python_stack_id: None,
+    }
 }
 
 impl Calls {
     pub fn new(process: i64) -> Self {
-        Self { process, json: String::new(), fault: None }
+        Self { process, json: String::new(), fault: None, relayed: Default::default() }
     }
 
     /// `thread` is the one whose ring held the call. `None` means that the record made no sense.
     #[inline(always)]
     pub fn read(
         &mut self,
-        (call, tail, function): (Call, &[u8], &Function),
+        (call, tail, function): (Call, &[u8], &Rc<Function>),
         thread: &mut Thread,
         (launches, work): (&mut Launches, &mut WorkQueue),
         clock: &HostClock,
-        rows: &mut Rows,
+        (python, slice, rows): (&mut PythonStacks, u64, &mut Rows),
     ) -> Option<()> {
-        let start_ns = clock.ns(call.start);
-        let end_ns = clock.ns(call.end).max(start_ns);
-        let status = (call.status != UNKNOWN).then_some(i64::from(call.status as i32));
+        let own_row @ api_calls::Row { start_ns, end_ns, status, .. } =
+            row(self.process, &call, function, clock);
         let (effect, has_arguments) =
             (Effect::from_code(call.effect.into())?, !function.arguments.is_empty());
         let request = match function.domain {
@@ -72,10 +99,6 @@ impl Calls {
                 work.excuse(if name.is_some() { Table::Kernels } else { Table::Copies });
             }
         } else if effect != Effect::Nothing {
-            // A call in its own thread's ring is in order with that thread's ranges.
-            if call.tid == thread.tid && !is_cuda {
-                thread.note_call(start_ns);
-            }
             let request = request.map(|request| {
                 launches.share(Request {
                     direction: request.direction.or(function.direction),
@@ -92,20 +115,29 @@ impl Calls {
                 request,
             });
         }
-        if function.shown && is_captured {
-            rows.api_calls.push(api_calls::Row {
-                process: self.process,
-                tid: call.tid.into(),
-                domain: function.domain.into(),
-                name: &function.name,
-                correlation_id: Some(call.correlation as i64),
-                start_ns,
-                end_ns,
-                status,
-                arguments: has_arguments.then_some(&self.json),
-                python_stack_id: None,
-            });
+        if !function.shown || !is_captured {
+            return Some(());
+        } else if python.target.is_some() && call.tid != thread.tid {
+            self.relayed[0].push((call, function.clone()));
+        } else {
+            let python_stack_id = python.id_of_defined(thread.python_stack(start_ns), slice, rows);
+            let arguments = has_arguments.then_some(&*self.json);
+            rows.api_calls.push(api_calls::Row { arguments, python_stack_id, ..own_row });
         }
         Some(())
+    }
+
+    pub fn end_sweep(&mut self, ranges: &Ranges, python: &mut PythonStacks, shared: &mut Shared) {
+        self.relayed.swap(0, 1);
+        for (call, function) in self.relayed[0].drain(..) {
+            let (row, output) =
+                (row(self.process, &call, &function, &shared.clock), &mut shared.output);
+            let python_stack_id = python.id_of_defined(
+                ranges.python_stack(call.tid, row.start_ns),
+                output.slice,
+                &mut output.rows,
+            );
+            output.rows.api_calls.push(api_calls::Row { python_stack_id, ..row });
+        }
     }
 }

@@ -10,6 +10,8 @@ use wavetap_wire::record::{self, Argument, Domain, TransferKind};
 use super::arguments;
 use super::devices::DeviceList;
 use super::limits::RangeWatch;
+use super::nodes::Nodes;
+use super::python::PythonStacks;
 
 const MISSING_NAME: &str = "(name missing)";
 
@@ -48,13 +50,19 @@ pub struct KernelName {
 pub struct Definitions {
     texts: HashMap<u32, Rc<str>>,
     kernel_names: HashMap<u32, KernelName>,
-    functions: HashMap<u16, Function>,
+    functions: HashMap<u16, Rc<Function>>,
     /// The recording's id for each of the agent's.
     pub devices: HashMap<u32, i64>,
     missed_name: bool,
+    pub python: PythonStacks,
+    pub nodes: Nodes,
 }
 
 impl Definitions {
+    pub fn new(process: i64) -> Self {
+        Self { python: PythonStacks::new(process), ..Self::default() }
+    }
+
     pub fn add_text(&mut self, id: u32, bytes: &[u8]) {
         self.texts.insert(id, text::of_bytes(bytes).into());
     }
@@ -79,7 +87,7 @@ impl Definitions {
             },
             frees_handles: matches!(name, "hipModuleUnload" | "hipStreamDestroy"),
         };
-        self.functions.insert(id, function);
+        self.functions.insert(id, function.into());
     }
 
     pub fn add_device(&mut self, id: u32, recording_id: i64) {
@@ -91,8 +99,8 @@ impl Definitions {
         *self.devices.entry(id).or_insert_with(|| devices.add_undescribed(process, id))
     }
 
-    pub fn function(&self, id: u16) -> Option<&Function> {
-        self.functions.get(&id)
+    pub fn function(&self, id: u16) -> Option<Rc<Function>> {
+        self.functions.get(&id).cloned()
     }
 
     pub fn text(&mut self, id: u32) -> Rc<str> {

@@ -1,4 +1,4 @@
-//! Which ranges surrounded a call, remembered until the call's own record arrives.
+//! Which ranges and Python frames surrounded a call, remembered until the call's own record arrives.
 
 use std::collections::VecDeque;
 
@@ -11,7 +11,7 @@ const HISTORY_LENGTH: usize = 128 << 10;
 /// Of a thread's started ranges, only this many of the latest are considered.
 const MOST_STARTED: usize = 32;
 
-fn surrounding(range: &Open) -> Surrounding<'_> {
+pub fn surrounding(range: &Open) -> Surrounding<'_> {
     Surrounding { id: range.id, domain: range.label.domain.as_deref(), name: &range.label.name }
 }
 
@@ -23,7 +23,11 @@ enum Surroundings {
 
 /// What surrounded one thread's calls from each moment on.
 #[derive(Default)]
-pub struct History(VecDeque<(i64, Surroundings)>);
+pub struct History {
+    ranges: VecDeque<(i64, Surroundings)>,
+    /// By the agent's ids.
+    python_stacks: VecDeque<(i64, u32)>,
+}
 
 impl History {
     pub fn add(&mut self, ns: i64, pushed: &[Open], started: &[Open], stacks: &mut Stacks) {
@@ -42,6 +46,20 @@ impl History {
 
     pub fn end(&mut self, ns: i64) {
         self.push(ns, Surroundings::Known(None));
+        self.add_python_stack(ns, 0);
+    }
+
+    pub fn add_python_stack(&mut self, ns: i64, stack: u32) {
+        if self.python_stacks.back().map_or(0, |(_, last)| *last) != stack {
+            self.python_stacks
+                .drain(..(self.python_stacks.len() + 1).saturating_sub(HISTORY_LENGTH));
+            self.python_stacks.push_back((ns, stack));
+        }
+    }
+
+    pub fn python_stack_at(&self, ns: i64) -> u32 {
+        let later = self.python_stacks.partition_point(|(since, _)| *since <= ns);
+        later.checked_sub(1).map_or(0, |index| self.python_stacks[index].1)
     }
 
     fn push(&mut self, ns: i64, surroundings: Surroundings) {
@@ -51,13 +69,13 @@ impl History {
         } else {
             HISTORY_LENGTH / 8
         };
-        self.0.drain(..(self.0.len() + 1).saturating_sub(limit));
-        self.0.push_back((ns, surroundings));
+        self.ranges.drain(..(self.ranges.len() + 1).saturating_sub(limit));
+        self.ranges.push_back((ns, surroundings));
     }
 
     pub fn at(&self, ns: i64, stacks: &mut Stacks) -> Option<Attribution> {
-        let index = self.0.partition_point(|(since, _)| *since <= ns).checked_sub(1)?;
-        match &self.0[index].1 {
+        let index = self.ranges.partition_point(|(since, _)| *since <= ns).checked_sub(1)?;
+        match &self.ranges[index].1 {
             Surroundings::Known(attribution) => attribution.clone(),
             Surroundings::Provisional(ranges) => stacks
                 .attribute(ranges.iter().filter(|range| !range.had_ended_by(ns)).map(surrounding)),

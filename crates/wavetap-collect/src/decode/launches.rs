@@ -30,6 +30,8 @@ pub struct Launch {
 pub struct Origin {
     pub tid: u32,
     pub attribution: Option<Attribution>,
+    /// The agent's id, or 0.
+    pub python_stack: u32,
     pub request: Option<Rc<Request>>,
     pub start_ns: i64,
     pub owes_kernel: bool,
@@ -100,6 +102,7 @@ impl Launches {
                 Origin {
                     tid,
                     attribution,
+                    python_stack: ranges.python_stack(tid, start_ns),
                     request,
                     start_ns,
                     owes_kernel: effect == Effect::Kernel,

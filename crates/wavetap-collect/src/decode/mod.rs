@@ -12,13 +12,18 @@ mod history;
 mod launches;
 mod limits;
 mod memory;
+mod nodes;
 mod page_faults;
+mod python;
 mod ranges;
+mod trails;
 mod unfinished;
 mod windows;
 mod work;
 
 use wavetap_base::{secrets, text};
+use wavetap_cpython::Sample;
+use wavetap_store::schema::host_samples;
 use wavetap_wire::Table;
 use wavetap_wire::definition::{self, Definition};
 use wavetap_wire::memory::Inspecting;
@@ -38,6 +43,7 @@ use self::windows::Windows;
 use self::work::WorkQueue;
 use crate::drain::{End, Update};
 use crate::host_clock::HostClock;
+use crate::host_samples::HostSampler;
 use crate::output::{Output, Rows};
 
 const UNFINISHED: &str = "they had not finished when the process ended or hung, or they failed";
@@ -61,6 +67,9 @@ pub struct Shared {
     pub range_watch: RangeWatch,
     /// Whether CUPTI can time the work that finished before a fault.
     pub outlives_faults: bool,
+    /// Most work has no times.
+    pub is_light: bool,
+    pub host_sampler: HostSampler,
     /// When the sweep being decoded was made.
     pub now_ns: i64,
 }
@@ -78,7 +87,7 @@ pub struct Decoder {
 impl Decoder {
     pub fn new(process: i64) -> Self {
         Self {
-            definitions: Definitions::default(),
+            definitions: Definitions::new(process),
             ranges: Ranges::new(process),
             launches: Launches::default(),
             work: WorkQueue::new(process),
@@ -158,6 +167,11 @@ impl Decoder {
                 }
                 Definition::Note(severity, text) => facts.note(severity, text),
                 Definition::UncountedLoss(table, reason) => facts.lose_uncounted(&[table], reason),
+                Definition::Interpreter(target) => {
+                    self.definitions.python.target = Some(target);
+                    shared.host_sampler.add(facts.id, facts.local_pid, target);
+                }
+                Definition::Python(definition) => self.definitions.python.define(definition)?,
             }
         }
         Some(())
@@ -173,8 +187,8 @@ impl Decoder {
         shared: &mut Shared,
     ) -> Option<()> {
         let Self { definitions, ranges, launches, work, counted, inspections, calls } = self;
-        let (clock, rows, watch) =
-            (&shared.clock, &mut shared.output.rows, &mut shared.range_watch);
+        let (clock, slice, rows, watch) =
+            (&shared.clock, shared.output.slice, &mut shared.output.rows, &mut shared.range_watch);
         let mut thread = ranges.thread(tid, clock, windows);
         for record in Records(words) {
             match record.ok()? {
@@ -191,7 +205,30 @@ impl Decoder {
                 Record::Mark(mark, text) => {
                     thread.mark(mark.stamp, definitions.label(mark.label, text, watch), rows)
                 }
-                Record::CallBegins(call, _) => thread.note_call(clock.ns(call.stamp)),
+                Record::CallBegins(call, _) => {
+                    thread.note_call(clock.ns(call.stamp));
+                    thread.note_python_stack(clock.ns(call.stamp), call.python_stack as u32)
+                }
+                Record::GraphBegins(graph, _) => {
+                    definitions.nodes.graph_began_ns = clock.ns(graph.stamp)
+                }
+                Record::NodeAdded(added, _) => {
+                    let ranges = thread.pushed_since(definitions.nodes.graph_began_ns);
+                    definitions.nodes.add(
+                        added.node,
+                        ranges,
+                        thread.python_stack(clock.ns(added.stamp)),
+                    )
+                }
+                Record::NodeCloned(node, _) => {
+                    definitions.nodes.add_clone(node.original, node.clone)
+                }
+                Record::GraphLaunch(launch, _) => {
+                    work.add_graph_launch(launch, clock, shared.now_ns)?
+                }
+                Record::QueueProgress(progress, _) => {
+                    work.unfinished.note_progress(progress, shared.now_ns)
+                }
                 Record::ThreadEnd(end, _) => thread.close(end.stamp, rows),
                 Record::ThreadName(name, text) => {
                     facts.name_thread(name.tid, &text::of_bytes(text), name.chosen != 0)
@@ -225,8 +262,14 @@ impl Decoder {
                     );
                 }
                 Record::Call(call, tail) => {
-                    let call = (call, tail, definitions.function(call.function)?);
-                    calls.read(call, &mut thread, (launches, work), clock, rows)?
+                    let call = (call, tail, &definitions.function(call.function)?);
+                    calls.read(
+                        call,
+                        &mut thread,
+                        (launches, work),
+                        clock,
+                        (&mut definitions.python, slice, rows),
+                    )?
                 }
                 Record::Unfinished(listed, _) => work.unfinished.list(listed, shared.now_ns),
                 Record::InspectionBegins(launch, _) => {
@@ -247,15 +290,50 @@ impl Decoder {
     /// Rings are read one after another, so a record can be seen a sweep before another thread's
     /// record that preceded it. Joins across threads therefore wait for the next sweep's end.
     pub fn end_sweep(&mut self, facts: &mut ProcessFacts, shared: &mut Shared) {
-        self.launches.end_sweep(&mut self.ranges);
+        self.join_calls(shared);
         self.ranges.end_sweep(shared.now_ns);
         facts.lose(Table::Ranges, self.ranges.take_lost_ends(), ranges::TOO_MANY_OPEN);
         self.write_work(false, facts, shared);
     }
 
+    fn join_calls(&mut self, shared: &mut Shared) {
+        self.launches.end_sweep(&mut self.ranges);
+        self.calls.end_sweep(&self.ranges, &mut self.definitions.python, shared);
+    }
+
+    pub fn add_host_sample(
+        &mut self,
+        time_ns: i64,
+        sample: Sample,
+        facts: &ProcessFacts,
+        output: &mut Output,
+    ) {
+        let python = &mut self.definitions.python;
+        for thread in sample.threads.into_iter().filter(|_| facts.windows.overlap(time_ns, time_ns))
+        {
+            let Some(tid) = thread.tid.map(i64::from) else { continue };
+            let stack = python.intern(thread.frames, thread.gap_after);
+            let python_stack_id = Some(python.id(&stack, output.slice, &mut output.rows));
+            output.rows.host_samples.push(host_samples::Row {
+                process: facts.id,
+                tid,
+                time_ns,
+                python_stack_id,
+                duration_ns: None,
+            });
+        }
+    }
+
     fn write_work(&mut self, all: bool, facts: &mut ProcessFacts, shared: &mut Shared) {
-        let Self { work, launches, definitions, counted, inspections, .. } = self;
-        work.write_ready(all, launches, definitions, (counted, inspections), facts, shared);
+        let Self { work, launches, definitions, counted, inspections, ranges, .. } = self;
+        work.write_ready(
+            all,
+            (launches, ranges.stacks()),
+            definitions,
+            (counted, inspections),
+            facts,
+            shared,
+        );
         inspections.write_ready(all, shared);
     }
 
@@ -286,8 +364,9 @@ impl Decoder {
 
     pub fn finish(mut self, end: End, facts: &mut ProcessFacts, shared: &mut Shared) {
         for _ in 0..2 {
-            self.launches.end_sweep(&mut self.ranges);
+            self.join_calls(shared);
         }
+        shared.host_sampler.remove(facts.id);
         self.write_work(true, facts, shared);
         self.counted
             .warning(&shared.pass)

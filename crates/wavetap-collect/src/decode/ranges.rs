@@ -5,12 +5,12 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use wavetap_store::attribution::{Attribution, Stacks};
+use wavetap_store::attribution::{Attribution, MOST_SURROUNDING, Stacks};
 use wavetap_store::schema::{RangeKind, ranges};
 use wavetap_wire::record::{NAME_SLOTS, Pop, Push, RangeEnd, RangeStart};
 
 use super::definitions::Label;
-use super::history::History;
+use super::history::{History, surrounding};
 use super::limits::Overruns;
 use super::windows::Windows;
 use crate::host_clock::HostClock;
@@ -102,6 +102,15 @@ impl Ranges {
     /// The ranges around a call that began on `tid` at `ns`.
     pub fn attribution(&mut self, tid: u32, ns: i64) -> Option<Attribution> {
         self.threads.get(&tid)?.history.at(ns, &mut self.state.stacks)
+    }
+
+    /// The agent's id for its Python stack, or 0.
+    pub fn python_stack(&self, tid: u32, ns: i64) -> u32 {
+        self.threads.get(&tid).map_or(0, |thread| thread.history.python_stack_at(ns))
+    }
+
+    pub fn stacks(&mut self) -> &mut Stacks {
+        &mut self.state.stacks
     }
 
     pub fn take_lost_ends(&mut self) -> u64 {
@@ -345,6 +354,24 @@ impl Thread<'_> {
             let ThreadState { pushed, started, history, .. } = self.thread;
             history.add(ns, pushed, started, &mut self.process.stacks);
         }
+    }
+
+    pub fn note_python_stack(&mut self, ns: i64, stack: u32) {
+        self.thread.history.add_python_stack(ns, stack);
+    }
+
+    /// For a call of this thread's own.
+    pub fn python_stack(&self, ns: i64) -> u32 {
+        self.thread.history.python_stack_at(ns)
+    }
+
+    /// The open ranges that were pushed at or after `ns`.
+    pub fn pushed_since(&mut self, ns: i64) -> Option<Attribution> {
+        let pushed =
+            &self.thread.pushed[self.thread.pushed.len().saturating_sub(MOST_SURROUNDING)..];
+        self.process
+            .stacks
+            .attribute(pushed.iter().filter(|range| range.start_ns >= ns).map(surrounding))
     }
 
     /// The thread has ended. Another may be given its id.

@@ -9,6 +9,7 @@ use wavetap_wire::record::{self, TransferKind, Work, WorkClock, WorkState};
 use super::arguments::{Request, Target};
 use super::definitions::Definitions;
 use super::launches::{Launches, Origin};
+use super::trails::Trails;
 
 const MOST_HELD: usize = 100_000;
 /// The earliest are the ones that tell.
@@ -95,6 +96,7 @@ pub struct Unfinished {
     last_learned: Rc<Request>,
     /// After a fault, CUPTI may be unable to time even the work that finished.
     pub has_faulted: bool,
+    pub trails: Trails,
 }
 
 impl Unfinished {
@@ -123,6 +125,17 @@ impl Unfinished {
                 *stall = (now_ns, false);
                 self.finished.insert(work.queue, work.correlation);
             }
+        }
+    }
+
+    pub fn note_progress(&mut self, progress: record::QueueProgress, now_ns: i64) {
+        if self.trails.note(progress) {
+            self.stalls.entry(progress.queue).and_modify(|stall| *stall = (now_ns, false));
+            self.listed.retain(|(correlation, _), listed| {
+                listed.record.work.queue != progress.queue || *correlation > progress.correlation
+            });
+        } else if progress.has_finished == 0 {
+            self.stalls.entry(progress.queue).or_insert((now_ns, false));
         }
     }
 
@@ -165,6 +178,7 @@ impl Unfinished {
             .values()
             .filter(is_waiting)
             .map(|listed| listed.record.work.queue)
+            .chain(self.trails.stuck_queues())
             .collect();
         self.stalls.retain(|queue, _| waiting.contains(queue));
     }
@@ -201,15 +215,23 @@ impl Unfinished {
         unheard_before_ns: i64,
     ) -> Vec<UnfinishedLaunch> {
         self.prune(launches);
-        let mut keys: Vec<_> = self.listed.keys().copied().collect();
-        keys.sort_unstable();
+        let listed = self
+            .listed
+            .values()
+            .map(|listed| (listed.record, listed.given_up.as_ref().and_then(Option::as_ref)));
+        let mut all =
+            Vec::from_iter(listed.chain(self.trails.unfinished().map(|record| (record, None))));
+        all.sort_by_key(|(record, _)| (record.work.correlation, record.work.graph_node));
         let mut rows = Vec::new();
-        for key in keys.iter().take(MOST_ROWS) {
-            let Listed { record, given_up } = &self.listed[key];
+        for (record, given_up) in all.into_iter().take(MOST_ROWS) {
             let work = record.work;
-            let origin = given_up.as_ref().and_then(Option::as_ref).or(launches.get(key.0));
+            let origin = given_up.or(launches.get(work.correlation));
             let state = WorkState::from_code(record.state).filter(|_| !self.has_faulted);
-            let mut row = UnfinishedLaunch::new(key.0, origin, state.unwrap_or(WorkState::Unknown));
+            let mut row = UnfinishedLaunch::new(
+                work.correlation,
+                origin,
+                state.unwrap_or(WorkState::Unknown),
+            );
             row.place(work.queue, work.device, definitions);
             row.graph = (work.graph != 0).then_some(work.graph.into());
             row.graph_node = (work.graph_node != 0).then_some(work.graph_node as i64);

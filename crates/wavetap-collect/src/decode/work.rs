@@ -3,12 +3,12 @@
 use std::collections::VecDeque;
 
 use foldhash::HashMap;
-use wavetap_store::attribution::Attribution;
-use wavetap_store::schema::{Timing, Word, copies, kernels};
+use wavetap_store::attribution::{Attribution, Stacks};
+use wavetap_store::schema::{Timing, Word, copies, graph_launches, kernels};
 use wavetap_wire::Table;
 use wavetap_wire::record::{
-    Bracket, HostMemory, Kernel, Transfer, TransferKind, UNKNOWN, Work, WorkClock, WorkState,
-    inspection_key,
+    self, Bracket, GraphLaunch, HostMemory, Kernel, Transfer, TransferKind, UNKNOWN, Work,
+    WorkClock, WorkState, inspection_key,
 };
 
 use super::counted::Counted;
@@ -37,11 +37,21 @@ fn is_impossible((start_ns, end_ns): (i64, i64), launched_ns: Option<i64>, seen_
 enum Details {
     Kernel(Kernel),
     Transfer(TransferKind, Transfer),
+    /// With whether its twin ran.
+    GraphLaunch(bool),
 }
 
 impl Details {
     fn table(&self) -> Table {
-        if matches!(self, Self::Kernel(_)) { Table::Kernels } else { Table::Copies }
+        if matches!(self, Self::Transfer(..)) { Table::Copies } else { Table::Kernels }
+    }
+
+    fn unfinished(&self, state: WorkState) -> Option<record::Unfinished> {
+        match self {
+            Self::Kernel(kernel) => Some(kernel.unfinished(state)),
+            Self::Transfer(_, transfer) => Some(transfer.unfinished(state)),
+            Self::GraphLaunch(_) => None,
+        }
     }
 }
 
@@ -118,6 +128,18 @@ impl WorkQueue {
         Some(())
     }
 
+    pub fn add_graph_launch(
+        &mut self,
+        launch: GraphLaunch,
+        clock: &HostClock,
+        now_ns: i64,
+    ) -> Option<()> {
+        let (work, details) = (launch.work, Details::GraphLaunch(launch.is_twin != 0));
+        let times = self.times(Table::Kernels, work, &[], clock)?;
+        self.waiting.push_back(Waiting { work, times, details, since_ns: now_ns });
+        Some(())
+    }
+
     /// The outer `None` is for a record that makes no sense, and the inner for work that never finished.
     fn times(
         &mut self,
@@ -155,7 +177,7 @@ impl WorkQueue {
     pub fn write_ready(
         &mut self,
         all: bool,
-        launches: &mut Launches,
+        (launches, stacks): (&mut Launches, &mut Stacks),
         definitions: &mut Definitions,
         (counted, inspections): (&mut Counted, &mut Inspections),
         facts: &mut ProcessFacts,
@@ -175,7 +197,14 @@ impl WorkQueue {
                 break;
             }
             if let Some(next) = self.waiting.pop_front() {
-                self.write(next, launches, definitions, (counted, inspections), facts, shared);
+                self.write(
+                    next,
+                    (launches, stacks),
+                    definitions,
+                    (counted, inspections),
+                    facts,
+                    shared,
+                );
             }
             if written % 1024 == 0 {
                 shared.output.flush_if_full();
@@ -186,7 +215,7 @@ impl WorkQueue {
     fn write(
         &mut self,
         Waiting { work, times, details, since_ns }: Waiting,
-        launches: &mut Launches,
+        (launches, stacks): (&mut Launches, &mut Stacks),
         definitions: &mut Definitions,
         (counted, inspections): (&mut Counted, &mut Inspections),
         facts: &mut ProcessFacts,
@@ -217,14 +246,22 @@ impl WorkQueue {
             } else {
                 WorkState::Unknown
             };
-            let record = match details {
-                Details::Kernel(kernel) => kernel.unfinished(state),
-                Details::Transfer(_, transfer) => transfer.unfinished(state),
-            };
-            self.unfinished.give_up(record, origin, shared.now_ns);
+            details
+                .unfinished(state)
+                .into_iter()
+                .for_each(|record| self.unfinished.give_up(record, origin.clone(), shared.now_ns));
             return facts.lose(details.table(), 1, UNFINISHED);
         };
-        self.unfinished.note_finished(&work, shared.now_ns);
+        if shared.is_light && work.is_untimed != 0 {
+            details
+                .unfinished(WorkState::Unknown)
+                .into_iter()
+                .for_each(|launch| self.unfinished.trails.add(launch));
+        }
+        // Untimed work is sent as it is launched, unless it was promised.
+        if !shared.is_light || work.is_untimed == 0 || work.promised != 0 {
+            self.unfinished.note_finished(&work, shared.now_ns);
+        }
         let launched_ns = origin.as_ref().map(|origin| origin.start_ns);
         if work.clock == WorkClock::Stamps as u8
             && is_impossible((start_ns, end_ns), launched_ns, since_ns)
@@ -248,8 +285,21 @@ impl WorkQueue {
             (self.process, work.queue as i64, Some(work.correlation as i64).filter(|&id| id != 0));
         let device = definitions.device(process, work.device.into(), &mut shared.devices);
         let tid = origin.as_ref().map(|origin| origin.tid.into());
-        let (attribution, request) =
-            origin.map(|origin| (origin.attribution, origin.request)).unwrap_or_default();
+        let (mut attribution, mut python_stack, request) = origin
+            .map(|origin| (origin.attribution, origin.python_stack, origin.request))
+            .unwrap_or_default();
+        if work.graph_node != 0 {
+            (attribution, python_stack) =
+                definitions.nodes.complete(work.graph_node, (attribution, python_stack), stacks);
+        }
+        let python_stack_id = definitions.python.id_of_defined(
+            python_stack,
+            shared.output.slice,
+            &mut shared.output.rows,
+        );
+        let weight = (work.weight > 0.0).then_some(f64::from(work.weight));
+        let timing =
+            weight.map(|_| Timing::Sampled).or((work.is_untimed != 0).then_some(Timing::Untimed));
         let request = request.map(|request| *request).unwrap_or_default();
         let ids = |ranges: Attribution| {
             let (slice, rows) = (shared.output.slice, &mut shared.output.rows.range_stacks);
@@ -261,6 +311,16 @@ impl WorkQueue {
 
         let rows = &mut shared.output.rows;
         match details {
+            Details::GraphLaunch(is_twin) => rows.graph_launches.push(graph_launches::Row {
+                process,
+                device,
+                queue,
+                correlation_id: work.correlation as i64,
+                graph: work.graph.into(),
+                start_ns,
+                end_ns,
+                timing: is_twin.then_some(Timing::Instrumented.into()),
+            }),
             Details::Transfer(kind, Transfer { bytes, host_memory, .. }) => {
                 rows.copies.push(copies::Row {
                     process,
@@ -281,9 +341,9 @@ impl WorkQueue {
                     range_id,
                     stack_id,
                     host_memory: HostMemory::from_code(host_memory).map(Word::Known),
-                    timing: None,
-                    weight: None,
-                    python_stack_id: None,
+                    timing: timing.map(Word::Known),
+                    weight,
+                    python_stack_id,
                 })
             }
             Details::Kernel(mut kernel) => {
@@ -343,11 +403,11 @@ impl WorkQueue {
                     timing: is_counted
                         .then_some(Timing::Counted)
                         .or((kernel.is_serialized != 0).then_some(Timing::Serialized))
-                        .or((kernel.is_untimed != 0).then_some(Timing::Untimed))
+                        .or(timing)
                         .or(is_inspected.then_some(Timing::Instrumented))
                         .map(Word::Known),
-                    weight: None,
-                    python_stack_id: None,
+                    weight,
+                    python_stack_id,
                 });
             }
         }

@@ -14,7 +14,8 @@ use wavetap_store::schema::{TableId, devices};
 use wavetap_store::{RecordBatch, RecordingWriter, Run};
 use wavetap_summary::Summary;
 use wavetap_summary::sampled::Sampled;
-use wavetap_wire::{OnFull, Settings};
+use wavetap_wire::record::Severity;
+use wavetap_wire::{Clock, OnFull, Settings};
 
 use self::remarks::lost_processes;
 use crate::backlog::Receiver;
@@ -22,6 +23,7 @@ use crate::capture::{Alarm, Capture, Errand, Retention, Watch};
 use crate::decode::{Decoder, DeviceList, Pass, ProcessFacts, RangeWatch, Shared};
 use crate::drain::Sweep;
 use crate::host_clock::HostClock;
+use crate::host_samples::{HostSampler, Outcome};
 use crate::output::Output;
 use crate::sampling::{SampleRows, SamplerProcess};
 use crate::supervise::Ended;
@@ -87,6 +89,10 @@ impl Encoder {
             any_chosen: false,
             range_watch: RangeWatch::default(),
             outlives_faults: false,
+            is_light: run.light,
+            host_sampler: HostSampler::new(
+                settings.map_or(Clock::Monotonic, |settings| settings.clock),
+            ),
             now_ns: run.start_ns,
         };
         run.end_ns = run.start_ns;
@@ -187,9 +193,29 @@ impl Encoder {
         }
     }
 
+    fn add_host_samples(&mut self, decoders: &mut Decoders) {
+        while let Some((id, outcome)) = self.shared.host_sampler.next() {
+            let process = (id - self.writer.first_process_id()) as usize;
+            match (outcome, decoders.get_mut(&process)) {
+                (Outcome::Taken(stamp, sample), Some(decoder)) => {
+                    let time_ns = self.shared.clock.ns(stamp);
+                    decoder.add_host_sample(
+                        time_ns,
+                        sample,
+                        &self.processes[process],
+                        &mut self.shared.output,
+                    );
+                }
+                (Outcome::Stopped(why), _) => self.processes[process].note(Severity::Warning, &why),
+                (Outcome::Taken(..), None) => {}
+            }
+        }
+    }
+
     fn decode(&mut self, sweep: Sweep, mut words: &[u32], decoders: &mut Decoders) {
         self.shared.clock.observe(sweep.reading);
         self.shared.now_ns = self.shared.clock.ns(sweep.reading.ticks);
+        self.add_host_samples(decoders);
         let mut ended = Vec::new();
         for update in sweep.updates {
             if let Some((hello, local_pid)) = update.arrived {
@@ -312,11 +338,11 @@ impl Encoder {
         self.commit_rows();
         self.writer.release_reserve();
         self.write_small_tables();
-        // The running totals cannot forget rows, know of a pause before the rows around it, or weigh names.
+        // The running totals cannot forget rows, know of a pause before the rows around it, weigh names, or make estimates.
         let was_paused =
             self.written.get(&TableId::Pauses).is_some_and(|pauses| pauses.num_rows() > 0);
         let written = self.writer.reopen().ok();
-        if (was_paused || self.shared.output.totals.has_overflowed())
+        if (was_paused || self.run.light || self.shared.output.totals.has_overflowed())
             && let Some(Ok(summary)) = written.as_ref().map(Summary::of_own_run)
             && summary.runs_cut_short == 0
         {

@@ -69,6 +69,8 @@ pub struct Setup<'a> {
     pub recording: &'a Arc<Recording>,
     pub options: &'a Options,
     pub gzip: bool,
+    /// Most of the recording's work has no times.
+    pub is_light: bool,
     /// What the format could not hold, and how often.
     pub omissions: RefCell<BTreeMap<&'static str, u64>>,
 }
@@ -98,7 +100,9 @@ impl Setup<'_> {
             Some(Timing::Instrumented) => {
                 self.omit("kernels that --memory inspected have slowed times")
             }
-            Some(Timing::Untimed) => self.omit("kernels whose source gave no times have no length"),
+            Some(Timing::Untimed) if !self.is_light => {
+                self.omit("kernels whose source gave no times have no length")
+            }
             _ => {}
         }
     }

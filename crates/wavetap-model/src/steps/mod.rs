@@ -158,7 +158,7 @@ pub struct Finder<'a> {
 impl<'a> Finder<'a> {
     /// `model` and `census` are of the whole recording.
     pub fn new(recording: &'a Recording, model: &'a Model, census: &'a Census) -> Result<Self> {
-        let sources = Sources::of(&recording.whole())?;
+        let sources = Sources::of(&recording.whole(), census.estimates.clone())?;
         Ok(Self { model, census, sources, selection: recording.selection() })
     }
 
@@ -252,6 +252,15 @@ impl<'a> Finder<'a> {
             rhythm.give_roles(&mut steps);
         }
         Ok(Excerpt { timeline, is_whole: false, rhythm, steps })
+    }
+
+    /// The steps that a process has made since `from`, for a run that is going on.
+    pub fn since(&self, process: i64, from: i64) -> Result<Vec<Step>> {
+        let timeline = self.read(process, from, HEAD_WORKS + SAMPLE_WORKS)?;
+        let mut steps =
+            self.find_rule(&timeline).map_or(Vec::new(), |rule| self.cut(&rule, &timeline, false));
+        steps.retain(|step| step.role == Role::Steady);
+        Ok(steps)
     }
 
     /// Gives `visit` every step of a process, with its number from 1, until it returns false.

@@ -1,6 +1,7 @@
 //! A stretch of one process's life in memory, with each kernel and copy joined to the call that
 //! launched it. Steps, helper threads and the causes of idle time are all read from this.
 
+mod layout;
 mod reader;
 
 use std::ops::Range;
@@ -9,7 +10,7 @@ pub use reader::{Reader, Sources};
 use wavetap_store::Span;
 use wavetap_store::schema::{HostMemory, TransferKind};
 
-use crate::{ByName, duration};
+use crate::ByName;
 
 #[derive(Clone, Copy)]
 pub struct Transfer {
@@ -31,8 +32,12 @@ pub struct Work {
     pub name: u32,
     /// `None` for a kernel.
     pub transfer: Option<Transfer>,
+    /// For untimed work in a light recording, these two are a guess that serves only the analysis.
     pub start: i64,
     pub end: i64,
+    /// Measured, or else estimated.
+    length_ns: u64,
+    is_timed: bool,
     /// When its call began or, if that was not recorded, when it started.
     pub launched: i64,
     /// Its place among the calls.
@@ -52,7 +57,7 @@ impl Work {
     }
 
     pub fn ns(&self) -> u64 {
-        duration(self.start, self.end)
+        self.length_ns
     }
 }
 

@@ -1,26 +1,31 @@
 //! Reads timelines a stretch at a time, so that memory does not grow with the recording.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use wavetap_base::names;
 use wavetap_store::column::Nullable;
 use wavetap_store::schema::{
-    RangeKind, Table, TransferKind, api_calls, copies, kernels, page_faults, processes, ranges,
+    RangeKind, Table, Timing, TransferKind, api_calls, copies, graph_launches, kernels,
+    page_faults, processes, ranges,
 };
 use wavetap_store::{RecordBatch, Recording, Result, Scan, Span, merged};
 
+use super::layout::GraphLaunch;
 use super::{Call, Marker, Timeline, Transfer, Work, synchronizes};
-use crate::ByName;
+use crate::estimates::{self, Estimates};
 use crate::totals::PerText;
+use crate::{ByName, duration};
 
 /// Every table is read with its process and its times, and these columns.
-const TABLES: [(&Table, &[&str]); 5] = [
+const TABLES: [(&Table, &[&str]); 6] = [
     (&kernels::TABLE, &["queue", "correlation_id", "stack_id", "name"]),
     (&copies::TABLE, &["queue", "correlation_id", "stack_id", "kind", "bytes", "host_memory"]),
     (&api_calls::TABLE, &["tid", "correlation_id", "name"]),
     (&ranges::TABLE, &["tid", "range_id", "kind", "domain", "name"]),
     (&page_faults::TABLE, &[]),
+    (&graph_launches::TABLE, &["correlation_id", "graph"]),
 ];
 /// A call that neither launches nor waits is kept only if it takes this long.
 const NOTABLE_CALL_NS: i64 = 20_000;
@@ -34,14 +39,17 @@ pub struct Sources {
     /// By table and run.
     scans: BTreeMap<(&'static str, u64), Scan>,
     run_of: HashMap<i64, u64>,
+    estimates: Option<Arc<Estimates>>,
 }
 
 impl Sources {
-    pub fn of(recording: &Recording) -> Result<Self> {
+    pub fn of(recording: &Recording, estimates: Option<Arc<Estimates>>) -> Result<Self> {
         let (mut scans, mut run_of) = (BTreeMap::new(), HashMap::default());
         for (table, columns) in TABLES {
             let is_wanted = |column: &str| {
-                ["process", "start_ns", "end_ns"].contains(&column) || columns.contains(&column)
+                ["process", "start_ns", "end_ns"].contains(&column)
+                    || columns.contains(&column)
+                    || estimates.is_some() && estimates::COLUMNS.contains(&column)
             };
             let by_run = recording.scan_by_run(table, is_wanted)?.into_iter();
             scans.extend(by_run.map(|(run, scan)| ((table.name, run), scan)));
@@ -52,7 +60,7 @@ impl Sources {
                 run_of.extend(ids.map(|&process| (process, run)));
             }
         }
-        Ok(Self { scans, run_of })
+        Ok(Self { scans, run_of, estimates })
     }
 
     pub(crate) fn run_of(&self, process: i64) -> Option<u64> {
@@ -171,8 +179,11 @@ impl Stretch {
         }
     }
 
-    fn add_works(&mut self, batch: &RecordBatch, are_copies: bool) {
+    fn add_works(&mut self, batch: &RecordBatch, are_copies: bool, estimates: Option<&Estimates>) {
         let rows = kernels::Columns(batch);
+        let lengths = estimates.map(|estimates| {
+            (Vec::from_iter(estimates.lengths(batch, !are_copies)), rows.timing())
+        });
         let copies = are_copies.then_some(copies::Columns(batch));
         let copies = copies.map(|rows| (rows.kind(), rows.bytes(), rows.host_memory()));
         let mut names =
@@ -195,7 +206,14 @@ impl Stretch {
                 return push_within(&mut timeline.migrations, most, (start, end));
             }
             let name = names.index(row, key, |name| Some(timeline.names.index(name)));
+            let untimed = lengths
+                .as_ref()
+                .filter(|(_, timing)| timing.get(row) == Some(Timing::Untimed.into()));
+            let estimate = untimed
+                .map(|(lengths, _)| lengths[row].map_or(0, |length| length.ns.round() as u64));
             timeline.works.push(Work {
+                length_ns: estimate.unwrap_or(duration(start, end)),
+                is_timed: estimate.is_none(),
                 name: name.unwrap_or(0),
                 transfer,
                 start,
@@ -317,7 +335,7 @@ impl Reader<'_> {
         for (table, are_copies) in [(&kernels::TABLE, false), (&copies::TABLE, true)] {
             let Some(mut scan) = self.scan(table, stretch.span) else { continue };
             while let Some(batch) = scan.next() {
-                stretch.add_works(&batch?, are_copies);
+                stretch.add_works(&batch?, are_copies, self.sources.estimates.as_deref());
                 scan.end_before(stretch.span.1);
             }
         }
@@ -355,11 +373,31 @@ impl Reader<'_> {
             stretch.add_faults(&batch?);
         }
 
+        let mut graphs = vec![HashMap::default(); stretch.timelines.len()];
+        // Its nodes have the time of their call, which the launch may run well after.
+        let of_graphs = (from, until.saturating_add(lead));
+        for batch in self.scan(&graph_launches::TABLE, of_graphs).into_iter().flatten() {
+            let batch = batch?;
+            let rows = graph_launches::Columns(&batch);
+            stretch.rows(&batch, of_graphs, |_, at, row| {
+                let launch = GraphLaunch {
+                    graph: rows.graph().value(row),
+                    span: (rows.start_ns().value(row), rows.end_ns().value(row)),
+                };
+                graphs[at.unwrap_or(0) as usize].insert(rows.correlation_id().value(row), launch);
+            });
+        }
+
         let next = (until < i64::MAX).then_some(until);
-        for (timeline, earlier) in stretch.timelines.iter_mut().zip(&mut self.earlier) {
+        for ((timeline, earlier), graphs) in
+            stretch.timelines.iter_mut().zip(&mut self.earlier).zip(graphs)
+        {
             timeline.markers.retain(|marker| marker.start < until);
             timeline.is_cut = next.is_some();
             timeline.join();
+            if self.sources.estimates.is_some() {
+                timeline.lay_out(&graphs);
+            }
             if timeline.is_cut {
                 *earlier = timeline.only_markers();
             }

@@ -41,6 +41,8 @@ pub struct Steady {
     pub end_ns: i64,
     /// They are a stretch of a longer run.
     pub is_sample: bool,
+    /// The recording is a light one, so `gpu_ns`, `busy_ns`, `idle` and the times of `by_kernel` are estimates.
+    pub is_estimate: bool,
     /// From the start of the run to its first step. This and the next three are totals.
     pub start_up_ns: u64,
     pub warm_up_steps: u64,

@@ -10,6 +10,9 @@ pub const DRIVER: u32 = Api::Driver as u32;
 pub const RESOURCE: u32 = 3;
 pub const CONTEXT_DESTROY_STARTING: u32 = 2;
 pub const MODULE_LOADED: u32 = 6;
+pub const GRAPH_CREATED: u32 = 9;
+pub const NODE_CREATED: u32 = 13;
+pub const NODE_CLONED: u32 = 20;
 /// The ids of `cuProfilerStart` and `cuProfilerStop`, which the runtime's versions call.
 pub const PROFILER_START: u32 = 308;
 pub const PROFILER_STOP: u32 = 309;
@@ -22,6 +25,7 @@ function_table! {
         fn cuptiSubscribe(*mut usize, Callback, usize) -> u32;
         fn cuptiEnableCallback(u32, usize, u32, u32) -> u32;
         fn cuptiUnsubscribe(usize) -> u32;
+        optional fn cuptiGetGraphNodeId(usize, *mut u64) -> u32;
     }
 }
 
@@ -47,8 +51,17 @@ pub struct DriverCall {
 pub struct Resource {
     pub context: usize,
     _stream: usize,
-    /// For `MODULE_LOADED`.
-    pub module: *const Module,
+    /// A [`Module`] or a [`GraphPart`], as the callback's id says.
+    pub details: *const c_void,
+}
+
+/// The start of a `CUpti_GraphData`.
+#[repr(C)]
+pub struct GraphPart {
+    _graph: usize,
+    _original_graph: usize,
+    pub node: usize,
+    pub original_node: usize,
 }
 
 /// `CUpti_ModuleResourceData`.
@@ -73,6 +86,11 @@ impl Subscriber {
             (functions.cuptiSubscribe)(&mut handle, callback, 0)
         })?;
         Ok(Self { functions, handle })
+    }
+
+    /// Gives the id that a graph's node has in activity records.
+    pub fn node_ids(&self) -> Option<unsafe extern "C" fn(usize, *mut u64) -> u32> {
+        self.functions.cuptiGetGraphNodeId
     }
 
     pub fn enable(&self, domain: u32, id: u32) -> Result<(), CuptiError> {

@@ -233,7 +233,6 @@ fn kernel(raw: RawKernel, is_serialized: bool) -> Activity {
         shared_bytes: u64::from(raw.static_shared) + u64::from(raw.dynamic_shared),
         dynamic_shared_bytes: raw.dynamic_shared.into(),
         is_serialized: is_serialized.into(),
-        is_untimed: 0,
         inspection: 0,
     };
     Activity::Kernel { kernel, name_address: raw.name }

@@ -114,9 +114,28 @@ bodies! {
         label: Label,
     }
 
-    /// This thread is entering a call whose `Call` will arrive later, through another thread's ring.
+    /// This thread is entering a call under other ranges, or another Python stack, than its last. The `Call` may
+    /// arrive later, through another thread's ring.
     CallBegins {
         stamp: u64,
+        /// 0 if it has none.
+        python_stack: u64,
+    }
+
+    /// Some thread has begun a graph. Ranges that are open by now are no part of it.
+    GraphBegins {
+        stamp: u64,
+    }
+
+    /// The call that this thread is in has added a node to a graph.
+    NodeAdded {
+        stamp: u64,
+        node: u64,
+    }
+
+    NodeCloned {
+        original: u64,
+        clone: u64,
     }
 
     /// The tail holds the arguments that its `Function` lists or, on OpenCL, what it `Issued`.
@@ -155,6 +174,10 @@ bodies! {
         clock: u8,
         /// 1 if it was counted in `Status::promised`.
         promised: u8,
+        /// How many launches it stands for, if it is one of a sample. Otherwise 0.
+        weight: f32,
+        /// 1 if its times are only those of its launch.
+        is_untimed: u32,
     }
 
     /// Ties a device's clock to the host's: the device read `queued` between `before` and `after`,
@@ -177,9 +200,7 @@ bodies! {
         shared_bytes: u64,
         dynamic_shared_bytes: u64,
         /// 1 if tracing kept it from overlapping any other.
-        is_serialized: u16,
-        /// 1 if its times are only those of its launch.
-        is_untimed: u16,
+        is_serialized: u32,
         /// If it is not 0, `inspection_key` of this stands for the launch in what was found of its memory accesses.
         inspection: u32,
     }
@@ -191,6 +212,20 @@ bodies! {
         kind: u32,
         /// A `HostMemory`, or `u32::MAX` if there is none or it is unknown.
         host_memory: u32,
+    }
+
+    /// A whole launch of a graph, whose nodes are sent apart.
+    GraphLaunch {
+        work: Work,
+        /// 1 if the graph's stamped twin ran.
+        is_twin: u64,
+    }
+
+    /// Whether a queue has finished a launch, and so all those before it, or is stuck at or before that launch.
+    QueueProgress {
+        queue: u64,
+        correlation: u64,
+        has_finished: u64,
     }
 
     /// The host or a device touched a page of managed memory that it did not have.

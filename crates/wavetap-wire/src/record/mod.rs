@@ -122,6 +122,11 @@ records! {
         17 => Simulation,
         18 => PageFault,
         19 => ModulePiece,
+        20 => GraphLaunch,
+        21 => QueueProgress,
+        22 => GraphBegins,
+        23 => NodeAdded,
+        24 => NodeCloned,
     } else |tag, bytes| Finding::parse(tag, bytes).map(Self::Finding);
     Finding(Finding<'a>),
     /// A push of the domain and name last pushed with this slot, one level deeper.

@@ -15,7 +15,7 @@ use crate::print::summary::Style;
 use crate::print::{self, Format};
 
 /// After `section` and `name`. They are the JSON's keys too.
-const CSV_COLUMNS: [&str; 17] = [
+const CSV_COLUMNS: [&str; 19] = [
     "count",
     "total_ns",
     "mean_ns",
@@ -33,6 +33,8 @@ const CSV_COLUMNS: [&str; 17] = [
     "start_ns",
     "idle_ns",
     "reason",
+    "timed",
+    "margin_ns",
 ];
 
 #[derive(Args)]

@@ -9,6 +9,7 @@ use textwrap::core::display_width;
 use wavetap_base::names::{self, NAME_CHARS};
 use wavetap_base::words::counted;
 use wavetap_base::{text, units};
+use wavetap_summary::light::Sampling;
 use wavetap_summary::summary::Timed;
 use wavetap_summary::{Statistics, Summary};
 
@@ -109,6 +110,35 @@ fn times(time: &Statistics) -> Vec<String> {
         .collect()
 }
 
+/// What goes before a time that is an estimate.
+fn about(is_estimate: bool) -> &'static str {
+    if is_estimate { "≈ " } else { "" }
+}
+
+/// An estimate's 95% interval, as a part of it.
+fn margin(total_ns: Option<u64>, sampling: Option<Sampling>) -> String {
+    match total_ns.zip(sampling.and_then(|sampling| sampling.margin_ns)) {
+        Some((_, 0)) => "exact".into(),
+        Some((total, margin)) => format!("±{:.1}%", margin as f64 * 100.0 / total.max(1) as f64),
+        None => "-".into(),
+    }
+}
+
+/// The count, the total and the mean, with how well those are known in a light recording.
+fn totals(time: &Statistics, sampling: Option<Sampling>) -> Vec<String> {
+    let mut cells = times(time)[..3].to_vec();
+    if let Some(Sampling { timed, .. }) = sampling {
+        cells[1].insert_str(0, about(timed < time.count && time.total_ns.is_some()));
+        cells.extend([margin(time.total_ns, sampling), units::count(timed)]);
+    }
+    cells
+}
+
+fn totals_header(summary: &Summary, rest: &[&'static str]) -> Vec<&'static str> {
+    [&["Count", "Total", "Mean", "Margin", "Timed"][..if summary.is_light() { 5 } else { 3 }], rest]
+        .concat()
+}
+
 /// Number columns, then the name. Empty if there are no rows.
 pub(super) fn section(
     header: &[&str],
@@ -187,14 +217,23 @@ fn unfinished(summary: &Summary, style: Style, shown: usize) -> String {
 
 fn devices(summary: &Summary, style: Style, noun: &str, shown: usize) -> String {
     let rows = summary.devices.iter().map(|device| {
+        let is_estimate = device.sampling.is_some();
         let share = |whole: Option<u64>| {
-            let whole = whole.filter(|&whole| whole > 0 && device.idle_ns.is_some());
-            percent(whole.map(|whole| (device.busy_ns as f64 / whole as f64 * 100.0).min(100.0)))
+            let whole =
+                whole.filter(|&whole| whole > 0 && (device.idle_ns.is_some() || is_estimate));
+            about(is_estimate && whole.is_some()).to_owned()
+                + &percent(
+                    whole.map(|whole| (device.busy_ns as f64 / whole as f64 * 100.0).min(100.0)),
+                )
         };
         vec![
             format!(
                 "{}{}",
-                if device.busy_is_lower_bound { "≥ " } else { "" },
+                if device.busy_is_lower_bound && !is_estimate {
+                    "≥ "
+                } else {
+                    about(is_estimate)
+                },
                 units::time(device.busy_ns)
             ),
             or_dash(device.idle_ns, units::time),
@@ -213,12 +252,12 @@ fn copies(summary: &Summary, noun: &str, shown: usize) -> String {
     let rows = summary.copies.iter().map(|row| {
         let bandwidth = or_dash(row.bytes_per_second, |rate| units::bytes(rate) + "/s");
         [
-            &times(&row.time)[..3],
+            &totals(&row.time, row.sampling)[..],
             &[or_dash(row.bytes, units::bytes), bandwidth, row.kind.replace('_', " ")],
         ]
         .concat()
     });
-    section(&["Count", "Total", "Mean", "Size", "Bandwidth"], noun, shown, rows)
+    section(&totals_header(summary, &["Size", "Bandwidth"]), noun, shown, rows)
 }
 
 fn ranges(summary: &Summary, style: Style, noun: &str, shown: usize) -> String {
@@ -227,7 +266,9 @@ fn ranges(summary: &Summary, style: Style, noun: &str, shown: usize) -> String {
             .then(|| format!(" ({} never ended)", units::count(row.unfinished)));
         let unfinished = unfinished.unwrap_or_default();
         let name = style.fit(&row.name, NAME_CHARS - 6 - unfinished.len().min(30)) + &unfinished;
-        let device_ns = or_dash(Some(row.device_ns).filter(|ns| *ns > 0), units::time);
+        let device_ns = or_dash(Some(row.device_ns).filter(|ns| *ns > 0), |ns| {
+            about(summary.is_light()).to_owned() + &units::time(ns)
+        });
         [&times(&row.time)[..3], &[units::count(row.kernels), device_ns, name]].concat()
     });
     section(&["Count", "Host time", "Mean", "Kernels", "GPU time"], noun, shown, rows)
@@ -256,6 +297,21 @@ pub fn text(summary: &Summary, style: Style) -> String {
         Block::Ranks => ranks::text(&summary.job, shown),
         Block::Kernels => match steady {
             Some(steady) => steps::kernels(summary, steady, shown, &kernel_name),
+            None if summary.is_light() => {
+                let row = |row: &Timed| {
+                    [
+                        totals(&row.time, row.sampling),
+                        vec![percent(row.share_percent), kernel_name(&row.name)],
+                    ]
+                    .concat()
+                };
+                section(
+                    &totals_header(summary, &["Share"]),
+                    "Kernel",
+                    shown,
+                    summary.kernels.iter().map(row),
+                )
+            }
             None => timed(&summary.kernels, "Kernel", shown, &kernel_name),
         },
         Block::Devices => devices(summary, style, &in_all("Device"), shown),

@@ -75,7 +75,8 @@ fn kernels_dispatched_outside_hip_are_timed_and_the_program_keeps_its_own_times(
 #[each_rocm]
 fn kernels_outside_hip_are_awaited_at_exit_and_can_be_inspected(rocm: Rocm) {
     let place = Place::new();
-    ran(&mut record(rocm.executing_on("gfx90a"), &place, &["--memory"], &["no-wait", "500"])).succeeds();
+    ran(&mut record(rocm.executing_on("gfx90a"), &place, &["--memory"], &["no-wait", "500"]))
+        .succeeds();
     assert_eq!((place.count("kernels"), place.count("api_calls")), (500, 0));
     assert_eq!(
         place.rows("SELECT line, requests, needed, used FROM memory_sites WHERE space = 'global' ORDER BY dispatch_id"),

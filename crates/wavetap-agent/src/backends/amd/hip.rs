@@ -10,6 +10,7 @@ use wavetap_vendor::rocm::hip::{self, ACTIVITY, API, KNOWN_MAJORS, LIBRARY, Trac
 use wavetap_vendor::{LoadedObject, find_object};
 
 use super::hip_calls::{self, Functions};
+use super::hip_light::Sampling;
 use super::hip_work::{self, Outstanding};
 use super::hook::{Callback, Hook};
 use crate::{guard, link};
@@ -28,6 +29,7 @@ pub struct Runtime {
     reported: AtomicBool,
     pub functions: OnceLock<Functions>,
     pub outstanding: Outstanding,
+    pub sampling: Sampling,
 }
 
 static RUNTIMES: [OnceLock<Runtime>; MOST_RUNTIMES] = [const { OnceLock::new() }; MOST_RUNTIMES];
@@ -56,7 +58,7 @@ pub fn hook(library: &LoadedObject) {
             Err("does not show its version, on which the layout of its tracer hook depends".into())
         }
     };
-    let (reported, functions, outstanding) = Default::default();
+    let (reported, functions, outstanding, sampling) = Default::default();
     let _ = RUNTIMES[index].set(Runtime {
         index,
         path: library.path.into(),
@@ -66,6 +68,7 @@ pub fn hook(library: &LoadedObject) {
         reported,
         functions,
         outstanding,
+        sampling,
     });
 }
 
@@ -113,7 +116,9 @@ unsafe extern "C" fn callback<const INDEX: usize>(
     // SAFETY: `data` is what HIP passes for that domain.
     let answer = guard::guarded(|| unsafe {
         match (domain, data.addr()) {
-            (API, 1..) => hip_calls::enter(runtime, operation, data.cast(), exit::<INDEX>),
+            (API, 1..) => {
+                hip_calls::enter(runtime, operation, data.cast(), [draw::<INDEX>, exit::<INDEX>])
+            }
             (ACTIVITY, 0) => hip_work::is_wanted(runtime, operation),
             // Newer runtimes pass 1 to say that a record will follow.
             (ACTIVITY, 2..) => {
@@ -123,6 +128,12 @@ unsafe extern "C" fn callback<const INDEX: usize>(
         }
     });
     answer.unwrap_or(DECLINE)
+}
+
+unsafe extern "C" fn draw<const INDEX: usize>(operation: u32, data: *mut TraceData) {
+    let Some(runtime) = RUNTIMES[INDEX].get() else { return };
+    // SAFETY: HIP passes what it passed on entry.
+    guard::guarded(|| unsafe { hip_calls::draw(runtime, operation, data) });
 }
 
 unsafe extern "C" fn exit<const INDEX: usize>(operation: u32, data: *mut TraceData) {

@@ -12,9 +12,10 @@ use wavetap_wire::record::{Call, Domain, Effect, UNKNOWN};
 use wavetap_wire::{ApiFilter, Obeyed, Switch, Table};
 
 use super::hip::{DECLINE, Runtime};
+use super::hip_light::Launch;
 use super::{CALL, IDS};
-use crate::thread::{self, Thread};
-use crate::{capture, link};
+use crate::payload::Payload;
+use crate::{capture, link, thread};
 
 const MOST_ARGUMENT_WORDS: usize = 24;
 /// What is read in place of a structure whose address is null, as that of a call that fails may be.
@@ -116,7 +117,7 @@ pub unsafe fn enter(
     runtime: &'static Runtime,
     operation: u32,
     data: *mut TraceData,
-    exit: unsafe extern "C" fn(u32, *mut TraceData),
+    [draw, exit]: [unsafe extern "C" fn(u32, *mut TraceData); 2],
 ) -> c_int {
     let functions = runtime.functions.get().or_else(|| first_call(runtime));
     let Some(Some(function)) = functions.and_then(|functions| functions.0.get(operation as usize))
@@ -136,19 +137,41 @@ pub unsafe fn enter(
         call.in_hip_call.set(true);
         call.asked.set(0);
         let correlation = call.next_correlation();
-        if function.effect != Effect::Nothing && !link.gate().is_idle() {
+        let is_drawn = link.settings.light.is_some()
+            && function.effect == Effect::Kernel
+            && !link.gate().is_idle();
+        if function.effect != Effect::Nothing && !is_drawn && !link.gate().is_idle() {
             // Before the call, since a blocking one's work is reported before it returns.
             runtime.outstanding.expect(correlation, function.effect, function.launches_graph);
         }
         // SAFETY: the caller's promise.
         unsafe {
             (*data).correlation = correlation;
-            (*data).enter = if function.arguments.is_empty() { None } else { Some(fill_arguments) };
+            let fill = (!function.arguments.is_empty()).then_some(fill_arguments as _);
+            (*data).enter = if is_drawn { Some(draw) } else { fill };
             (*data).exit = Some(exit);
             (*data).start = link.settings.clock.now();
         }
         0
     })
+}
+
+/// Decides whether `--light` times a launch, now that its arguments have been filled in.
+///
+/// # Safety
+/// `data` must be what `enter` accepted.
+pub unsafe fn draw(runtime: &'static Runtime, operation: u32, data: *mut TraceData) -> Option<()> {
+    let function = runtime.functions.get()?.0.get(operation as usize)?.as_ref()?;
+    let (light, mut words) = (link::existing()?.settings.light.as_ref()?, [0; MOST_ARGUMENT_WORDS]);
+    // SAFETY: the caller's promise.
+    let (correlation, arguments) =
+        unsafe { ((*data).correlation, read_arguments(data, &function.arguments, &mut words)) };
+    let launch = Launch::read(function.id, &function.arguments, arguments);
+    match launch.and_then(|launch| runtime.sampling.draw(light, launch, correlation)) {
+        None => runtime.outstanding.expect(correlation, function.effect, false),
+        untimed => CALL.with(|call| call.untimed.set(untimed)),
+    }
+    Some(())
 }
 
 /// # Safety
@@ -163,12 +186,12 @@ pub unsafe fn exit(runtime: &'static Runtime, operation: u32, data: *mut TraceDa
     // SAFETY: the caller's promise.
     let (correlation, start) = unsafe { ((*data).correlation, (*data).start) };
     let mut words = [0; MOST_ARGUMENT_WORDS];
-    let asked = CALL.with(|call| {
+    let (asked, untimed) = CALL.with(|call| {
         call.in_hip_call.set(false);
-        call.asked.get()
+        (call.asked.get(), call.untimed.take())
     });
     let table = function.shown.then_some(Table::ApiCalls);
-    let effect = thread::with(table, |Thread { ring, .. }| {
+    let effect = thread::with(table, |thread| {
         // The hook gives no status. A launch that failed or was captured shows by making no command.
         let (activity, possible) = match function.effect {
             Effect::Nothing => (COPY, Effect::Work),
@@ -176,10 +199,12 @@ pub unsafe fn exit(runtime: &'static Runtime, operation: u32, data: *mut TraceDa
         };
         let effect = if asked & 1 << activity != 0 { possible } else { Effect::Nothing };
         let end = (function.shown || effect != Effect::Nothing || function.must_be_heard)
-            .then(|| ring.clock.now());
+            .then(|| thread.ring.clock.now());
         // SAFETY: the runtime filled the arguments in, since `enter` was set.
         let arguments = unsafe { read_arguments(data, &function.arguments, &mut words) };
         if let Some(end) = end {
+            thread.note_call(start);
+            let ring = &mut thread.ring;
             let call = Call {
                 start,
                 end,
@@ -190,15 +215,24 @@ pub unsafe fn exit(runtime: &'static Runtime, operation: u32, data: *mut TraceDa
                 tid: ring.tid,
             };
             ring.send(table, &call, bytemuck::cast_slice(arguments));
+            if let Some(kernel) = untimed.filter(|_| effect == Effect::Kernel) {
+                Payload::Kernel(kernel).send_untimed(ring, start);
+            }
         }
         effect
     });
     if function.sets_device {
         runtime.outstanding.note_device(words[0]);
+        CALL.with(|call| call.device.set(words[0]));
+    } else if function.must_be_heard {
+        runtime.sampling.forget_handles();
     }
     match effect.unwrap_or(Effect::Nothing) {
         Effect::Nothing if function.effect == Effect::Nothing => {}
-        Effect::Nothing => runtime.outstanding.forget(correlation),
+        Effect::Nothing => {
+            runtime.outstanding.forget(correlation);
+            runtime.sampling.forget(correlation);
+        }
         _ => runtime.work_issued(),
     }
 }

@@ -105,12 +105,12 @@ impl State {
 /// The runtime asks this as it makes each command, and again before it reports one.
 pub fn is_wanted(runtime: &Runtime, operation: u32) -> c_int {
     let Some(link) = link::existing().filter(|_| operation <= COPY) else { return DECLINE };
-    let in_call = CALL.with(|call| {
-        call.asked.update(|asked| asked | 1 << operation);
-        call.in_hip_call.get()
+    let (in_call, is_untimed) = CALL.with(|call| {
+        let is_first = call.asked.replace(call.asked.get() | 1 << operation) & 1 << operation == 0;
+        (call.in_hip_call.get(), operation == DISPATCH && is_first && call.untimed.get().is_some())
     });
     // A call that began before a pause still has its work traced.
-    if in_call || !runtime.outstanding.may_idle(link) { 0 } else { DECLINE }
+    if !is_untimed && (in_call || !runtime.outstanding.may_idle(link)) { 0 } else { DECLINE }
 }
 
 /// HIP passes HSA's times through a double, which after some months of uptime drops their last bits.
@@ -157,7 +157,12 @@ pub unsafe fn receive(runtime: &Runtime, operation: u32, activity: Activity) -> 
             match activity.dispatched(name) {
                 Dispatched::Kernel => {
                     let id = guard::lock(&runtime.outstanding.state).names.id(name);
-                    let kernel = queues::of_hip::complete(Kernel::named(id, work), name);
+                    let mut kernel = queues::of_hip::complete(Kernel::named(id, work), name);
+                    if let Some(light) =
+                        link::existing().and_then(|link| link.settings.light.as_ref())
+                    {
+                        kernel.work.weight = runtime.sampling.weigh(light, kernel);
+                    }
                     thread::send(Some(Table::Kernels), &kernel, &[]);
                 }
                 Dispatched::Transfer(kind) => send_transfer(kind, UNKNOWN),

@@ -4,6 +4,7 @@
 mod copy_times;
 mod hip;
 mod hip_calls;
+mod hip_light;
 mod hip_work;
 mod hook;
 mod hsa;
@@ -22,6 +23,7 @@ use wavetap_vendor::LoadedObject;
 use wavetap_vendor::rocm::hip::LIBRARY;
 use wavetap_vendor::rocm::hsa::{Gpu, LIBRARY as HSA_LIBRARY};
 use wavetap_wire::COLLECTOR_VARIABLE;
+use wavetap_wire::record::Kernel;
 
 use crate::backend::Watcher;
 use crate::guard;
@@ -43,6 +45,10 @@ struct CallState {
     /// The agent is calling a runtime for its own ends.
     muted: Cell<bool>,
     last_correlation: Cell<u64>,
+    /// As `hipSetDevice` last left it.
+    device: Cell<u32>,
+    /// The current call's kernel, if `--light` is not timing it.
+    untimed: Cell<Option<Kernel>>,
 }
 
 // With no destructor, this serves calls from the program's own destructors.
@@ -52,6 +58,8 @@ thread_local!(static CALL: CallState = const {
         asked: Cell::new(0),
         muted: Cell::new(false),
         last_correlation: Cell::new(0),
+        device: Cell::new(0),
+        untimed: Cell::new(None),
     }
 });
 

@@ -2,6 +2,8 @@
 
 mod cupti;
 mod device_launches;
+mod hooks;
+mod light;
 mod sanitizer;
 
 use std::ffi::c_int;
@@ -10,13 +12,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use wavetap_vendor::find_object;
 
-pub use self::cupti::WATCHER;
+pub use self::cupti::WATCHER as CUPTI_WATCHER;
+pub use self::hooks::WATCHER as DRIVER_WATCHER;
 use crate::caller::export_with_caller;
 use crate::guard;
 use crate::link::{self, Link};
 
 /// Each is asked in turn, until one says that it now serves the process.
-const ENGINES: [fn(&'static Link) -> bool; 2] = [sanitizer::start, cupti::start];
+const ENGINES: [fn(&'static Link) -> bool; 3] = [light::start, sanitizer::start, cupti::start];
 
 export_with_caller! {
     /// The driver calls this from `cuInit`.

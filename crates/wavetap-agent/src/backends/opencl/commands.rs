@@ -3,15 +3,18 @@
 use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
+use wavetap_wire::light::Light;
 use wavetap_wire::record::TransferKind::{self, *};
 use wavetap_wire::record::{Kernel, Transfer, UNKNOWN, Work, WorkClock};
 
 use self::Size::{Bytes, Pixels, Region, Unknown};
 use super::Layer;
-use super::pending::{Payload, Pending};
+use super::pending::Pending;
 use super::queues::Queue;
 use super::runtime::{Handle, Question, SUCCESS, entry};
-use crate::{ending, guard, link, wrapping};
+use crate::lottery::Group;
+use crate::payload::Payload;
+use crate::{ending, guard, link, thread, wrapping};
 
 const KERNEL_NAME: Question = Question(entry("clGetKernelInfo"), 0x1190);
 const IMAGE_ELEMENT_SIZE: Question = Question(entry("clGetImageInfo"), 0x1111);
@@ -91,7 +94,42 @@ pub struct Issue {
     pub end: u64,
 }
 
+/// What `--light` has decided for a command.
+#[derive(Clone, Copy)]
+pub enum Draw {
+    /// With how many it stands for.
+    Timed(f32, Option<&'static Group>),
+    Untimed,
+}
+
 impl Command {
+    /// Reads nothing through an argument that the runtime would have refused.
+    ///
+    /// # Safety
+    /// `arguments` must be those of a call of this command.
+    pub unsafe fn draw(self, layer: &Layer, light: &Light, arguments: &[usize]) -> Draw {
+        let Some(queue) = layer.queues.get_active(arguments[0]) else {
+            return Draw::Timed(1.0, None);
+        };
+        let work = Work { device: queue.device_id, ..Work::default() };
+        // SAFETY: the caller's promise.
+        let payload = unsafe {
+            match self.shape {
+                Shape::Moves(kind, Bytes(position)) => {
+                    Payload::Transfer(Transfer::new(work, kind, arguments[position] as u64))
+                }
+                Shape::Moves(kind, _) => Payload::Transfer(Transfer::new(work, kind, UNKNOWN)),
+                Shape::NdRange if arguments[1] != 0 => Payload::Kernel(Kernel {
+                    global: sizes(arguments, 4),
+                    ..Kernel::named(layer.kernel_names.id(layer, arguments[1]), work)
+                }),
+                Shape::NdRange | Shape::Task | Shape::Native => return Draw::Timed(1.0, None),
+            }
+        };
+        let group = Group::of(light, &payload);
+        group.draw(light).map_or(Draw::Untimed, |weight| Draw::Timed(weight, Some(group)))
+    }
+
     /// # Safety
     /// `arguments` must be those of a call of this command.
     pub unsafe fn kernel_name(self, layer: &Layer, arguments: &[usize]) -> Option<Vec<u8>> {
@@ -140,17 +178,40 @@ pub struct Enqueued {
 }
 
 impl Enqueued {
+    /// For work that has no event.
+    pub fn count(mut self, layer: &Layer, launched: u64) {
+        self.payload.work_mut().promised = 0;
+        thread::with(Some(self.payload.table()), |thread| {
+            self.payload.send_untimed(&mut thread.ring, launched)
+        });
+        if self.has_waited {
+            self.queue.harvest(layer, false);
+        }
+    }
+
     /// Keeps the work's event, to read its times once it has finished.
     ///
     /// # Safety
     /// The event must be live.
-    pub unsafe fn follow(self, layer: &Layer, Issue { event, shared, start, end }: Issue) {
+    pub unsafe fn follow(
+        mut self,
+        layer: &Layer,
+        Issue { event, shared, start, end }: Issue,
+        draw: Option<Draw>,
+    ) {
+        let (work, mut group) = (self.payload.work_mut(), None);
+        match draw {
+            Some(Draw::Timed(weight, drawn_from)) => (work.weight, group) = (weight, drawn_from),
+            Some(Draw::Untimed) => work.is_untimed = 1,
+            None => {}
+        }
         let pending = Pending {
             event,
             shared,
             before: start,
             after: end,
             payload: self.payload,
+            group,
             listed: None,
         };
         // SAFETY: the caller's promise.
@@ -196,19 +257,11 @@ unsafe fn describe_kernel(
     if let Shape::Native = shape {
         return Kernel::named(link::intern(b"(native kernel)"), work);
     }
-    // SAFETY: the caller's promise; size lists that are not null have `dimensions` entries.
+    // SAFETY: the caller's promise.
     unsafe {
-        let sizes = |position: usize| -> [u64; 3] {
-            let (dimensions, list) =
-                (arguments[2] as u32 as usize, arguments[position] as *const u64);
-            std::array::from_fn(|axis| match list.is_null() {
-                true => 0,
-                false if axis < dimensions => list.add(axis).read(),
-                false => 1,
-            })
-        };
-        let (global, block) =
-            if let Shape::NdRange = shape { (sizes(4), sizes(5)) } else { ([1; 3], [1; 3]) };
+        let [global, block] = [4, 5].map(|position| {
+            if let Shape::NdRange = shape { sizes(arguments, position) } else { [1; 3] }
+        });
         // This includes local-memory arguments, so it can change from launch to launch.
         let mut local_bytes = 0u64;
         let query = [arguments[1], device, KERNEL_LOCAL_MEMORY, 8, &raw mut local_bytes as usize];
@@ -221,6 +274,18 @@ unsafe fn describe_kernel(
             ..Kernel::named(layer.kernel_names.id(layer, arguments[1]), work)
         }
     }
+}
+
+/// # Safety
+/// `arguments` must be those of `clEnqueueNDRangeKernel`, where a list that is not null has an entry for each dimension.
+unsafe fn sizes(arguments: &[usize], position: usize) -> [u64; 3] {
+    let (dimensions, list) = (arguments[2] as u32 as usize, arguments[position] as *const u64);
+    std::array::from_fn(|axis| match list.is_null() {
+        true => 0,
+        // SAFETY: the caller's promise.
+        false if axis < dimensions => unsafe { list.add(axis).read() },
+        false => 1,
+    })
 }
 
 #[derive(Default)]

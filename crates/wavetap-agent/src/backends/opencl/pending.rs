@@ -9,11 +9,12 @@ use std::sync::{Mutex, TryLockError};
 use std::time::Instant;
 
 use foldhash::HashSet;
-use wavetap_wire::Table;
-use wavetap_wire::record::{Bracket, Issued, Kernel, Transfer, Unfinished, Work, WorkState};
+use wavetap_wire::record::{Bracket, WorkState};
 
 use super::runtime::{Handle, Question, Runtime, entry};
 use crate::backend::{Census, STALLED_AFTER};
+use crate::lottery::Group;
+use crate::payload::Payload;
 use crate::{guard, link, thread};
 
 pub const EXECUTION_STATUS: Question = Question(entry("clGetEventInfo"), 0x11d3);
@@ -26,34 +27,8 @@ const MOST_LISTED: usize = 10_000;
 /// Of a stalled queue's commands, this many are asked about again and again.
 const MOST_WATCHED: usize = 16;
 
-pub enum Payload {
-    Kernel(Kernel),
-    Transfer(Transfer),
-}
-
-impl Payload {
-    fn table(&self) -> Table {
-        match self {
-            Self::Kernel(_) => Table::Kernels,
-            Self::Transfer(_) => Table::Copies,
-        }
-    }
-
-    fn unfinished(&self, state: WorkState) -> Unfinished {
-        match self {
-            Self::Kernel(kernel) => kernel.unfinished(state),
-            Self::Transfer(transfer) => transfer.unfinished(state),
-        }
-    }
-
-    pub fn issued(&self) -> Issued {
-        let Unfinished { work, name, .. } = self.unfinished(WorkState::Queued);
-        Issued { queue: work.queue, device: work.device.into(), name }
-    }
-
-    fn list(&self, state: WorkState) {
-        thread::send(None, &self.unfinished(state), &[]);
-    }
+fn list(payload: &Payload, state: WorkState) {
+    thread::send(None, &payload.unfinished(state), &[]);
 }
 
 pub struct Pending {
@@ -64,6 +39,8 @@ pub struct Pending {
     pub before: u64,
     pub after: u64,
     pub payload: Payload,
+    /// Under `--light`, where its time is to be noted.
+    pub group: Option<&'static Group>,
     /// What the collector was last told of it.
     pub listed: Option<WorkState>,
 }
@@ -149,7 +126,7 @@ impl PendingCommands {
                 _ => continue,
             };
             if command.listed.replace(state) != Some(state) {
-                command.payload.list(state);
+                list(&command.payload, state);
             }
         }
     }
@@ -164,35 +141,27 @@ impl PendingCommands {
         if status.is_some_and(|status| status > COMPLETE) {
             return false;
         }
-        if let (Some(COMPLETE), Some(queued), Some(start), Some(end)) =
+        let mut payload = command.payload;
+        if status == Some(COMPLETE) && payload.work().is_untimed != 0 {
+            thread::with(Some(payload.table()), |thread| {
+                payload.send_untimed(&mut thread.ring, command.before)
+            });
+        } else if let (Some(COMPLETE), Some(queued), Some(start), Some(end)) =
             (status, time(QUEUED), time(STARTED), time(ENDED))
         {
-            let table = Some(command.payload.table());
-            thread::with(table, |thread| {
-                let bracket = Bracket {
-                    queued,
-                    before: command.before,
-                    after: command.after,
-                    seen: thread.ring.clock.now(),
-                };
-                let (ring, tail, timed) =
-                    (&mut thread.ring, bytemuck::bytes_of(&bracket), |work| Work {
-                        start,
-                        end,
-                        ..work
-                    });
-                match command.payload {
-                    Payload::Kernel(kernel) => {
-                        ring.send(table, &Kernel { work: timed(kernel.work), ..kernel }, tail)
-                    }
-                    Payload::Transfer(copy) => {
-                        ring.send(table, &Transfer { work: timed(copy.work), ..copy }, tail)
-                    }
-                }
+            (payload.work_mut().start, payload.work_mut().end) = (start, end);
+            command.group.inspect(|group| group.add_sample(end.saturating_sub(start)));
+            thread::with(Some(payload.table()), |thread| {
+                let (before, after, seen) =
+                    (command.before, command.after, thread.ring.clock.now());
+                payload.send(
+                    &mut thread.ring,
+                    bytemuck::bytes_of(&Bracket { queued, before, after, seen }),
+                );
             });
         }
         if status.is_some_and(|status| status < COMPLETE) {
-            command.payload.list(WorkState::Failed);
+            list(&command.payload, WorkState::Failed);
         }
         if command.shared {
             guard::lock(&self.incoming).retained.remove(&command.event);

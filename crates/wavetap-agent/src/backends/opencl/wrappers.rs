@@ -4,7 +4,7 @@ use wavetap_vendor::with_opencl_functions;
 use wavetap_wire::Table;
 use wavetap_wire::record::{Call, Effect, UNKNOWN};
 
-use super::commands::{self, Command, Issue};
+use super::commands::{self, Command, Draw, Issue};
 use super::counters::Counters;
 use super::disguise::{self, Disguise};
 use super::runtime::{SUCCESS, entry};
@@ -38,7 +38,16 @@ unsafe fn trace(
         arguments[last] = &raw mut own_status as usize;
     }
     let event_argument = if function.status == Status::LastArgument { last - 1 } else { last };
-    if command.is_some() && arguments[event_argument] == 0 {
+    let draw = command.zip(link.and_then(|link| link.settings.light.as_ref())).and_then(
+        |(command, light)| {
+            // SAFETY: the caller's promise.
+            guard::guarded(|| unsafe { command.draw(layer, light, arguments) })
+        },
+    );
+    // An event costs little until it is asked for its times, and it shows where a queue is stuck.
+    let needs_event = !matches!(draw, Some(Draw::Untimed))
+        || link.is_some_and(|link| link.triggers.watches_queues);
+    if command.is_some() && needs_event && arguments[event_argument] == 0 {
         arguments[event_argument] = &raw mut own_event as usize;
     }
 
@@ -84,6 +93,7 @@ unsafe fn trace(
     let issued = enqueued.as_ref().map(|enqueued| enqueued.payload.issued());
     let table = shown.then_some(Table::ApiCalls);
     thread::with(table, |thread| {
+        thread.note_call(start);
         let status = status.map_or(UNKNOWN, |status| u64::from(status as u32));
         let call = Call {
             start,
@@ -98,13 +108,17 @@ unsafe fn trace(
     });
 
     if let Some(enqueued) = enqueued {
+        if !needs_event {
+            guard::guarded(|| enqueued.count(layer, start));
+            return result;
+        }
         // SAFETY: the call succeeded, so its arguments are valid and it has stored an event.
         guard::guarded(|| unsafe {
             let event = *(arguments[event_argument] as *const usize);
             if let Some(passage) = &mut passage {
                 passage.count(layer, arguments[0], event, correlation);
             }
-            enqueued.follow(layer, Issue { event, shared: own_event == 0, start, end });
+            enqueued.follow(layer, Issue { event, shared: own_event == 0, start, end }, draw);
         });
     } else if own_event != 0 {
         // SAFETY: a blocking call can fail and still make an event, which is ours alone.

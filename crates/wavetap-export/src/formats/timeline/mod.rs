@@ -16,20 +16,21 @@ use lanes::Lanes;
 pub use lanes::Nest;
 use launches::{Launch, Launches};
 pub use perfetto::Perfetto;
-use wavetap_store::schema::RangeKind;
+use wavetap_store::schema::{RangeKind, Timing};
 
 use super::Setup;
 use super::roster::Roster;
 use super::stream::Stream;
-use crate::entries::{Batch, Call, Counter, Entry, Range, Work};
+use crate::entries::{Batch, Call, Counter, Entry, Kernel, MemoryCopy, Range, Work};
 use crate::field::Text;
 use crate::{Kind, Result, Writer};
 
 /// False for a column that no canvas is given, which spares decoding and sorting it.
 pub fn draws(kind: Kind, column: &str) -> bool {
     let unused: &[&str] = match kind {
-        Kind::Kernel => &["mangled_name", "dynamic_shared_bytes", "tid", "range_id", "stack_id"],
-        Kind::MemoryCopy => &["tid", "range_id", "stack_id"],
+        Kind::Kernel => &["mangled_name", "dynamic_shared_bytes", "tid", "range_id", "stack_id", "python_stack_id"],
+        Kind::MemoryCopy => &["tid", "range_id", "stack_id", "python_stack_id"],
+        Kind::Call => &["python_stack_id"],
         Kind::Range => &["depth", "range_id"],
         _ => &[],
     };
@@ -231,6 +232,12 @@ impl<C: Canvas> Writer for Drawing<'_, C> {
             match entry {
                 Entry::Call(call) => self.call(call),
                 Entry::Range(range) => self.range(range),
+                Entry::Kernel(Kernel { timing, .. })
+                | Entry::MemoryCopy(MemoryCopy { timing, .. })
+                    if self.setup.is_light && timing.known() == Some(Timing::Untimed) =>
+                {
+                    self.setup.omit("kernels and copies that --light did not time are left out, so the GPU looks idler than it was");
+                }
                 Entry::Kernel(row) => {
                     let id = (row.process, row.dispatch_id);
                     self.last_kernel =

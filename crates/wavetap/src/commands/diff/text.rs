@@ -31,7 +31,10 @@ pub fn or_dash<T>(value: Option<T>, format: impl Fn(T) -> String) -> String {
 }
 
 pub fn total(time: Option<Time>) -> String {
-    or_dash(time, |time| time.total_ns.map_or("unknown".into(), units::time))
+    or_dash(time, |time| {
+        let about = if time.estimated > 0 { "≈ " } else { "" };
+        time.total_ns.map_or("unknown".into(), |ns| format!("{about}{}", units::time(ns)))
+    })
 }
 
 fn has_unlike_counts(change: &Change) -> bool {

@@ -142,6 +142,8 @@ impl Arguments {
                 "--keep-last must be longer than the --range-limit of {name}, or its snapshot could not hold that range's work"
             ).into());
         }
+        let hang_after =
+            self.hang_after.or(keep.map(|_| DEFAULT_HANG_AFTER)).filter(|time| !time.is_zero());
         let capture = Capture {
             starts_paused: is_triggered || self.capture_api,
             triggers: Triggers {
@@ -149,14 +151,14 @@ impl Arguments {
                 expects_pauses: is_triggered || self.capture_api,
                 whole_graphs: self.graph_level,
                 outlives_faults: keep.is_some(),
+                watches_queues: hang_after.is_some(),
                 range: self.capture_range.clone(),
                 iterations: self.iterations.clone(),
             },
             schedule,
             keep,
             range_limits: self.range_limit.clone(),
-            hang_after: (self.hang_after.or(keep.map(|_| DEFAULT_HANG_AFTER)))
-                .filter(|time| !time.is_zero()),
+            hang_after,
             most_snapshots: self.max_snapshots.unwrap_or(DEFAULT_MOST_SNAPSHOTS),
         };
         Ok((*self != Self::default()).then_some(Mode::Capture(capture)))

@@ -26,12 +26,18 @@ fn excess(straggler: &Straggler) -> String {
 }
 
 fn collectives(all: &Collectives) -> String {
+    let exposed = all.exposed_ns.map(|ns| {
+        format!(
+            ", of which {} ({}) was not hidden behind compute",
+            units::time(ns),
+            share(ns, all.total_ns)
+        )
+    });
+    let about = if all.is_approximate { "about " } else { "" };
     format!(
-        "Collectives ran for {}{}, of which {} ({}) was not hidden behind compute.\n",
-        if all.is_approximate { "about " } else { "" },
+        "Collectives ran for {about}{}{}.\n",
         units::time(all.total_ns),
-        units::time(all.exposed_ns),
-        share(all.exposed_ns, all.total_ns)
+        exposed.unwrap_or_default()
     )
 }
 

@@ -8,7 +8,7 @@ use wavetap_model::steps::FoundBy;
 use wavetap_summary::steady::Steady;
 use wavetap_summary::{Summary, Verdict};
 
-use super::{percent, section, wrapped};
+use super::{about, margin, percent, section, wrapped};
 use crate::print::aligned;
 
 pub const NO_STEPS: &str =
@@ -47,7 +47,7 @@ fn pace(steady: &Steady) -> String {
 fn parts(steady: &Steady) -> String {
     let row = |ns: u64, words: String| {
         vec![
-            format!("  {}", units::time(ns)),
+            format!("  {}{}", about(steady.is_estimate), units::time(ns)),
             percent(Some(ns as f64 * 100.0 / steady.step_ns as f64)),
             words,
         ]
@@ -101,16 +101,28 @@ pub fn kernels(
     shown: usize,
     name: &dyn Fn(&str) -> String,
 ) -> String {
-    let counts =
-        HashMap::<_, _>::from_iter(summary.kernels.iter().map(|row| (&*row.name, row.time.count)));
+    let in_all = HashMap::<_, _>::from_iter(summary.kernels.iter().map(|row| (&*row.name, row)));
     let rows = steady.by_kernel.iter().map(|kernel| {
-        vec![
-            units::time(kernel.ns),
+        let all = in_all.get(&*kernel.name);
+        let is_estimate =
+            all.and_then(|all| Some(all.sampling?.timed < all.time.count)) == Some(true);
+        let mut cells = vec![
+            about(is_estimate).to_owned() + &units::time(kernel.ns),
             percent(Some(kernel.ns as f64 * 100.0 / steady.gpu_ns.max(1) as f64)),
             units::number(kernel.launches),
-            counts.get(&*kernel.name).map_or("-".into(), |&count| units::count(count)),
+            all.map_or("-".into(), |all| units::count(all.time.count)),
             name(&kernel.name),
-        ]
+        ];
+        if steady.is_estimate {
+            cells.insert(1, all.map_or("-".into(), |all| margin(all.time.total_ns, all.sampling)));
+        }
+        cells
     });
-    section(&["In a step", "Share", "Launches", "In all"], "Kernel", shown, rows)
+    let header = ["In a step", "Margin", "Share", "Launches", "In all"].into_iter();
+    section(
+        &Vec::from_iter(header.filter(|&name| steady.is_estimate || name != "Margin")),
+        "Kernel",
+        shown,
+        rows,
+    )
 }

@@ -67,7 +67,7 @@ pub fn excuse_if_chosen(name: &[u8]) -> u32 {
     if settings().is_none() || !choice::wants_launch(name) {
         return 0;
     }
-    let gpu = super::GPUS.get().and_then(|gpus| gpus.first());
+    let gpu = guard::lock(&super::GPUS).and_then(|gpus| gpus.first());
     Findings::begin(gpu.map_or(&[], |gpu| &gpu.facts.architecture)).give_up(NOT_SEEN)
 }
 

@@ -109,7 +109,10 @@ fn warn_not_traced(error: &dyn Error) {
 /// CUPTI, if it is tracing. The program's own profiler may need it before `cuInit` or the first window.
 pub fn for_guest() -> Option<&'static Cuda> {
     if CUDA.get().is_none() && VersionQuery::installed().is_some() {
-        attach_once(link::get().filter(|link| link.settings.memory.is_none())?);
+        attach_once(
+            link::get()
+                .filter(|link| link.settings.memory.is_none() && link.settings.light.is_none())?,
+        );
     }
     CUDA.get().filter(|_| IS_ATTACHED.load(Relaxed))
 }

@@ -6,18 +6,22 @@ use std::sync::{Mutex, OnceLock};
 
 use foldhash::HashSet;
 use wavetap_vendor::cupti::Cupti;
-use wavetap_vendor::cupti::callbacks::{Callback, MODULE_LOADED, RESOURCE, Resource, Subscriber};
+use wavetap_vendor::cupti::callbacks::{
+    Callback, GRAPH_CREATED, GraphPart, MODULE_LOADED, Module, NODE_CLONED, NODE_CREATED, RESOURCE,
+    Resource, Subscriber,
+};
 
 use crate::backends::cuda::device_launches;
-use crate::guard;
+use crate::{guard, markers};
 
 static SUBSCRIBER: Mutex<Option<Subscriber>> = Mutex::new(None);
-/// Gets all callbacks but those for modules.
+static NODE_ID: OnceLock<unsafe extern "C" fn(usize, *mut u64) -> u32> = OnceLock::new();
+/// Gets all callbacks but those for modules and graphs.
 static LISTENER: OnceLock<Callback> = OnceLock::new();
 /// The names of the loaded kernels that launch work from the device.
 pub static LAUNCHERS: Mutex<Option<HashSet<Box<[u8]>>>> = Mutex::new(None);
 
-/// Hears of modules as they load, which adds nothing to a launch, and of the domains and ids in `wanted`.
+/// Hears of modules as they load and of graphs as they are made, which adds nothing to a launch, and of the domains and ids in `wanted`.
 fn subscribe(
     cupti: &Cupti,
     wanted: impl IntoIterator<Item = (u32, u32)>,
@@ -27,6 +31,12 @@ fn subscribe(
     let subscriber = held.insert(subscriber);
     for (domain, id) in wanted.into_iter().chain([(RESOURCE, MODULE_LOADED)]) {
         subscriber.enable(domain, id)?;
+    }
+    if let Some(function) = subscriber.node_ids() {
+        NODE_ID.get_or_init(|| function);
+        [GRAPH_CREATED, NODE_CREATED, NODE_CLONED]
+            .into_iter()
+            .try_for_each(|id| subscriber.enable(RESOURCE, id))?;
     }
     Ok(())
 }
@@ -52,21 +62,41 @@ pub fn give_up() {
 }
 
 unsafe extern "C" fn callback(own: usize, domain: u32, id: u32, data: *const c_void) {
-    if (domain, id) != (RESOURCE, MODULE_LOADED) {
-        // SAFETY: these are CUPTI's arguments.
-        return LISTENER
-            .get()
-            .into_iter()
-            .for_each(|listener| unsafe { listener(own, domain, id, data) });
-    }
-    guard::guarded(|| {
-        // SAFETY: CUPTI passes the domain's struct, and lends the image for the call.
-        let image = unsafe {
-            let module = (*data.cast::<Resource>()).module.as_ref()?;
-            std::ptr::slice_from_raw_parts(module.image, module.bytes).as_ref()?
+    // SAFETY: these are CUPTI's arguments, which has each id's struct for the length of the call.
+    unsafe {
+        let details = || (*data.cast::<Resource>()).details;
+        match (domain, id) {
+            (RESOURCE, MODULE_LOADED) => {
+                guard::guarded(|| note_module(details().cast::<Module>().as_ref()?))
+            }
+            (RESOURCE, GRAPH_CREATED) => guard::guarded(markers::graph_begins).map(Some),
+            (RESOURCE, NODE_CREATED | NODE_CLONED) => guard::guarded(|| {
+                note_node(details().cast::<GraphPart>().as_ref()?, id == NODE_CLONED)
+            }),
+            _ => LISTENER.get().map(|listener| listener(own, domain, id, data)).map(Some),
         };
-        let names = device_launches::launchers(image).filter(|names| !names.is_empty())?;
-        guard::lock(&LAUNCHERS).get_or_insert_default().extend(names);
-        Some(())
-    });
+    }
+}
+
+/// # Safety
+/// Here and below, the argument must be CUPTI's.
+unsafe fn note_module(module: &Module) -> Option<()> {
+    // SAFETY: the caller's promise.
+    let image = unsafe { std::ptr::slice_from_raw_parts(module.image, module.bytes).as_ref()? };
+    let names = device_launches::launchers(image).filter(|names| !names.is_empty())?;
+    guard::lock(&LAUNCHERS).get_or_insert_default().extend(names);
+    Some(())
+}
+
+unsafe fn note_node(part: &GraphPart, is_clone: bool) -> Option<()> {
+    let id_of = |node| {
+        let mut id = 0;
+        // SAFETY: the caller's promise.
+        (unsafe { NODE_ID.get()?(node, &mut id) } == 0).then_some(id)
+    };
+    match is_clone {
+        true => markers::node_cloned(id_of(part.original_node)?, id_of(part.node)?),
+        false => markers::node_added(id_of(part.node)?),
+    }
+    Some(())
 }

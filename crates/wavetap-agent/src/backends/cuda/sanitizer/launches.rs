@@ -52,6 +52,7 @@ impl Launches {
             correlation: self.ids.correlation(self.last),
             queue: self.ids.queue(*self.queues.entry(launch.stream).or_insert(next_queue)),
             device,
+            is_untimed: 1,
             ..Work::default()
         };
         let kernel = Kernel {
@@ -59,7 +60,6 @@ impl Launches {
                 u64::from(launch.grid[axis]) * u64::from(launch.block[axis])
             }),
             block: launch.block,
-            is_untimed: 1,
             ..Kernel::named(self.names.id(name.to_bytes()), work)
         };
         Begun { kernel, function: self.ids.small(0) }

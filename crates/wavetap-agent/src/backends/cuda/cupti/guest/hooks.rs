@@ -16,6 +16,7 @@ use wavetap_wire::COLLECTOR_VARIABLE;
 use super::delivery::{Callbacks, GuestClock};
 use super::{GUEST, Guest, attachment, guest, has_taken_over, subscription};
 use crate::backend::Watcher;
+use crate::backends::cuda::light;
 use crate::guard;
 use crate::wrapping::invoke;
 
@@ -110,12 +111,12 @@ macro_rules! hooks {
 hooks! {
     cuptiActivityRegisterCallbacks => |[request, complete, ..]| guest()?.register(request, complete, false),
     cuptiActivityRegisterCallbacks_v2 => |[_, request, complete, _]| guest()?.register(request, complete, true),
-    cuptiActivityEnable => |[kind, ..]| status(guest()?.enable(kind as u32)),
-    cuptiActivityEnable_v2 | cuptiActivityEnableContext => |[_, kind, ..]| status(guest()?.enable(kind as u32)),
-    cuptiActivityEnableAndDump => |[kind, ..]| guest()?.enable_with_existing(kind as u32),
-    cuptiActivityEnableAndDump_v2 => |[_, kind, ..]| guest()?.enable_with_existing(kind as u32),
-    cuptiActivityDisable => |[kind, ..]| status(guest()?.disable(kind as u32)),
-    cuptiActivityDisable_v2 | cuptiActivityDisableContext => |[_, kind, ..]| status(guest()?.disable(kind as u32)),
+    cuptiActivityEnable => |[kind, ..]| status(switching(kind, true)?.enable(kind as u32)),
+    cuptiActivityEnable_v2 | cuptiActivityEnableContext => |[_, kind, ..]| status(switching(kind, true)?.enable(kind as u32)),
+    cuptiActivityEnableAndDump => |[kind, ..]| switching(kind, true)?.enable_with_existing(kind as u32),
+    cuptiActivityEnableAndDump_v2 => |[_, kind, ..]| switching(kind, true)?.enable_with_existing(kind as u32),
+    cuptiActivityDisable => |[kind, ..]| status(switching(kind, false)?.disable(kind as u32)),
+    cuptiActivityDisable_v2 | cuptiActivityDisableContext => |[_, kind, ..]| status(switching(kind, false)?.disable(kind as u32)),
     cuptiActivityEnableDriverApi => |[id, on, ..]| switch_function(Api::Driver, id, on),
     cuptiActivityEnableDriverApi_v2 => |[_, id, on, _]| switch_function(Api::Driver, id, on),
     cuptiActivityEnableRuntimeApi => |[id, on, ..]| switch_function(Api::Runtime, id, on),
@@ -142,7 +143,7 @@ hooks! {
     cuptiSubscribe_v2 => |arguments| Some(subscribe(guest()?.relayed.cuptiSubscribe? as usize, arguments)),
     cuptiUnsubscribe => |arguments, original| Some(unsubscribe(original, renewed("cuptiUnsubscribe", arguments)[0])),
     cuptiEnableCallback | cuptiEnableDomain | cuptiEnableAllCallbacks | cuptiGetCallbackState => |_| None,
-    cuptiFinalize => |_| finalize(guest_if_attached()?),
+    cuptiFinalize => |_| finalize(),
 }
 
 /// # Safety
@@ -154,6 +155,12 @@ unsafe fn relay(function: usize, arguments: [usize; 4]) -> u32 {
 
 fn status(result: Result<(), CuptiError>) -> Option<u32> {
     Some(result.map_or_else(|error| error.status(), |()| SUCCESS))
+}
+
+/// For calls that switch a kind of activity, which the light engine must keep out of the way of.
+fn switching(kind: usize, is_on: bool) -> Option<&'static Guest> {
+    light::note_profiled(Some(kind as u32), is_on);
+    guest()
 }
 
 /// For calls that mean nothing unless a guest has begun.
@@ -203,7 +210,9 @@ unsafe fn unsubscribe(function: usize, handle: usize) -> u32 {
     status
 }
 
-fn finalize(guest: &Guest) -> Option<u32> {
+fn finalize() -> Option<u32> {
+    light::note_profiled(None, false);
+    let guest = guest_if_attached()?;
     let subscription = *guard::lock(&SUBSCRIPTION);
     if let Some(([handle, ..], function)) = subscription.zip(guest.relayed.cuptiUnsubscribe) {
         // SAFETY: this is that function.

@@ -1,20 +1,14 @@
-//! Serves the samples in Prometheus's text format.
+//! Devices' counters.
 
-use std::collections::BTreeMap;
-use std::fmt::Write;
 use std::io;
-use std::net::TcpListener;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use axum::Router;
-use axum::http::header::CONTENT_TYPE;
-use axum::routing::get;
-use wavetap_base::terminal::message;
 use wavetap_collect::Watcher;
 use wavetap_devices::sampler::StreamInfo;
 use wavetap_devices::{Counter, Kind, Sample, now_ns};
 
-use crate::{Error, Result};
+use super::{Endpoint, Families, label};
+use crate::Result;
 
 /// A gauge is the mean over at least this long, since one sample of a millisecond would be noise.
 const SHORTEST_MEAN_NS: i64 = 900_000_000;
@@ -39,25 +33,8 @@ struct Stream {
 }
 
 pub struct Exporter {
-    listener: Option<TcpListener>,
+    endpoint: Option<Endpoint>,
     streams: Arc<Mutex<Vec<Stream>>>,
-}
-
-/// Each metric's lines, by its name.
-#[derive(Default)]
-struct Families(BTreeMap<String, String>);
-
-impl Families {
-    fn add(&mut self, name: &str, help: &str, labels: &str, value: f64) {
-        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-        let heading = || format!("# HELP {name} {help}\n# TYPE {name} {kind}\n");
-        let lines = self.0.entry(name.into()).or_insert_with(heading);
-        let _ = writeln!(lines, "{name}{{{labels}}} {value}");
-    }
-}
-
-fn label(name: &str, value: &str) -> String {
-    format!("{name}=\"{}\"", value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
 }
 
 fn page(streams: &[Stream], now_ns: i64) -> String {
@@ -91,36 +68,12 @@ fn page(streams: &[Stream], now_ns: i64) -> String {
             families.add(&name, &format!("{}.", counter.description), &device, value / scale);
         }
     }
-    families.0.into_values().collect()
+    families.text()
 }
 
 impl Exporter {
     pub fn bind(address: &str) -> Result<Self> {
-        let address = match address.trim().trim_start_matches(':').parse::<u64>() {
-            Ok(port) => format!("127.0.0.1:{port}"),
-            Err(_) => address.trim().into(),
-        };
-        let listener =
-            TcpListener::bind(&address).map_err(|cause| Error::Listen { address, cause })?;
-        listener.set_nonblocking(true)?;
-        Ok(Self { listener: Some(listener), streams: Arc::default() })
-    }
-
-    fn serve(&self, listener: TcpListener) -> io::Result<()> {
-        message(&format!("serving metrics at http://{}/metrics", listener.local_addr()?));
-        let streams = self.streams.clone();
-        let metrics = async move || {
-            let page = page(&streams.lock().unwrap_or_else(PoisonError::into_inner), now_ns());
-            ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page)
-        };
-        let routes = Router::new().route("/metrics", get(metrics));
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let serve =
-            async { axum::serve(tokio::net::TcpListener::from_std(listener)?, routes).await };
-        std::thread::Builder::new()
-            .name("metrics".into())
-            .spawn(move || runtime.block_on(serve))
-            .map(drop)
+        Ok(Self { endpoint: Some(Endpoint::bind(address, 0)?), streams: Arc::default() })
     }
 }
 
@@ -137,7 +90,9 @@ impl Watcher for Exporter {
             }
         };
         self.streams = Arc::new(Mutex::new(streams.iter().map(stream).collect()));
-        self.listener.take().map_or(Ok(()), |listener| self.serve(listener))
+        let streams = self.streams.clone();
+        let page = move || page(&streams.lock().unwrap_or_else(PoisonError::into_inner), now_ns());
+        self.endpoint.take().map_or(Ok(()), |endpoint| endpoint.serve(page))
     }
 
     fn take(&mut self, stream: usize, samples: &[Sample]) -> io::Result<()> {

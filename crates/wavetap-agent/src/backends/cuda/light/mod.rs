@@ -1,0 +1,301 @@
+//! CUDA without CUPTI. Every launch is recorded as the program makes it, and a sample is timed between events.
+
+mod calibration;
+mod contexts;
+mod copies;
+mod gates;
+mod graphs;
+mod instruments;
+mod known;
+mod launches;
+mod nodes;
+mod pending;
+mod progress;
+mod roles;
+mod timing;
+mod twin;
+
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Mutex, OnceLock};
+
+use wavetap_vendor::cuda_timing::Timing;
+use wavetap_vendor::cupti::functions::{classify, public_name};
+use wavetap_wire::light::Light;
+use wavetap_wire::record::Domain;
+use wavetap_wire::{Obeyed, monotonic_ns};
+
+use self::contexts::{Entered, State};
+use self::launches::Calling;
+use self::roles::Change;
+pub use self::roles::Role;
+use super::hooks::{self, Arguments, Hook};
+use crate::backend::{Backend, Census, Progress};
+use crate::link::{self, IdSpace, Link};
+use crate::{capture, ending, guard, markers};
+
+/// Calls the driver by a function's name, and says whether that succeeded. It is unsafe.
+macro_rules! call {
+    ($function:ident($($argument:expr),*)) => {
+        $crate::backends::cuda::light::succeeded(($crate::backends::cuda::light::driver().$function)($($argument),*))
+    };
+}
+
+/// The same, for a function that stores its answer through its first argument.
+macro_rules! ask {
+    ($function:ident(_ $(, $argument:expr)*)) => {{
+        let mut answer = Default::default();
+        $crate::backends::cuda::light::call!($function(&raw mut answer $(, $argument)*)).then_some(answer)
+    }};
+}
+
+use {ask, call};
+
+pub struct Engine {
+    driver: Timing,
+    link: &'static Link,
+    light: &'static Light,
+    ids: IdSpace,
+    watches_queues: bool,
+    began_ns: u64,
+    last_correlation: AtomicU64,
+    /// Whether `--api` wants each hook's function.
+    shown: Vec<bool>,
+    /// How many streams are being captured, or are about to be.
+    captures: AtomicUsize,
+    capturing: Mutex<Vec<usize>>,
+    sent: AtomicU64,
+}
+
+static ENGINE: OnceLock<Engine> = OnceLock::new();
+/// A bit for each kind of activity that the program's own profiler has CUPTI trace.
+static PROFILED_KINDS: AtomicU64 = AtomicU64::new(0);
+
+#[inline(always)]
+fn driver() -> &'static Timing {
+    &ENGINE.wait().driver
+}
+
+#[inline(always)]
+fn succeeded(status: i32) -> bool {
+    status == 0
+}
+
+/// `None` is for every kind.
+pub fn note_profiled(kind: Option<u32>, is_on: bool) {
+    let bits = kind.map_or(u64::MAX, |kind| 1u64.checked_shl(kind).unwrap_or(0));
+    if is_on {
+        PROFILED_KINDS.fetch_or(bits, SeqCst)
+    } else {
+        PROFILED_KINDS.fetch_and(!bits, SeqCst)
+    };
+    if is_on && link::existing().is_some_and(|link| link.settings.light.is_some()) {
+        link::warn(
+            "While the program's own profiler ran, launches were counted but none was timed.",
+        );
+    }
+}
+
+pub fn start(link: &'static Link) -> bool {
+    let Some(light) = &link.settings.light else { return false };
+    let driver = match Timing::installed() {
+        Ok(_) if hooks::all().next().is_none() => {
+            Err("the driver's functions could not be wrapped".into())
+        }
+        loaded => loaded
+            .map_err(|error| format!("--light needs a driver for CUDA 12.4 or later ({error})")),
+    };
+    let driver = match driver {
+        Ok(driver) => driver,
+        Err(reason) => {
+            link::warn(&format!("CUDA was not traced: {reason}. Record without --light."));
+            link::report_missing_kernels("CUDA was not traced");
+            return true;
+        }
+    };
+    let ids = IdSpace::next();
+    let define = |hook: &Hook| {
+        let name = public_name(&hook.symbol);
+        let is_shown = link.settings.api.wants(name, classify(name).1);
+        link::define_function(ids.small(hook.index.into()), Domain::CudaDriver, name, is_shown);
+        is_shown
+    };
+    ending::serve(ENGINE.get_or_init(|| Engine {
+        driver,
+        link,
+        light,
+        ids,
+        watches_queues: link.triggers.watches_queues,
+        began_ns: monotonic_ns(),
+        last_correlation: AtomicU64::new(0),
+        shown: hooks::all().map(define).collect(),
+        captures: AtomicUsize::new(0),
+        capturing: Mutex::default(),
+        sent: AtomicU64::new(0),
+    }));
+    true
+}
+
+/// # Safety
+/// The arguments must be those of a call of the hook's function.
+#[inline(always)]
+pub unsafe fn serve(hook: &Hook, role: &Role, arguments: &Arguments) -> i32 {
+    // SAFETY: the caller's promise.
+    unsafe {
+        // The child of a fork cannot use CUDA, and has another link.
+        let Some(engine) = ENGINE.get().filter(|engine| engine.link.is_usable()) else {
+            return hook.call(arguments);
+        };
+        let calling = Calling { engine, hook, arguments, start: engine.link.settings.clock.now() };
+        match (*role, engine.link.gate().is_idle()) {
+            (Role::Launch { has_config }, false) => calling.kernel(has_config),
+            (Role::Transfer(layout), false) => calling.transfer(layout),
+            (Role::LaunchGraph, is_idle) => calling.graph(!is_idle),
+            (Role::Change(change), _) => engine.follow(change, calling),
+            (Role::Plain { waits }, false) => {
+                if waits && engine.watches_queues {
+                    let streams = known::with(|known| known.per_thread_streams());
+                    streams.into_iter().for_each(|stream| progress::mark(engine, stream));
+                }
+                calling.plain()
+            }
+            (Role::Unknown(table), false) => {
+                let reason =
+                    format!("--light does not understand {}; record without it", hook.symbol);
+                link::report_missing(table, &reason);
+                calling.plain()
+            }
+            (Role::Launch { .. }, true) => {
+                // A later window needs the context's instruments, which are safe to make only before its first kernel.
+                guard::guarded(|| engine.meet_current_context());
+                hook.call(arguments)
+            }
+            (_, true) => hook.call(arguments),
+        }
+    }
+}
+
+impl Engine {
+    /// Not during a stream capture, which a stray call could spoil, nor under the eyes of another profiler.
+    fn may_time(&self) -> bool {
+        self.captures.load(SeqCst) == 0 && PROFILED_KINDS.load(SeqCst) == 0
+    }
+
+    fn meet_current_context(&self) {
+        // SAFETY: the default stream is always valid, and is never captured.
+        known::with(|known| unsafe {
+            known.stream(self, wavetap_vendor::cuda_timing::LEGACY_STREAM)
+        });
+    }
+
+    fn end_capture(&self, stream: usize) {
+        let mut capturing = guard::lock(&self.capturing);
+        if let Some(position) = capturing.iter().position(|&known| known == stream) {
+            capturing.swap_remove(position);
+            self.captures.fetch_sub(1, SeqCst);
+        }
+    }
+
+    /// # Safety
+    /// `calling` must be a call of a function that makes that change.
+    #[inline(never)]
+    unsafe fn follow(&self, change: Change, calling: Calling) -> i32 {
+        let Calling { hook, arguments, .. } = calling;
+        let &[first, second, ..] = arguments;
+        // SAFETY: the caller's promise.
+        unsafe {
+            guard::guarded(|| match change {
+                Change::BeginCapture => {
+                    guard::lock(&self.capturing).push(calling.stream_handle(first));
+                    self.captures.fetch_add(1, SeqCst);
+                    // The housekeeper may be asking about this stream, and will not again.
+                    drop(contexts::live());
+                    markers::graph_begins();
+                }
+                Change::DestroyStream => {
+                    contexts::live().iter().for_each(|context| context.state().tails.forget(first))
+                }
+                Change::DestroyGraph => graphs::forget(first),
+                _ => {}
+            });
+            let status = match change {
+                Change::DestroyContext(doomed) => {
+                    contexts::destroy(self, doomed, first, || hook.call(arguments))
+                }
+                _ => calling.plain(),
+            };
+            guard::guarded(|| match change {
+                Change::BeginCapture if status == 0 => {}
+                Change::BeginCapture | Change::EndCapture => {
+                    let (stream, mut is_capturing) = (calling.stream_handle(first), 0);
+                    let goes_on = matches!(change, Change::EndCapture)
+                        && status != 0
+                        && call!(cuStreamIsCapturing(stream, &mut is_capturing))
+                        && is_capturing != 0;
+                    if !goes_on {
+                        self.end_capture(stream);
+                    }
+                }
+                Change::DestroyStream => {
+                    self.end_capture(first);
+                    known::forget_handles();
+                }
+                Change::UnloadCode => known::forget_handles(),
+                Change::Instantiate if status == 0 => {
+                    _ = graphs::add(self, *(first as *const usize), second)
+                }
+                Change::Update(update) if status == 0 => {
+                    graphs::get(first)
+                        .inspect(|graph| guard::lock(graph).update(self, update, hook, arguments));
+                }
+                Change::Profiler(switch) => capture::program_asks(switch, Obeyed::All),
+                _ => {}
+            });
+            status
+        }
+    }
+
+    /// Visits each context, made current, unless the driver must be left alone.
+    fn visit(&self, is_ending: bool, mut action: impl FnMut(&mut State)) {
+        for context in contexts::live().iter().filter(|_| is_ending || self.may_time()) {
+            // SAFETY: a context is live while it is in the list.
+            if let Some(_entered) = unsafe { Entered::new(context.handle) } {
+                action(&mut context.state());
+            }
+        }
+    }
+}
+
+impl Backend for Engine {
+    fn poll(&self, ending: bool) -> Progress {
+        let mut waiting = false;
+        self.visit(ending, |state| {
+            if !state.pending.is_empty() {
+                // SAFETY: the context is current.
+                unsafe {
+                    state.instruments.iter_mut().for_each(|instruments| instruments.set_clock());
+                    state.harvest(self);
+                }
+            }
+            waiting |= !state.pending.is_empty();
+        });
+        Progress { waiting, sent: self.sent.load(Relaxed) }
+    }
+
+    fn list_unfinished(&self, census: Census) {
+        // SAFETY: the context is current, and no stream is being captured.
+        self.visit(false, |state| unsafe {
+            state.list_unfinished(census);
+            state.tails.check(census);
+        });
+    }
+
+    /// Work that has not finished was launched all the same, and an untimed launch would have been counted.
+    fn conclude(&self) {
+        for context in contexts::live().iter() {
+            std::mem::take(&mut context.state().pending)
+                .into_iter()
+                .for_each(pending::Pending::give_up);
+        }
+    }
+}

@@ -1,0 +1,248 @@
+//! A copy of a graph in which a one-thread kernel stores the device's clock after every node.
+//!
+//! A node's time runs from the last stamp before it to its own, less what one stamp takes. That is measured by
+//! a few stamps in a row at the twin's start.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use foldhash::HashMap;
+use wavetap_vendor::cuda_timing::{KernelNode, Shape, instantiate};
+use wavetap_wire::record::Work;
+
+use super::instruments::{Fixtures, Stamps};
+use super::nodes::{self, Node};
+use super::{ask, call};
+use crate::ring::Ring;
+
+const LEADING_STAMPS: usize = 6;
+/// What a stamp adds to a launch, roughly.
+const STAMP_NS: f64 = 1000.0;
+/// Of a graph's own time, the part that its twin's stamps may add.
+const STAMPS_SHARE: f64 = 0.0005;
+/// The least time that a node is given, whatever the error in a stamp's.
+const SHORTEST_NS: u64 = 300;
+/// With less free, the program may need what a twin would take.
+const LEAST_FREE_BYTES: u64 = 256 << 20;
+
+/// How long a graph's launches take.
+#[derive(Default)]
+pub struct Pace {
+    pub total_ns: AtomicU64,
+    launches: AtomicU64,
+}
+
+impl Pace {
+    pub fn add(&self, ns: u64) {
+        self.total_ns.fetch_add(ns, Relaxed);
+        self.launches.fetch_add(1, Relaxed);
+    }
+
+    /// How often the twin of a graph with that many nodes can be afforded.
+    pub fn chance(&self, nodes: usize) -> f32 {
+        let mean_ns =
+            self.total_ns.load(Relaxed) as f64 / self.launches.load(Relaxed).max(1) as f64;
+        (STAMPS_SHARE * mean_ns / ((nodes + LEADING_STAMPS) as f64 * STAMP_NS)).clamp(1e-4, 1.0)
+            as f32
+    }
+}
+
+/// A clone of a graph, made while the program still had the graph.
+pub struct Blueprint {
+    graph: usize,
+    /// In the order of the original's nodes.
+    pub nodes: Vec<usize>,
+}
+
+struct Sheet {
+    stamps: Stamps,
+    /// The positions of the nodes that each depends on.
+    before: Vec<Vec<usize>>,
+    /// A launch's stamps have yet to be read.
+    is_in_use: AtomicBool,
+}
+
+pub struct Twin {
+    pub executable: usize,
+    pub blueprint: Blueprint,
+    sheet: Arc<Sheet>,
+}
+
+/// One launch of a twin.
+pub struct Stamped {
+    sheet: Arc<Sheet>,
+    nodes: Arc<Vec<Node>>,
+    weight: f32,
+}
+
+/// Each edge's two ends, and whether any has data.
+///
+/// # Safety
+/// The graph must be live.
+unsafe fn edges(graph: usize) -> Option<(Vec<usize>, Vec<usize>, bool)> {
+    let (mut count, null) = (0, std::ptr::null_mut());
+    // SAFETY: the caller's promise, and there is room for as many as are asked for.
+    unsafe {
+        call!(cuGraphGetEdges_v2(graph, null, null, null.cast(), &mut count)).then_some(())?;
+        let (mut from, mut to, mut data) = (vec![0; count], vec![0; count], vec![0; count]);
+        (count == 0
+            || call!(cuGraphGetEdges_v2(
+                graph,
+                from.as_mut_ptr(),
+                to.as_mut_ptr(),
+                data.as_mut_ptr(),
+                &mut count
+            )))
+        .then_some(())?;
+        Some((from, to, data.iter().any(|&data| data != 0)))
+    }
+}
+
+impl Blueprint {
+    /// # Safety
+    /// The graph must be live, and `nodes` all of its nodes.
+    pub unsafe fn of(source: usize, nodes: &[Node]) -> Result<Self, &'static str> {
+        const REFUSED: &str = "the driver would not copy it";
+        // SAFETY: the caller's promise.
+        unsafe {
+            if edges(source).ok_or(REFUSED)?.2 {
+                return Err("it has programmatic dependencies, which stamps would change");
+            }
+            let mut blueprint =
+                Self { graph: ask!(cuGraphClone(_, source)).ok_or(REFUSED)?, nodes: Vec::new() };
+            let copies = nodes
+                .iter()
+                .map(|node| ask!(cuGraphNodeFindInClone(_, node.handle, blueprint.graph)));
+            blueprint.nodes = copies.collect::<Option<_>>().ok_or(REFUSED)?;
+            Ok(blueprint)
+        }
+    }
+
+    /// # Safety
+    /// The context must be current, and `original` the graph's live executable.
+    pub unsafe fn build(self, fixtures: &Arc<Fixtures>, original: usize) -> Option<Twin> {
+        let (graph, count) = (self.graph, self.nodes.len());
+        let stamps = Stamps::take(fixtures, LEADING_STAMPS + count)?;
+        // SAFETY: the caller's promise. The driver copies a node's arguments as it adds the node.
+        unsafe {
+            let (mut free_bytes, mut all_bytes, mut flags) = (0, 0, 0);
+            (call!(cuMemGetInfo_v2(&mut free_bytes, &mut all_bytes))
+                && free_bytes >= LEAST_FREE_BYTES)
+                .then_some(())?;
+            let add_stamp = |stamp: usize, after: Option<usize>| {
+                let address = stamps.device_address(stamp);
+                let (arguments, shape) =
+                    ([&raw const address], Shape { grid: [1; 3], block: [1; 3], shared_bytes: 0 });
+                let node = KernelNode {
+                    function: fixtures.stamp_kernel,
+                    shape,
+                    arguments: arguments.as_ptr().addr(),
+                    ..KernelNode::default()
+                };
+                let after = after.as_slice();
+                ask!(cuGraphAddKernelNode_v2(
+                    _,
+                    graph,
+                    if after.is_empty() { std::ptr::null() } else { after.as_ptr() },
+                    after.len(),
+                    &node
+                ))
+            };
+
+            // Each edge is rerouted through a stamp, so that a chain stays a chain, which the driver runs faster.
+            let (from, to, _) = edges(graph)?;
+            (from.is_empty()
+                || call!(cuGraphRemoveDependencies(graph, from.as_ptr(), to.as_ptr(), from.len())))
+            .then_some(())?;
+            let positions = HashMap::from_iter(self.nodes.iter().copied().zip(0..));
+            let mut before = vec![Vec::new(); count];
+            for (from, to) in from.iter().zip(&to) {
+                before[*positions.get(to)?].push(*positions.get(from)?);
+            }
+            let lead = (0..LEADING_STAMPS)
+                .try_fold(None, |last, stamp| add_stamp(stamp, last).map(Some))??;
+            let own = self
+                .nodes
+                .iter()
+                .zip(LEADING_STAMPS..)
+                .map(|(&node, stamp)| add_stamp(stamp, Some(node)));
+            let own = own.collect::<Option<Vec<_>>>()?;
+            let (from, to): (Vec<_>, Vec<_>) = (self.nodes.iter().zip(&before))
+                .flat_map(|(&node, before)| {
+                    let stamps = before.iter().map(|&position| own[position]);
+                    stamps.chain(before.is_empty().then_some(lead)).map(move |stamp| (stamp, node))
+                })
+                .unzip();
+            call!(cuGraphAddDependencies(graph, from.as_ptr(), to.as_ptr(), from.len()))
+                .then_some(())?;
+
+            call!(cuGraphExecGetFlags(original, &mut flags));
+            let executable =
+                ask!(cuGraphInstantiateWithFlags(_, graph, flags & instantiate::NODE_PRIORITY))?;
+            let sheet = Arc::new(Sheet { stamps, before, is_in_use: AtomicBool::new(false) });
+            Some(Twin { executable, blueprint: self, sheet })
+        }
+    }
+}
+
+// A copy holds what the original does, such as NCCL's resources, so it must not outlive the original.
+impl Drop for Blueprint {
+    fn drop(&mut self) {
+        // SAFETY: it is the agent's own.
+        unsafe { call!(cuGraphDestroy(self.graph)) };
+    }
+}
+
+impl Drop for Twin {
+    fn drop(&mut self) {
+        // SAFETY: it is the agent's own, and the driver lets a launch of it finish.
+        unsafe { call!(cuGraphExecDestroy(self.executable)) };
+    }
+}
+
+impl Twin {
+    pub fn is_in_use(&self) -> bool {
+        self.sheet.is_in_use.load(Relaxed)
+    }
+
+    pub fn take(&self, nodes: &Arc<Vec<Node>>, weight: f32) -> Stamped {
+        self.sheet.is_in_use.store(true, Relaxed);
+        Stamped { sheet: self.sheet.clone(), nodes: nodes.clone(), weight }
+    }
+}
+
+impl Stamped {
+    /// `launch` has the whole launch's times.
+    pub fn send(&self, ring: &mut Ring, launch: Work) {
+        let stamps =
+            Vec::from_iter(self.sheet.stamps.all().iter().map(|stamp| stamp.load(Relaxed)));
+        let (leading, own) = stamps.split_at(LEADING_STAMPS);
+        // The first ones may wait for the host to finish the launch. A coarse clock makes the mean the best guess.
+        let stamp_ns =
+            leading[LEADING_STAMPS - 1].saturating_sub(leading[2]) / (LEADING_STAMPS - 3) as u64;
+        let last = own.iter().copied().max().unwrap_or(0);
+        for (position, mut payload) in
+            nodes::of_launch(&self.nodes, Work { weight: self.weight, promised: 1, ..launch })
+        {
+            let ready = self.sheet.before[position].iter().map(|&earlier| own[earlier]).max();
+            let start = ready.unwrap_or(leading[LEADING_STAMPS - 1]) + stamp_ns / 2;
+            let work = payload.work_mut();
+            work.start = launch.end.saturating_sub(last.saturating_sub(start));
+            work.end =
+                work.start + own[position].saturating_sub(start + stamp_ns / 2).max(SHORTEST_NS);
+            payload.send(ring, &[]);
+        }
+    }
+
+    pub fn send_untimed(&self, ring: &mut Ring, launch: Work, launched: u64) {
+        let all = nodes::of_launch(&self.nodes, Work { promised: 1, ..launch });
+        all.for_each(|(_, payload)| payload.send_untimed(ring, launched));
+    }
+}
+
+impl Drop for Stamped {
+    fn drop(&mut self) {
+        self.sheet.is_in_use.store(false, Relaxed);
+    }
+}

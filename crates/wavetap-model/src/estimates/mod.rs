@@ -1,0 +1,281 @@
+//! The times of a light recording's untimed work, estimated from the sample that was timed.
+//!
+//! Launches are grouped by process, device, name and size. Each untimed one counts at its group's mean.
+
+mod sample;
+
+use foldhash::HashMap;
+use wavetap_store::column::Nullable;
+use wavetap_store::schema::{Table, TableId, Timing, copies, graph_launches, kernels};
+use wavetap_store::{RecordBatch, Recording, Result};
+
+use self::sample::Sample;
+use crate::totals::PerText;
+use crate::{ByName, duration};
+
+/// Those that `Groups::add` and `Estimates::lengths` read.
+pub const COLUMNS: [&str; 13] = [
+    "process", "device", "name", "kind", "start_ns", "end_ns", "timing", "weight", "global_x",
+    "global_y", "global_z", "bytes", "graph",
+];
+/// A part of a recording goes by its own sample where that is worth this many launches.
+const ENOUGH: f64 = 8.0;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Key {
+    is_kernel: bool,
+    name: u32,
+    process: i64,
+    device: i64,
+    is_in_graph: bool,
+    /// Sizes within a factor of about 1.4 share a class.
+    size_class: u8,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Group {
+    timed: u64,
+    timed_ns: u64,
+    untimed: u64,
+    sample: Sample,
+}
+
+/// What has been seen of each group.
+#[derive(Clone)]
+pub struct Groups {
+    names: ByName<()>,
+    all: HashMap<Key, Group>,
+    /// The time of whole graph launches, by process and device.
+    graphs_ns: HashMap<(i64, i64), u64>,
+}
+
+/// For one untimed launch.
+#[derive(Clone, Copy, Default, Debug)]
+pub struct Length {
+    pub ns: f64,
+    /// Its even share of its group's margin.
+    pub margin_ns: f64,
+}
+
+/// Of several groups.
+#[derive(Clone, Copy, Default, Debug)]
+pub struct Total {
+    pub launches: u64,
+    pub timed: u64,
+    /// Those of which nothing can be said, and which `ns` leaves out.
+    pub unknown: u64,
+    pub ns: f64,
+    /// Half the width of a 95% interval.
+    pub margin_ns: f64,
+}
+
+impl Total {
+    pub fn add(&mut self, other: Self) {
+        self.launches += other.launches;
+        self.timed += other.timed;
+        self.unknown += other.unknown;
+        self.ns += other.ns;
+        self.margin_ns = self.margin_ns.hypot(other.margin_ns);
+    }
+}
+
+/// One group's total, and what it is of.
+pub struct Part<'a> {
+    pub is_kernel: bool,
+    /// A copy's is its kind.
+    pub name: &'a str,
+    pub process: i64,
+    pub device: i64,
+    pub is_in_graph: bool,
+    pub total: Total,
+}
+
+pub struct Estimates {
+    groups: Groups,
+    lengths: HashMap<Key, Length>,
+}
+
+fn size_class(size: i64) -> u8 {
+    let (size, doubling) = (size.max(2), size.max(2).ilog2());
+    (2 * doubling + (size >> (doubling - 1) & 1) as u32) as u8
+}
+
+/// Each row's key, and whether it is untimed.
+fn keys<'a>(
+    batch: &'a RecordBatch,
+    is_kernel: bool,
+    mut index: impl FnMut(&str) -> Option<u32> + 'a,
+) -> impl Iterator<Item = (Option<Key>, bool)> + 'a {
+    let (rows, copies) = (kernels::Columns(batch), copies::Columns(batch));
+    let (process, device, timing, graph) =
+        (rows.process(), rows.device(), rows.timing(), rows.graph());
+    let sizes = if is_kernel {
+        vec![rows.global_x(), rows.global_y(), rows.global_z()]
+    } else {
+        vec![copies.bytes()]
+    };
+    let mut names = PerText::new(if is_kernel { rows.name() } else { copies.kind().texts });
+    (0..batch.num_rows()).map(move |row| {
+        let size =
+            sizes.iter().map(|sizes| sizes.get(row).unwrap_or(1)).fold(1, i64::saturating_mul);
+        let key = names.index(row, None, &mut index).map(|name| Key {
+            is_kernel,
+            name,
+            process: process.value(row),
+            device: device.value(row),
+            is_in_graph: graph.get(row).is_some(),
+            size_class: size_class(size),
+        });
+        (key, timing.get(row) == Some(Timing::Untimed.into()))
+    })
+}
+
+impl Default for Groups {
+    fn default() -> Self {
+        Self {
+            names: ByName::new(usize::MAX),
+            all: HashMap::default(),
+            graphs_ns: HashMap::default(),
+        }
+    }
+}
+
+impl Groups {
+    /// Damage is left for the model to report.
+    fn read(mut self, recording: &Recording) -> Result<Self> {
+        for table in [&kernels::TABLE, &copies::TABLE, &graph_launches::TABLE] {
+            for batch in
+                recording.scan_past_damage(table, |column| COLUMNS.contains(&column), |_, _| {})?
+            {
+                self.add(table, &batch?);
+            }
+        }
+        Ok(self)
+    }
+
+    /// With the same indexes for its names.
+    pub fn emptied(&self) -> Self {
+        Self { names: self.names.emptied(), ..Self::default() }
+    }
+
+    /// Takes rows of any table.
+    pub fn add(&mut self, table: &Table, batch: &RecordBatch) {
+        if ![TableId::Kernels, TableId::Copies, TableId::GraphLaunches].contains(&table.id) {
+            return;
+        }
+        let rows = kernels::Columns(batch);
+        let lengths = rows
+            .start_ns()
+            .values()
+            .iter()
+            .zip(rows.end_ns().values())
+            .map(|(&start, &end)| duration(start, end));
+        if table.id == TableId::GraphLaunches {
+            for (row, ns) in lengths.enumerate() {
+                *self
+                    .graphs_ns
+                    .entry((rows.process().value(row), rows.device().value(row)))
+                    .or_default() += ns;
+            }
+            return;
+        }
+        let keys = keys(batch, table.id == TableId::Kernels, |name| Some(self.names.index(name)));
+        for (((key, is_untimed), ns), weight) in keys.zip(lengths).zip(rows.weight()) {
+            let Some(group) = key.map(|key| self.all.entry(key).or_default()) else { continue };
+            if is_untimed {
+                group.untimed += 1;
+            } else {
+                (group.timed, group.timed_ns) =
+                    (group.timed + 1, group.timed_ns.saturating_add(ns));
+                group
+                    .sample
+                    .add(ns as f64, weight.filter(|weight| weight.is_finite()).unwrap_or(1.0));
+            }
+        }
+    }
+}
+
+impl Estimates {
+    /// Of the selected rows. `None` unless it is a light recording.
+    pub fn of(recording: &Recording) -> Result<Option<Self>> {
+        if !recording.runs.values().any(|run| run.light) {
+            return Ok(None);
+        }
+        let whole = Groups::default().read(&recording.whole())?;
+        let own = if recording.selection().is_narrowed() {
+            whole.emptied().read(recording)?
+        } else {
+            whole.clone()
+        };
+        Ok(Some(Self::new(own, &whole)))
+    }
+
+    /// `groups` are of a part of `whole`, whose names they share, and whose samples serve where theirs are too small.
+    pub fn new(groups: Groups, whole: &Groups) -> Self {
+        let mut sampled = Vec::from_iter(whole.all.iter().filter(|(_, group)| group.timed > 0));
+        sampled.sort_unstable_by_key(|(key, _)| **key);
+        let length = |key: &Key, own: &Group| {
+            let untimed = own.untimed as f64;
+            let wider = whole.all.get(key).map(|group| &group.sample);
+            let sample = wider
+                .filter(|wider| own.sample.size() < ENOUGH.min(wider.size()))
+                .unwrap_or(&own.sample);
+            if let Some(ns) = sample.mean_ns() {
+                return Some(Length { ns, margin_ns: sample.margin_ns(untimed) / untimed });
+            }
+            // The nearest group of that name gives only the order of magnitude.
+            let name = |key: &Key| (key.is_kernel, key.name);
+            let alike = &sampled[sampled.partition_point(|(other, _)| name(other) < name(key))..];
+            let alike = alike.iter().take_while(|(other, _)| name(other) == name(key));
+            let distance = |other: &Key| {
+                (other.size_class.abs_diff(key.size_class), other.process != key.process)
+            };
+            let ns = alike.min_by_key(|(other, _)| distance(other))?.1.sample.mean_ns()?;
+            Some(Length { ns, margin_ns: ns })
+        };
+        let lacking = groups.all.iter().filter(|(_, group)| group.untimed > 0);
+        let lengths =
+            lacking.filter_map(|(key, group)| Some((*key, length(key, group)?))).collect();
+        Self { groups, lengths }
+    }
+
+    /// For each row of kernels or of copies that is untimed, and of which anything can be said.
+    pub fn lengths<'a>(
+        &'a self,
+        batch: &'a RecordBatch,
+        are_kernels: bool,
+    ) -> impl Iterator<Item = Option<Length>> + 'a {
+        keys(batch, are_kernels, |name| self.groups.names.find(name))
+            .map(|(key, is_untimed)| self.lengths.get(&key.filter(|_| is_untimed)?).copied())
+    }
+
+    /// In a fixed order, so that sums of them do not vary.
+    pub fn parts(&self) -> impl Iterator<Item = Part<'_>> {
+        let mut all = Vec::from_iter(&self.groups.all);
+        all.sort_unstable_by_key(|(key, _)| **key);
+        all.into_iter().map(|(key, group)| {
+            let (length, untimed) = (self.lengths.get(key), group.untimed as f64);
+            let total = Total {
+                launches: group.timed + group.untimed,
+                timed: group.timed,
+                unknown: if length.is_some() { 0 } else { group.untimed },
+                ns: group.timed_ns as f64 + untimed * length.map_or(0.0, |length| length.ns),
+                margin_ns: untimed * length.map_or(0.0, |length| length.margin_ns),
+            };
+            let Key { is_kernel, process, device, is_in_graph, .. } = *key;
+            Part {
+                is_kernel,
+                name: self.groups.names.name(key.name),
+                process,
+                device,
+                is_in_graph,
+                total,
+            }
+        })
+    }
+
+    /// The measured time of a process's whole graph launches on a device.
+    pub fn graphs_ns(&self, process: i64, device: i64) -> u64 {
+        self.groups.graphs_ns.get(&(process, device)).copied().unwrap_or(0)
+    }
+}

@@ -1,0 +1,95 @@
+//! Guesses when a light recording's untimed work ran, so that steps and idle time can be estimated.
+//!
+//! Each piece runs for its estimated length, once it has been launched and its queue is free. Timed work, whole
+//! graph launches and the host's waits are fixed points, which keep the error from building up. Waits between
+//! queues are not known.
+
+use foldhash::HashMap;
+use wavetap_store::Span;
+
+use super::{Timeline, Work};
+use crate::duration;
+
+/// From a call's start until an idle device starts its work.
+const LAUNCH_NS: i64 = 5_000;
+const BETWEEN_NS: i64 = 1_000;
+
+/// A whole launch of a graph.
+#[derive(Clone, Copy)]
+pub struct GraphLaunch {
+    pub graph: i64,
+    pub span: Span,
+}
+
+impl Timeline {
+    /// `graphs` are by correlation id.
+    pub(super) fn lay_out(&mut self, graphs: &HashMap<i64, GraphLaunch>) {
+        for places in Vec::from_iter(self.launches()) {
+            let nodes = &mut self.works[places];
+            if let Some(launch) =
+                nodes[0].correlation.and_then(|id| graphs.get(&id)).filter(|_| !nodes[0].is_timed)
+            {
+                let is_unknown = nodes.iter().any(|node| node.length_ns == 0);
+                let name =
+                    is_unknown.then(|| self.names.index(&format!("(graph {})", launch.graph)));
+                fill(nodes, launch.span, name);
+            }
+        }
+
+        let mut free = HashMap::<i64, i64>::default();
+        for work in &mut self.works {
+            let free = free.entry(work.queue).or_insert(i64::MIN);
+            if !work.is_timed {
+                work.start =
+                    work.launched.saturating_add(LAUNCH_NS).max(free.saturating_add(BETWEEN_NS));
+                work.end = work.start.saturating_add_unsigned(work.length_ns);
+            }
+            *free = work.end;
+        }
+
+        let (mut next_start, deadlines) = (HashMap::<i64, i64>::default(), self.deadlines());
+        for (place, work) in self.works.iter_mut().enumerate().rev() {
+            let next_start = next_start.entry(work.queue).or_insert(i64::MAX);
+            let deadline =
+                deadlines.get(&place).map_or(*next_start, |&waited| waited.min(*next_start));
+            if !work.is_timed && work.end > deadline {
+                work.start = deadline.saturating_sub_unsigned(work.length_ns).max(work.launched);
+                work.end = deadline.max(work.start);
+            }
+            *next_start = work.start;
+        }
+    }
+
+    /// By its place, when work must have ended, since its thread had waited for it by then.
+    fn deadlines(&self) -> HashMap<usize, i64> {
+        let waits = self
+            .calls
+            .iter()
+            .filter(|call| call.synchronizes && !self.name(call.name).contains("Event"));
+        let each = waits.rev().filter_map(|wait| {
+            let last = self.first_launched_from(wait.start).checked_sub(1)?;
+            (self.call_of(&self.works[last])?.thread == wait.thread).then_some((last, wait.end))
+        });
+        each.collect()
+    }
+}
+
+/// Has a graph's nodes take up its launch, one after another. Those with no estimate share what the others leave,
+/// under the graph's `name`.
+fn fill(nodes: &mut [Work], (start, end): Span, name: Option<u32>) {
+    let whole_ns = duration(start, end);
+    if let Some(name) = name {
+        let left_ns = whole_ns.saturating_sub(nodes.iter().map(Work::ns).sum());
+        let each_ns = left_ns / nodes.iter().filter(|node| node.length_ns == 0).count() as u64;
+        for node in nodes.iter_mut().filter(|node| node.length_ns == 0 && node.is_kernel()) {
+            (node.name, node.length_ns) = (name, each_ns);
+        }
+    }
+    let scale = whole_ns as f64 / nodes.iter().map(Work::ns).sum::<u64>().max(1) as f64;
+    let mut now = 0.0;
+    for node in nodes {
+        node.start = start.saturating_add(now as i64);
+        node.end = node.start.saturating_add((node.length_ns as f64 * scale.min(1.0)) as i64);
+        (now, node.is_timed) = (now + node.length_ns as f64 * scale, true);
+    }
+}
