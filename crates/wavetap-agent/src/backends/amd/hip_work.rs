@@ -46,6 +46,8 @@ pub struct Outstanding {
 struct State {
     /// Calls whose work has not begun to arrive.
     awaited: HashMap<u64, Effect>,
+    /// A graph's branches run on streams of HIP's own, which report only once their device is waited for.
+    may_hold_branches: bool,
     names: KernelNames,
     received: u64,
     /// The count of records when it was last seen to change, and when that was.
@@ -60,8 +62,9 @@ impl Outstanding {
         self.devices.fetch_or(1u64.checked_shl(device).unwrap_or(0), Relaxed);
     }
 
-    pub fn expect(&self, correlation: u64, effect: Effect) {
+    pub fn expect(&self, correlation: u64, effect: Effect, is_graph: bool) {
         let mut state = guard::lock(&self.state);
+        state.may_hold_branches |= is_graph;
         state.quiet_since = None;
         self.is_expecting.store(true, Relaxed);
         if state.awaited.len() < MOST_AWAITED {
@@ -102,12 +105,12 @@ impl State {
 /// The runtime asks this as it makes each command, and again before it reports one.
 pub fn is_wanted(runtime: &Runtime, operation: u32) -> c_int {
     let Some(link) = link::existing().filter(|_| operation <= COPY) else { return DECLINE };
-    let in_call = CALL.with(|call| {
-        call.asked.update(|asked| asked | 1 << operation);
-        call.in_hip_call.get()
+    let (in_call, is_untimed) = CALL.with(|call| {
+        let is_first = call.asked.replace(call.asked.get() | 1 << operation) & 1 << operation == 0;
+        (call.in_hip_call.get(), operation == DISPATCH && is_first && call.untimed.get().is_some())
     });
     // A call that began before a pause still has its work traced.
-    if in_call || !runtime.outstanding.may_idle(link) { 0 } else { DECLINE }
+    if !is_untimed && (in_call || !runtime.outstanding.may_idle(link)) { 0 } else { DECLINE }
 }
 
 /// HIP passes HSA's times through a double, which after some months of uptime drops their last bits.
@@ -154,7 +157,12 @@ pub unsafe fn receive(runtime: &Runtime, operation: u32, activity: Activity) -> 
             match activity.dispatched(name) {
                 Dispatched::Kernel => {
                     let id = guard::lock(&runtime.outstanding.state).names.id(name);
-                    let kernel = queues::of_hip::complete(Kernel::named(id, work), name);
+                    let mut kernel = queues::of_hip::complete(Kernel::named(id, work), name);
+                    if let Some(light) =
+                        link::existing().and_then(|link| link.settings.light.as_ref())
+                    {
+                        kernel.work.weight = runtime.sampling.weigh(light, kernel);
+                    }
                     thread::send(Some(Table::Kernels), &kernel, &[]);
                 }
                 Dispatched::Transfer(kind) => send_transfer(kind, UNKNOWN),
@@ -209,8 +217,9 @@ impl Backend for Runtime {
             return Progress::default();
         }
         let must_synchronise = {
-            let state = guard::lock(&self.outstanding.state);
-            !state.awaited.is_empty() && state.synchronising.is_none()
+            let mut state = guard::lock(&self.outstanding.state);
+            state.synchronising.is_none()
+                && (std::mem::take(&mut state.may_hold_branches) || !state.awaited.is_empty())
         };
         let started = must_synchronise.then(|| self.synchronise()).flatten();
 
