@@ -11,6 +11,7 @@ mod guard;
 mod wrapping;
 
 mod backend;
+mod hooks;
 
 mod link;
 
@@ -32,8 +33,10 @@ mod thread;
 
 mod choice;
 
+mod allocations;
 mod markers;
 mod module_images;
+mod operators;
 
 mod backends;
 

@@ -73,7 +73,8 @@ impl Group {
             let text = is_kernel.then(|| link::interned(name)).flatten().unwrap_or_default();
             let text = String::from_utf8_lossy(&text).to_ascii_lowercase();
             let mut history = History::default();
-            history.is_collective = light.collectives.iter().any(|part| text.contains(part));
+            let collectives = link::existing().map_or(&[][..], |link| &link.settings.collectives);
+            history.is_collective = collectives.iter().any(|part| text.contains(part));
             // Even under fixed odds the first two are timed, so that every kernel has some time.
             let odds = light.sample_every.map_or(Odds::FIRST, |_| Odds { chance: 1.0, quota: 2 });
             let (odds, history) = (AtomicU64::new(pack(odds)), Mutex::new(history));

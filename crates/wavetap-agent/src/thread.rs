@@ -11,7 +11,7 @@ use wavetap_wire::record::{Body, CallBegins};
 
 use crate::ranges::Ranges;
 use crate::ring::Ring;
-use crate::{guard, link, python};
+use crate::{guard, link, operators, python};
 
 pub struct Thread {
     pub ring: Ring,
@@ -27,6 +27,9 @@ impl Thread {
     #[inline(always)]
     pub fn note_call(&mut self, stamp: u64) {
         let stack = python::stack(self.ring.link, &mut self.python);
+        if stack != 0 && self.ring.link.settings.operators.is_some() {
+            operators::nudge();
+        }
         if std::mem::take(&mut self.ranges.changed_since_call) | (stack != self.python_stack) {
             self.python_stack = stack;
             self.ring.send_essential(&CallBegins { stamp, python_stack: stack.into() }, &[]);

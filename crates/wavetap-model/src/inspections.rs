@@ -10,7 +10,7 @@ use wavetap_store::schema::{Coverage, Word, memory_dispatches};
 
 use crate::{Caveat, CaveatKind};
 
-const NAMES_LISTED: usize = 12;
+const NAMES_LISTED: usize = 3;
 
 pub struct Inspection<'a> {
     pub kernel: &'a str,

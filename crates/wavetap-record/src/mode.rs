@@ -6,7 +6,7 @@ use std::fs::File;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use wavetap_collect::{COLLECTIVES, Capture};
+use wavetap_collect::Capture;
 use wavetap_devices::sampler;
 use wavetap_store::Job;
 use wavetap_vendor::cuda_driver::VersionQuery;
@@ -41,6 +41,13 @@ pub enum Mode {
     },
     /// Running totals are served to Prometheus, at this address.
     Listen(String),
+    /// PyTorch's operators and modules, in these steps.
+    Operators(RangeInclusive<u64>),
+    Allocations,
+    /// Samples of where warps are in CUDA kernels.
+    PcSampling,
+    /// How often each instruction of every CUDA kernel runs.
+    InstructionCounts,
 }
 
 /// Planning is slow, so a request is planned only once nothing else is wrong.
@@ -62,6 +69,10 @@ impl Mode {
             Self::Plugins(_) => "--output-plugin",
             Self::Light { .. } => "--light",
             Self::Listen(_) => "--listen",
+            Self::Operators(_) => "--operators",
+            Self::Allocations => "--allocations",
+            Self::PcSampling => "--pc-sampling",
+            Self::InstructionCounts => "--instruction-counts",
         }
     }
 
@@ -93,7 +104,10 @@ impl Mode {
             },
             Self::Listen(_) => matches!(other, Self::Counters(_) | Self::Memory(_))
                 .then_some("the times would not be those of an ordinary run. Leave out --listen"),
-            Self::Counters(_) | Self::Plugins(_) => None,
+            Self::InstructionCounts => matches!(other, Self::Capture(_) | Self::Counters(_) | Self::Memory(_) | Self::Light { .. } | Self::Listen(_))
+                .then_some("counting instructions changes every kernel, for the whole run. Record twice, once with each"),
+            Self::PcSampling => matches!(other, Self::Light { .. }).then_some("sampling warps needs CUPTI, which --light leaves out. Record twice, once with each"),
+            Self::Counters(_) | Self::Plugins(_) | Self::Operators(_) | Self::Allocations => None,
         }
     }
 
@@ -107,7 +121,11 @@ impl Mode {
             | Self::DeviceCounters { .. }
             | Self::Plugins(_)
             | Self::Light { .. }
-            | Self::Listen(_) => false,
+            | Self::Listen(_)
+            | Self::Operators(_)
+            | Self::Allocations
+            | Self::PcSampling
+            | Self::InstructionCounts => false,
         }
     }
 
@@ -151,10 +169,19 @@ impl Mode {
                 let reason = "HSA's queues are traced in full. Leave out one of the two";
                 return Err(Error::Conflict { first: "--light", second: "--hsa", reason });
             }
-            Self::Light { sample_every } => {
-                let collectives = COLLECTIVES.map(String::from).into();
-                options.settings.light = Some(Light { sample_every, collectives });
+            Self::Light { sample_every } => options.settings.light = Some(Light { sample_every }),
+            Self::Operators(_) if !options.settings.stacks => {
+                let reason = "wavetap finds the program's modules from its Python stacks. Leave out --no-stacks";
+                return Err(Error::Conflict {
+                    first: "--operators",
+                    second: "--no-stacks",
+                    reason,
+                });
             }
+            Self::Operators(steps) => options.settings.operators = Some(steps),
+            Self::Allocations => options.settings.allocations = true,
+            Self::PcSampling => options.settings.pc_sampling = true,
+            Self::InstructionCounts => options.settings.instruction_counts = true,
             Self::Listen(address) => {
                 options.observer = Some(prometheus::serve_work(&address, options.output.clone())?)
             }
@@ -171,6 +198,19 @@ impl Counters {
             Self::Planned(planned) => Ok(planned),
         }
     }
+}
+
+/// Takes out the sampling of warps where another mode has the GPU's counters or changes its kernels, and says so.
+pub(crate) fn yield_pc_sampling(modes: &mut Vec<Mode>) -> Option<String> {
+    let rival = modes
+        .iter()
+        .find(|mode| matches!(mode, Mode::Counters(_) | Mode::Memory(_) | Mode::InstructionCounts))?
+        .flag();
+    modes.remove(modes.iter().position(|mode| matches!(mode, Mode::PcSampling))?);
+    Some(format!(
+        "Warps were not sampled, because --pc-sampling cannot share a run with {rival}. Record again with it alone, and \
+         give both recordings to `wavetap source`."
+    ))
 }
 
 /// Refuses the first pair that cannot share a run.

@@ -46,8 +46,10 @@ pub struct Recorded {
 impl Plan {
     /// Call this before any thread has been started, since one could take the command's signals.
     pub fn record(self) -> Result<Recorded> {
-        let Self { command, output, tracing, modes, choice, wait_for, prints_results, name } = self;
+        let Self { command, output, tracing, mut modes, choice, wait_for, prints_results, name } =
+            self;
         let settings = tracing.settings()?;
+        let left_out = mode::yield_pc_sampling(&mut modes);
         mode::check(&modes)?;
         let planned = modes.into_iter().map(|mode| match mode {
             Mode::Counters(counters) => Ok(Mode::Counters(Counters::Planned(counters.planned()?))),
@@ -67,7 +69,12 @@ impl Plan {
             agent: agent::unpack()?,
             restore_agent: || _ = agent::unpack(),
             prints_results,
-            warnings: settings.api.names().filter_map(Tracing::unknown_name).collect(),
+            warnings: settings
+                .api
+                .names()
+                .filter_map(Tracing::unknown_name)
+                .chain(left_out)
+                .collect(),
             settings,
             choice,
             wait_for,

@@ -2,6 +2,7 @@
 
 use std::env;
 
+use wavetap_collect::COLLECTIVES;
 use wavetap_counters::near::near_names;
 use wavetap_vendor::known_function_names;
 use wavetap_wire::{ApiFilter, Clock, OnFull, Settings, matches_pattern};
@@ -65,6 +66,11 @@ impl Tracing {
             hsa: self.hsa || api.names().any(|name| name.starts_with("hsa_")),
             api,
             stacks: !self.no_stacks,
+            operators: None,
+            allocations: false,
+            pc_sampling: false,
+            instruction_counts: false,
+            collectives: COLLECTIVES.map(String::from).into(),
             light: None,
             counting: None,
             memory: None,

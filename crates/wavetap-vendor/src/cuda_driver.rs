@@ -101,6 +101,8 @@ mod attribute {
     pub const WARP_SIZE: i32 = 10;
     pub const CLOCK_KILOHERTZ: i32 = 13;
     pub const MULTIPROCESSORS: i32 = 16;
+    pub const MEMORY_KILOHERTZ: i32 = 36;
+    pub const MEMORY_BUS_BITS: i32 = 37;
     pub const CAPABILITY: [i32; 2] = [75, 76];
 }
 
@@ -129,6 +131,10 @@ pub fn describe_device(index: c_int) -> Option<Device> {
         uuid: Some(format!("GPU-{}", crate::format_uuid(uuid))),
         architecture: format!("sm_{}{}", major?, minor?).into(),
         memory_bytes: (memory_bytes > 0).then_some(memory_bytes),
+        // Memory moves data on both edges of its clock.
+        memory_bytes_per_second: ask(attribute::MEMORY_KILOHERTZ)
+            .zip(ask(attribute::MEMORY_BUS_BITS))
+            .map(|(kilohertz, bits)| 2 * kilohertz * 1000 * bits / 8),
         compute_units: ask(attribute::MULTIPROCESSORS),
         clock_hz: ask(attribute::CLOCK_KILOHERTZ).map(|kilohertz| kilohertz * 1000),
         wave_size: ask(attribute::WARP_SIZE),

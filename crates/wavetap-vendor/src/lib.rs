@@ -1,8 +1,8 @@
 //! Vendors' libraries, loaded at run time so that building wavetap needs none of them.
 
 mod classes;
+pub mod cuda_direct;
 pub mod cuda_driver;
-pub mod cuda_timing;
 pub mod cupti;
 mod installations;
 mod loading;

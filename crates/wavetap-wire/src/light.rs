@@ -23,8 +23,6 @@ const MEMORY_SAMPLES: u32 = 64;
 pub struct Light {
     /// Every launch has one chance in this many, in place of a budget.
     pub sample_every: Option<u32>,
-    /// Parts of collectives' names, in lower case. They have a budget of their own.
-    pub collectives: Vec<String>,
 }
 
 /// Sizes within a factor of about 1.4 share a class.
@@ -37,6 +35,7 @@ pub fn size_class(size: u64) -> u8 {
 /// What has been seen of one group's launches.
 #[derive(Clone, Copy, Default, Debug)]
 pub struct History {
+    /// Collectives have a budget of their own.
     pub is_collective: bool,
     samples: u32,
     mean_ns: f64,

@@ -1,5 +1,6 @@
 //! The options that the collector leaves in its private folder for every agent to read.
 
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::{fs, io};
 
@@ -35,6 +36,13 @@ pub struct Settings {
     pub light: Option<Light>,
     /// Calls have their Python stacks.
     pub stacks: bool,
+    /// The steps, counted from 1, in which PyTorch's operators are traced.
+    pub operators: Option<RangeInclusive<u64>>,
+    pub allocations: bool,
+    pub pc_sampling: bool,
+    pub instruction_counts: bool,
+    /// Parts of the names of collectives' kernels, in lower case.
+    pub collectives: Vec<String>,
 }
 
 impl Settings {

@@ -2,11 +2,19 @@
 
 mod amd;
 mod cuda;
+mod nccl;
 mod nvtx;
 mod opencl;
 
 use crate::backend::Watcher;
-use crate::python;
+use crate::{allocations, python};
 
-pub const WATCHERS: &[Watcher] =
-    &[amd::WATCHER, cuda::CUPTI_WATCHER, cuda::DRIVER_WATCHER, opencl::WATCHER, python::WATCHER];
+pub const WATCHERS: &[Watcher] = &[
+    amd::WATCHER,
+    cuda::CUPTI_WATCHER,
+    cuda::DRIVER_WATCHER,
+    opencl::WATCHER,
+    nccl::WATCHER,
+    python::WATCHER,
+    allocations::WATCHER,
+];

@@ -8,6 +8,7 @@ use wavetap_store::attribution::Attribution;
 use wavetap_wire::record::Effect;
 
 use super::arguments::Request;
+use super::collectives::Collectives;
 use super::ranges::Ranges;
 
 /// Work that is further behind its call than this has no thread or range.
@@ -54,6 +55,7 @@ pub struct Launches {
     /// Recent launches outside every window, whose work may come all the same. The newer set is first.
     uncaptured: [HashSet<u64>; 2],
     any_answered: bool,
+    pub collectives: Collectives,
 }
 
 impl Launches {
@@ -95,6 +97,7 @@ impl Launches {
             self.arriving[0].drain(..)
         {
             self.any_answered |= is_answered;
+            self.collectives.note_launch(tid, start_ns, correlation);
             let attribution = ranges.attribution(tid, start_ns);
             // An old CUPTI may report a runtime call and the driver call inside it under one id.
             self.origins.entry(correlation).or_insert_with(|| {

@@ -2,8 +2,11 @@
 //!
 //! Every kind of record is routed by name, so a new kind does not compile until it has a decoder.
 
+mod allocations;
 mod arguments;
 mod calls;
+mod code;
+mod collectives;
 mod counted;
 mod definitions;
 mod devices;
@@ -30,6 +33,7 @@ use wavetap_wire::memory::Inspecting;
 use wavetap_wire::record::{Call, Record, Records, Severity, UNKNOWN};
 
 use self::calls::Calls;
+use self::code::Code;
 use self::counted::Counted;
 pub use self::counted::Pass;
 use self::definitions::Definitions;
@@ -82,6 +86,7 @@ pub struct Decoder {
     counted: Counted,
     inspections: Inspections,
     calls: Calls,
+    code: Code,
 }
 
 impl Decoder {
@@ -94,6 +99,7 @@ impl Decoder {
             counted: Counted::new(process),
             inspections: Inspections::new(process),
             calls: Calls::new(process),
+            code: Code::default(),
         }
     }
 
@@ -186,7 +192,7 @@ impl Decoder {
         facts: &mut ProcessFacts,
         shared: &mut Shared,
     ) -> Option<()> {
-        let Self { definitions, ranges, launches, work, counted, inspections, calls } = self;
+        let Self { definitions, ranges, launches, work, counted, inspections, calls, code } = self;
         let (clock, slice, rows, watch) =
             (&shared.clock, shared.output.slice, &mut shared.output.rows, &mut shared.range_watch);
         let mut thread = ranges.thread(tid, clock, windows);
@@ -247,6 +253,23 @@ impl Decoder {
                         rows.page_faults.push(row);
                     }
                 }
+                Record::Allocation(allocation, _) => {
+                    let mut row = allocations::row(facts.id, tid, allocation, clock)?;
+                    row.device = (allocation.device != u32::MAX).then(|| definitions.device(facts.id, allocation.device, &mut shared.devices));
+                    row.stack_id = thread.attribution(row.start_ns).map(|ranges| work.stack_id(&ranges, slice, rows));
+                    row.python_stack_id = definitions.python.id_of_defined(thread.python_stack(row.start_ns), slice, rows);
+                    rows.allocations.push(row)
+                }
+                Record::CollectiveCall(call, _) => launches.collectives.add(tid, call, thread.windows, clock)?,
+                Record::CodePiece(piece, bytes) => code.add_piece(piece, bytes).unwrap_or_else(|error| {
+                    facts.note(Severity::Warning, &format!("Some kernels have no source lines, because their code could not be kept in TMPDIR: {error}."))
+                }),
+                Record::PcSamples(samples, tail) => code.add_samples(samples, tail),
+                Record::SamplesDropped(dropped, _) => {
+                    let device = definitions.device(facts.id, dropped.device as u32, &mut shared.devices);
+                    rows.dropped_pc_samples.push(code::dropped_row(facts.id, device, dropped))
+                }
+                Record::InstructionCount(count, _) => code.add_count(facts.id, count, definitions, rows),
                 Record::Chosen(launch, _) => {
                     shared.any_chosen = true;
                     counted.choose(launch.correlation)
@@ -335,6 +358,12 @@ impl Decoder {
             shared,
         );
         inspections.write_ready(all, shared);
+        launches.collectives.write_ready(
+            facts.id,
+            if all { i64::MAX } else { shared.now_ns },
+            &mut shared.output.rows,
+        );
+        self.code.write_samples(all, facts.id, definitions, shared);
     }
 
     /// Brings `facts.unfinished` up to date. Launches that nothing has been heard of are in it only if
@@ -368,6 +397,7 @@ impl Decoder {
         }
         shared.host_sampler.remove(facts.id);
         self.write_work(true, facts, shared);
+        self.code.describe(facts, &mut self.definitions, &mut shared.output);
         self.counted
             .warning(&shared.pass)
             .into_iter()

@@ -1,6 +1,8 @@
 //! A process's Python stacks: what the agent's ids stand for, and the rows of `python_frames`.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -71,6 +73,12 @@ impl PythonStacks {
             Definition::Doubt(_) => {}
         }
         Some(())
+    }
+
+    /// Where some of its functions are, which shows where its packages are.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let files = BTreeSet::from_iter(self.codes.values().map(|code| &*code.file));
+        files.into_iter().map(PathBuf::from).collect()
     }
 
     pub fn intern(&mut self, mut frames: Vec<SampledFrame>, gap_after: Option<u16>) -> Rc<Stack> {

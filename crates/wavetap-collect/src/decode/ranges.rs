@@ -360,6 +360,10 @@ impl Thread<'_> {
         self.thread.history.add_python_stack(ns, stack);
     }
 
+    pub fn attribution(&mut self, ns: i64) -> Option<Attribution> {
+        self.thread.history.at(ns, &mut self.process.stacks)
+    }
+
     /// For a call of this thread's own.
     pub fn python_stack(&self, ns: i64) -> u32 {
         self.thread.history.python_stack_at(ns)

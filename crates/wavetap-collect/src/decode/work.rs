@@ -20,6 +20,7 @@ use super::unfinished::Unfinished;
 use super::{ProcessFacts, Shared, UNFINISHED};
 use crate::device_clock::{DeviceClock, Observed};
 use crate::host_clock::HostClock;
+use crate::output::Rows;
 
 /// Work whose call has not come by now is written without its thread and ranges.
 const PATIENCE_NS: i64 = 500_000_000;
@@ -92,6 +93,12 @@ impl WorkQueue {
     /// How much of the promised work has come, or need not.
     pub fn accounted_for(&self, table: Table) -> u64 {
         self.received_of_promised[table as usize] + self.excused[table as usize]
+    }
+
+    /// Its rows are written, unless this `slice` of the output has them.
+    #[inline(always)]
+    pub fn stack_id(&mut self, ranges: &Attribution, slice: u64, rows: &mut Rows) -> i64 {
+        ranges.stack.id(self.process, &mut self.last_stack, slice, &mut rows.range_stacks)
     }
 
     pub fn excuse(&mut self, table: Table) {
@@ -302,8 +309,7 @@ impl WorkQueue {
             weight.map(|_| Timing::Sampled).or((work.is_untimed != 0).then_some(Timing::Untimed));
         let request = request.map(|request| *request).unwrap_or_default();
         let ids = |ranges: Attribution| {
-            let (slice, rows) = (shared.output.slice, &mut shared.output.rows.range_stacks);
-            (ranges.range_id, ranges.stack.id(process, &mut self.last_stack, slice, rows))
+            (ranges.range_id, self.stack_id(&ranges, shared.output.slice, &mut shared.output.rows))
         };
         let (range_id, stack_id) = attribution.map(ids).unzip();
         let graph_node = (work.graph_node != 0).then_some(work.graph_node as i64);

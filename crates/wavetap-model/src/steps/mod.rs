@@ -9,15 +9,17 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use wavetap_store::schema::TableId;
-use wavetap_store::{Recording, Result, Selection};
+use wavetap_store::{Recording, Result, Selection, merged};
 
 pub use self::rule::FoundBy;
 use self::rule::Rule;
 use self::warm_up::Pace;
 use crate::capture::touches;
-use crate::timeline::{Sources, Timeline};
+use crate::timeline::{Marker, Sources, Timeline};
 use crate::{Census, Model, duration, median};
 
+/// The range that the agent puts around the steps whose operators it traces.
+pub const OPERATORS_ON: &str = "operators on";
 /// A process with more kernels than these two together is read at its start and in its middle.
 const HEAD_WORKS: usize = 40_000;
 const SAMPLE_WORKS: usize = 160_000;
@@ -34,6 +36,8 @@ pub enum Role {
     Irregular,
     /// Recording was paused in it.
     Paused,
+    /// PyTorch's operators were traced in it, which slows it.
+    Operators,
     /// No step follows it, so it lacks the wait for the next one.
     Last,
 }
@@ -45,6 +49,7 @@ impl Role {
             Self::Steady => "steady",
             Self::Irregular => "irregular",
             Self::Paused => "paused",
+            Self::Operators => "operators",
             Self::Last => "last",
         }
     }
@@ -180,6 +185,26 @@ impl<'a> Finder<'a> {
         let mut steps = rule.cut(timeline);
         if !is_from_start && !steps.is_empty() {
             steps.remove(0);
+        }
+        let is_operators_on = |marker: &&Marker| {
+            timeline.name(marker.name) == OPERATORS_ON && marker.domain.is_some()
+        };
+        let slowed = merged(
+            timeline
+                .markers
+                .iter()
+                .filter(is_operators_on)
+                .map(|marker| (marker.start, marker.end))
+                .collect(),
+        );
+        // A job whose every step is slowed has no others to go by.
+        if steps.iter().filter(|step| !touches(&slowed, (step.host_start, step.host_end))).count()
+            > 2
+        {
+            steps
+                .iter_mut()
+                .filter(|step| touches(&slowed, (step.host_start, step.host_end)))
+                .for_each(|step| step.role = Role::Operators);
         }
         let pauses = self.model.capture.pauses(timeline.process);
         for step in

@@ -8,6 +8,7 @@ use crate::loading::function_table;
 
 pub const DRIVER: u32 = Api::Driver as u32;
 pub const RESOURCE: u32 = 3;
+pub const CONTEXT_CREATED: u32 = 1;
 pub const CONTEXT_DESTROY_STARTING: u32 = 2;
 pub const MODULE_LOADED: u32 = 6;
 pub const GRAPH_CREATED: u32 = 9;

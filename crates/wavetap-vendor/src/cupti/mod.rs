@@ -3,6 +3,7 @@
 pub mod callbacks;
 mod errors;
 pub mod functions;
+pub mod instructions;
 pub mod metrics;
 mod profiling;
 pub mod ranges;

@@ -1,7 +1,9 @@
 //! The fixed part of each record. Stamps are ticks of the agreed `Clock`.
 
 use bytemuck::{Pod, Zeroable};
-pub use wavetap_vocabulary::{Domain, HostMemory, Severity, TransferKind, WorkState};
+pub use wavetap_vocabulary::{
+    AllocationOperation, Collective, Domain, HostMemory, Severity, TransferKind, WorkState,
+};
 
 /// Stands for a number that the vendor does not report.
 pub const UNKNOWN: u64 = u64::MAX;
@@ -228,6 +230,40 @@ bodies! {
         has_finished: u64,
     }
 
+    /// Any of its numbers may be `UNKNOWN`.
+    Allocation {
+        start: u64,
+        end: u64,
+        address: u64,
+        bytes: u64,
+        /// These two are PyTorch's totals, and are known only for its own blocks.
+        allocated_bytes: u64,
+        reserved_bytes: u64,
+        /// `u32::MAX` if it is not known.
+        device: u32,
+        /// An `AllocationOperation`.
+        operation: u32,
+    }
+
+    CollectiveCall {
+        start: u64,
+        end: u64,
+        /// Its kernel, if it has one, had been launched by this stamp.
+        launched_by: u64,
+        /// 0 if it is not known.
+        group: u64,
+        elements: u64,
+        /// `UNKNOWN` if it has none.
+        peer: u64,
+        /// An `ncclDataType_t`.
+        element_type: u32,
+        /// A `Collective`.
+        operation: u32,
+        /// These two are negative if they are not known.
+        group_size: i32,
+        rank: i32,
+    }
+
     /// The host or a device touched a page of managed memory that it did not have.
     PageFault {
         start: u64,
@@ -290,6 +326,20 @@ impl Kernel {
 
     pub fn unfinished(&self, state: WorkState) -> Unfinished {
         Unfinished { work: self.work, name: self.name, state: state as u32, transfer: 0 }
+    }
+}
+
+impl Allocation {
+    pub fn of(address: u64, bytes: u64, device: Option<u16>) -> Self {
+        let device = device.map_or(u32::MAX, u32::from);
+        Self {
+            address,
+            bytes,
+            device,
+            allocated_bytes: UNKNOWN,
+            reserved_bytes: UNKNOWN,
+            ..Self::default()
+        }
     }
 }
 

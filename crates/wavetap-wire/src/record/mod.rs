@@ -6,12 +6,14 @@
 //! repeated range takes 8 bytes.
 
 mod bodies;
+mod code;
 mod memory;
 mod simulated;
 
 use bytemuck::Pod;
 
 pub use bodies::*;
+pub use code::*;
 pub use memory::*;
 pub use simulated::*;
 
@@ -127,6 +129,12 @@ records! {
         22 => GraphBegins,
         23 => NodeAdded,
         24 => NodeCloned,
+        25 => Allocation,
+        26 => CollectiveCall,
+        27 => CodePiece,
+        28 => PcSamples,
+        29 => SamplesDropped,
+        30 => InstructionCount,
     } else |tag, bytes| Finding::parse(tag, bytes).map(Self::Finding);
     Finding(Finding<'a>),
     /// A push of the domain and name last pushed with this slot, one level deeper.

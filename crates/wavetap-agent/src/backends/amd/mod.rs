@@ -1,6 +1,7 @@
 //! AMD's runtimes: HIP through its tracer hook and, on request, HSA's calls and queues through its tool
 //! interface. ROCTx's ranges are here too.
 
+mod allocations;
 mod copy_times;
 mod hip;
 mod hip_calls;
@@ -82,6 +83,7 @@ fn hook_library(object: &LoadedObject) {
     let recording = || std::env::var_os(COLLECTOR_VARIABLE).is_some();
     if object.is_named(LIBRARY) && recording() {
         hip::hook(object);
+        allocations::hook(object);
     } else if object.is_named(HSA_LIBRARY) && recording() {
         copy_times::watch(object);
     } else if object.is_named("libroctx64") && recording() {

@@ -1,144 +1,46 @@
-//! Takes the program's calls to the driver, whether it links to a function, looks it up with `dlsym`, or asks
-//! `cuGetProcAddress` for it as the CUDA runtime does.
-//!
-//! The first two read the driver's symbol table, which is rewritten as the driver loads. So `dlsym` itself is
-//! left alone, for any other preloaded library to wrap.
+//! Chooses which of the driver's functions to take, for the modes that need any.
 
-use std::sync::OnceLock;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use wavetap_vendor::LoadedObject;
+use wavetap_vendor::cuda_direct::{LEGACY_STREAM, LIBRARY, PER_THREAD_STREAM};
+use wavetap_wire::counting::CounterSource;
 
-use wavetap_vendor::cuda_timing::LIBRARY;
-use wavetap_vendor::{LoadedObject, rebind};
-use wavetap_wire::{COLLECTOR_VARIABLE, Settings};
-
-use super::light;
+use super::{allocations, light, unrolling};
 use crate::backend::Watcher;
+use crate::hooks::{self, Arguments, Hook, Service};
 
 pub const WATCHER: Watcher = Watcher { hook: hook_driver, check: || {} };
 
-const MOST_HOOKS: usize = 320;
-
-/// No function that is hooked takes more, or takes a float. Those past a function's own are junk, and so is the
-/// upper half of a 32-bit one.
-pub type Arguments = [usize; 11];
-type Word = usize;
-type Function =
-    unsafe extern "C" fn(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word) -> i32;
-
-#[derive(Clone, Copy)]
-enum Service {
-    Lookup,
-    Light(light::Role),
-}
-
-pub struct Hook {
-    original: usize,
-    service: Service,
-    pub index: u16,
-    /// Stream 0 means the thread's own.
-    pub is_per_thread: bool,
-    /// With its suffixes.
-    pub symbol: Box<str>,
-}
-
-static HOOKS: [OnceLock<Hook>; MOST_HOOKS] = [const { OnceLock::new() }; MOST_HOOKS];
-/// The base of the library that has been hooked.
-static DRIVER: AtomicUsize = AtomicUsize::new(0);
-
-pub fn all() -> impl Iterator<Item = &'static Hook> {
-    HOOKS.iter().map_while(OnceLock::get)
-}
-
-impl Hook {
-    /// Calls the driver's function.
-    ///
-    /// # Safety
-    /// The arguments must be valid for it.
-    #[inline(always)]
-    pub unsafe fn call(&self, &[a, b, c, d, e, f, g, h, i, j, k]: &Arguments) -> i32 {
-        // SAFETY: a C function ignores arguments past its own; the rest is the caller's promise.
-        unsafe {
-            std::mem::transmute::<usize, Function>(self.original)(a, b, c, d, e, f, g, h, i, j, k)
-        }
-    }
-}
-
 fn hook_driver(library: &LoadedObject) {
-    if !library.is_named(LIBRARY) || DRIVER.load(Acquire) == library.base {
-        return;
-    }
-    let folder = std::env::var_os(COLLECTOR_VARIABLE);
-    let Some((settings, _)) = folder.and_then(|folder| Settings::read(folder.as_ref()).ok()) else {
-        return;
-    };
-    // A second copy would need hooks of its own, and the driver does not work twice in one process anyway.
-    if settings.light.is_none()
-        || DRIVER.compare_exchange(0, library.base, Release, Acquire).is_err()
-    {
-        return;
-    }
-    let mut unused = 0..MOST_HOOKS;
-    let replacement = |symbol: &str, original| {
+    let Some(settings) = library.is_named(LIBRARY).then(hooks::settings).flatten() else { return };
+    let counts =
+        settings.counting.as_ref().is_some_and(|counting| counting.source == CounterSource::Cupti);
+    let unrolls = counts || settings.memory.is_some() || settings.instruction_counts;
+    let choose = |symbol: &str| {
         let stem = symbol.strip_suffix("_ptsz").or(symbol.strip_suffix("_ptds"));
-        let service = match stem.unwrap_or(symbol) {
-            "cuGetProcAddress" | "cuGetProcAddress_v2" => Service::Lookup,
-            name => Service::Light(light::Role::of(name)?),
+        let (name, default_stream) =
+            stem.map_or((symbol, LEGACY_STREAM), |stem| (stem, PER_THREAD_STREAM));
+        let service = match name {
+            "cuGetProcAddress" | "cuGetProcAddress_v2" => Some(Box::new(look_up) as Service),
+            _ if settings.light.is_some() => light::service(name, default_stream),
+            _ if unrolls => unrolling::service(library, name, default_stream),
+            _ => None,
         };
-        let (index, is_per_thread) = (unused.next()?, stem.is_some());
-        let hook =
-            Hook { original, service, index: index as u16, is_per_thread, symbol: symbol.into() };
-        HOOKS[index].set(hook).ok()?;
-        Some(entry(index))
+        if settings.allocations { allocations::around(name, service) } else { service }
     };
-    // SAFETY: the library is being initialised, and each replacement passes on all of its arguments.
-    unsafe { rebind(library, LIBRARY, replacement) };
+    if settings.light.is_some() || unrolls || settings.allocations {
+        // SAFETY: this is a watcher, and each service is chosen by its function's name.
+        unsafe { hooks::install(library, LIBRARY, choose) };
+    }
 }
 
-/// # Safety
-/// The arguments must be those of a call of that hook's function.
-#[inline(never)]
-unsafe fn serve(index: usize, arguments: &Arguments) -> i32 {
-    let hook = HOOKS[index].wait();
-    // SAFETY: the caller's promise. A lookup that succeeds has stored an address.
+/// The CUDA runtime finds every other function through this one.
+fn look_up(hook: &Hook, arguments: &Arguments) -> i32 {
+    // SAFETY: the arguments are the program's, and a lookup that succeeds has stored an address.
     unsafe {
-        match &hook.service {
-            Service::Light(role) => light::serve(hook, role, arguments),
-            Service::Lookup => {
-                let (status, answer) = (hook.call(arguments), arguments[1] as *mut usize);
-                if let Some(found) = all().find(|hook| status == 0 && hook.original == *answer) {
-                    *answer = entry(found.index.into());
-                }
-                status
-            }
+        let (status, answer) = (hook.call(arguments), arguments[1] as *mut usize);
+        if status == 0 {
+            *answer = hooks::replacement(*answer);
         }
+        status
     }
-}
-
-/// The address of the function that stands for a hook.
-fn entry(index: usize) -> usize {
-    #[allow(clippy::too_many_arguments)]
-    unsafe extern "C" fn enter<const ROW: usize, const COLUMN: usize>(
-        a: Word,
-        b: Word,
-        c: Word,
-        d: Word,
-        e: Word,
-        f: Word,
-        g: Word,
-        h: Word,
-        i: Word,
-        j: Word,
-        k: Word,
-    ) -> i32 {
-        // SAFETY: this stands for that hook's function alone.
-        unsafe { serve(ROW * 16 + COLUMN, &[a, b, c, d, e, f, g, h, i, j, k]) }
-    }
-    macro_rules! entries {
-        ($($row:literal)*) => { [$(entries!($row: 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)),*] };
-        ($row:literal: $($column:literal)*) => { [$(enter::<$row, $column> as Function),*] };
-    }
-    static ENTRIES: [[Function; 16]; MOST_HOOKS / 16] =
-        entries!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19);
-    ENTRIES[index / 16][index % 16] as usize
 }

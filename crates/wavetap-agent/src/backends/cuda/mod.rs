@@ -1,10 +1,14 @@
 //! CUDA. NVIDIA allows a process one tool, so one of several engines serves it.
 
+mod allocations;
 mod cupti;
 mod device_launches;
+mod driver;
+mod graph;
 mod hooks;
 mod light;
 mod sanitizer;
+mod unrolling;
 
 use std::ffi::c_int;
 use std::sync::atomic::AtomicBool;

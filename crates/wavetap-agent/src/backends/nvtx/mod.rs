@@ -10,6 +10,7 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 
 use libc::wchar_t;
 
+use super::nccl;
 use crate::ranges::Name;
 use crate::{guard, link, markers};
 
@@ -33,12 +34,17 @@ struct Callbacks {
 struct Attributes {
     _version: u16,
     size: u16,
-    _category_color_and_payload: [u32; 7],
+    _category_and_color: [u32; 3],
+    payload_type: u32,
+    /// For the extension's type, `payload` is the address of this many.
+    payload_count: u32,
+    payload: *const schemas::Payload,
     message_type: i32,
     message: *const c_void,
 }
 
 const _: () = assert!(size_of::<Attributes>() == 48);
+const EXTENDED_PAYLOAD: u32 = 0xdfbd_0009;
 
 /// A way that NVTX passes text.
 trait Message: Copy {
@@ -77,6 +83,14 @@ impl Message for *const Attributes {
         // SAFETY: the caller's promise; the message is read only if the struct says that it has one.
         unsafe {
             let whole = !self.is_null() && usize::from((*self).size) >= size_of::<Attributes>();
+            if whole && (*self).payload_type == EXTENDED_PAYLOAD {
+                nccl::note_communicator(|| {
+                    schemas::communicator_in(
+                        domain,
+                        schemas::items((*self).payload, (*self).payload_count as usize),
+                    )
+                });
+            }
             match if whole { (*self).message_type } else { 0 } {
                 1 => (*self).message.cast::<c_char>().with_name(domain, action),
                 2 => (*self).message.cast::<wchar_t>().with_name(domain, action),

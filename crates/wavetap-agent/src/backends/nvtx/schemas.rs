@@ -20,6 +20,8 @@ const ZERO_TERMINATED: u64 = 2 << 4;
 const PLACEMENT: u64 = 0xff;
 const MESSAGE: u64 = 1 << 10;
 
+const COMMUNICATOR: &CStr = c"NCCL communicator ID";
+
 const STRING: u64 = 75;
 const UTF8_STRING: u64 = 76;
 const REGISTERED_STRING: u64 = 80;
@@ -38,7 +40,8 @@ pub struct Payload {
 struct Entry {
     flags: u64,
     kind: u64,
-    _name_and_description: [*const c_char; 2],
+    name: *const c_char,
+    _description: *const c_char,
     length: u64,
     /// 0 also where it is to be worked out from the entries before.
     offset: u64,
@@ -72,6 +75,8 @@ struct Schema {
     name: Box<[u8]>,
     /// With its offset.
     message: Option<(usize, Storage)>,
+    /// Its first entry is the id of one of NCCL's communicators.
+    names_communicator: bool,
     earlier: *const Schema,
 }
 
@@ -116,6 +121,10 @@ pub unsafe extern "C" fn register(domain: Handle, attributes: Option<&Attributes
             id: given.id,
             name: name.into(),
             message: entries.iter().enumerate().rev().find_map(message_of),
+            // SAFETY: the caller's promise.
+            names_communicator: entries.first().is_some_and(|first| {
+                !first.name.is_null() && unsafe { CStr::from_ptr(first.name) } == COMMUNICATOR
+            }),
             earlier: std::ptr::null(),
         }));
         if given.fields & HAS_ID == 0 || given.id == 0 {
@@ -171,4 +180,16 @@ pub unsafe fn name_in(domain: u32, payloads: &[Payload]) -> Name<'_> {
         let name = known().map(|(_, schema)| &*schema.name).find(|name| !name.is_empty());
         Name::text(domain, name.unwrap_or_default())
     })
+}
+
+/// # Safety
+/// As for `name_in`.
+pub unsafe fn communicator_in(domain: u32, payloads: &[Payload]) -> Option<u64> {
+    let has_one = |payload: &&Payload| {
+        payload.size >= size_of::<u64>()
+            && find(domain, payload.schema).is_some_and(|schema| schema.names_communicator)
+    };
+    let payload = payloads.iter().find(has_one).filter(|payload| !payload.bytes.is_null())?;
+    // SAFETY: the caller's promise.
+    Some(unsafe { payload.bytes.cast::<u64>().read_unaligned() })
 }

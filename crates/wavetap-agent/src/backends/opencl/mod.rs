@@ -1,5 +1,6 @@
 //! OpenCL tracing, as a layer of the ICD loader or, where that has no layers, in front of it.
 
+mod allocations;
 mod commands;
 mod counters;
 mod devices;

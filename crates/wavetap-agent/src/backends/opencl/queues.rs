@@ -62,7 +62,7 @@ struct Known {
 #[derive(Default)]
 pub struct Queues {
     known: Mutex<Known>,
-    devices: Devices,
+    pub devices: Devices,
     last_id: AtomicU64,
     sent: AtomicU64,
 }

@@ -8,7 +8,7 @@ use super::commands::{self, Command, Draw, Issue};
 use super::counters::Counters;
 use super::disguise::{self, Disguise};
 use super::runtime::{SUCCESS, entry};
-use super::{LAYER, Layer, layerless, simulator};
+use super::{LAYER, Layer, allocations, layerless, simulator};
 use crate::wrapping::{Next, Status, wrapper};
 use crate::{guard, link, thread};
 
@@ -81,6 +81,13 @@ unsafe fn trace(
         Status::Nowhere => None,
     };
     guard::guarded(|| simulator::observe(function.index, arguments, result));
+    if let Some(link) = link::existing().filter(|link| link.settings.allocations) {
+        let start = start.unwrap_or_else(|| link.settings.clock.now());
+        // SAFETY: the caller's promise.
+        guard::guarded(|| unsafe {
+            allocations::observe(layer, function.index, arguments, (result, status), start)
+        });
+    }
     if let Some(counters) = counters.filter(|_| status == Some(SUCCESS)) {
         counters.observe(function.index);
     }

@@ -12,7 +12,7 @@ use self::inspection::Inspection;
 use self::modules::Modules;
 use self::patched::Patched;
 use self::simulated::Simulated;
-use self::sources::Sources;
+pub use self::sources::Sources;
 use super::Shared;
 
 const NEVER_READ: &str = "the process ended before the launch's findings were read";

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
 use wavetap_store::schema::memory_sources;
-use wavetap_symbols::source;
+use wavetap_symbols::{Location, source};
 
 use super::inspection::Inspection;
 use crate::output::Rows;
@@ -36,17 +36,20 @@ impl Sources {
             self.0.entry(name.clone()).or_insert_with(|| File::new(text));
         }
         for location in inspection.sites.iter().filter_map(|site| site.location.as_ref()) {
-            let name = &location.file;
-            let read = || File::new(&source::find(&[], (**name).as_ref()).unwrap_or_default());
-            let file = self.0.entry(name.clone()).or_insert_with(read);
-            let first = location.line.saturating_sub(LINES_AROUND).max(1);
-            for line in first..=location.line.saturating_add(LINES_AROUND) {
-                if let Some(text) =
-                    file.lines.get(line as usize - 1).filter(|_| file.kept.insert(line))
-                {
-                    let row = memory_sources::Row { process, file: name, line: line.into(), text };
-                    rows.memory_sources.push(row);
-                }
+            self.keep_around(process, location, rows);
+        }
+    }
+
+    pub fn keep_around(&mut self, process: i64, location: &Location, rows: &mut Rows) {
+        let name = &location.file;
+        let read = || File::new(&source::find(&[], (**name).as_ref()).unwrap_or_default());
+        let file = self.0.entry(name.clone()).or_insert_with(read);
+        let first = location.line.saturating_sub(LINES_AROUND).max(1);
+        for line in first..=location.line.saturating_add(LINES_AROUND) {
+            if let Some(text) = file.lines.get(line as usize - 1).filter(|_| file.kept.insert(line))
+            {
+                let row = memory_sources::Row { process, file: name, line: line.into(), text };
+                rows.memory_sources.push(row);
             }
         }
     }

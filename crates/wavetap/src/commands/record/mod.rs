@@ -2,6 +2,7 @@
 
 mod capture;
 pub mod counters;
+mod detail;
 mod light;
 mod memory;
 
@@ -55,10 +56,6 @@ pub struct Arguments {
     #[arg(long)]
     hsa: bool,
 
-    /// Record no Python stacks: neither those of launches, nor samples of what Python's threads are doing
-    #[arg(long)]
-    no_stacks: bool,
-
     /// How much a process may have waiting for the collector [default: 32M] [env: WAVETAP_BUFFER_SIZE]
     #[arg(long, value_name = "SIZE", value_parser = buffer_size, allow_negative_numbers = true)]
     buffer_size: Option<u64>,
@@ -87,6 +84,9 @@ pub struct Arguments {
     command: Vec<OsString>,
 
     #[command(flatten)]
+    detail: detail::Arguments,
+
+    #[command(flatten)]
     light: light::Arguments,
 
     #[command(flatten)]
@@ -111,13 +111,25 @@ impl Arguments {
             self.sampling.mode(),
             self.plugins.mode(),
         ];
-        let Self { command, output, api, hsa, no_stacks, buffer_size, on_full, wait_for, .. } =
-            self;
+        let Self { command, output, api, hsa, buffer_size, on_full, wait_for, .. } = self;
         Ok(Plan {
             command,
             output,
-            tracing: Tracing { api, hsa, no_stacks, buffer_bytes: buffer_size, on_full },
-            modes: self.light.modes().into_iter().chain(modes).flatten().collect(),
+            tracing: Tracing {
+                api,
+                hsa,
+                no_stacks: self.detail.no_stacks,
+                buffer_bytes: buffer_size,
+                on_full,
+            },
+            modes: self
+                .light
+                .modes()
+                .into_iter()
+                .chain(self.detail.modes())
+                .chain(modes)
+                .flatten()
+                .collect(),
             choice: self.counters.choice(),
             wait_for,
             ..Plan::default()

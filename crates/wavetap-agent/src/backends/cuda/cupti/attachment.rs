@@ -24,7 +24,7 @@ use super::buffers::Buffers;
 use super::forwarder::Forwarder;
 use super::managed::Managed;
 use super::switches::{self, User};
-use super::{CUDA, Cuda, counters, functions, guest, subscription, turnstile};
+use super::{CUDA, Cuda, counters, functions, guest, pc_sampling, subscription, turnstile};
 use crate::backend::{Backend, Progress};
 use crate::link::{self, IdSpace, Link};
 use crate::{capture, ending, guard};
@@ -41,6 +41,7 @@ static IS_OFF: AtomicBool = AtomicBool::new(false);
 fn set_tracing(on: bool) {
     let Some(link) = link::existing() else { return };
     let Some(Cuda { cupti, switches, .. }) = CUDA.get() else { return attach_once(link) };
+    pc_sampling::switch(on);
     // Staying on costs only time, since the collector drops what is outside a window.
     let hears_launches = HEARS_LAUNCHES.load(Relaxed);
     if guest::has_taken_over() || !(hears_launches || on && IS_OFF.load(Relaxed)) {
@@ -88,7 +89,11 @@ impl Backend for Listener {
 
 pub fn start(link: &'static Link) -> bool {
     let triggers = &link.triggers;
-    let can_wait = link.gate().is_idle() && !triggers.whole_graphs && triggers.obeyed < Obeyed::All;
+    // Sampling warps needs to see each context and module from its start.
+    let can_wait = link.gate().is_idle()
+        && !triggers.whole_graphs
+        && triggers.obeyed < Obeyed::All
+        && !link.settings.pc_sampling;
     if can_wait {
         ending::serve(&Listener);
     } else {
@@ -162,6 +167,9 @@ fn attach(link: &'static Link, is_late: bool) -> Result<(), Box<dyn Error>> {
     if link.triggers.expects_pauses {
         hear_calls(cupti, &link.triggers);
     }
+    if link.settings.pc_sampling {
+        pc_sampling::start(cupti, ids);
+    }
     subscription::watch_modules(cupti);
     let mut enabled = Ok(());
     turnstile::while_closed(|_| enabled = kinds.into_iter().try_for_each(enable));
@@ -211,8 +219,11 @@ fn hear_calls(cupti: &Cupti, &Triggers { obeyed, whole_graphs, .. }: &Triggers) 
     if whole_graphs && obeyed < Obeyed::All {
         return;
     }
-    unsafe extern "C" fn callback(_: usize, _: u32, id: u32, data: *const c_void) {
-        // SAFETY: only driver functions are subscribed to.
+    unsafe extern "C" fn callback(_: usize, domain: u32, id: u32, data: *const c_void) {
+        if domain != callbacks::DRIVER {
+            return;
+        }
+        // SAFETY: CUPTI passes the domain's struct.
         let is_returning = unsafe { (*data.cast::<DriverCall>()).is_returning } != 0;
         match (id, is_returning) {
             (PROFILER_START, true) => capture::program_asks(Switch::Resume, Obeyed::All),

@@ -20,8 +20,8 @@ use super::session::Session;
 use super::subscription;
 use crate::{choice, ending, guard, kernel_names, link};
 
-const IN_GRAPHS: &str = "those in CUDA graphs can be neither counted nor traced under --counters; turn the \
-                         program's graphs off, or record without it";
+pub const IN_GRAPHS: &str = "those in a CUDA graph that runs whole can be neither counted nor traced; turn that graph \
+                         off, or record with no counting";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
@@ -40,7 +40,6 @@ struct Counters {
     roles: HashMap<u32, Role>,
     /// By context. An entry stays, since a later context is likely to have the same address.
     sessions: Mutex<HashMap<usize, &'static Mutex<Session>>>,
-    widen_correlation: fn(u32) -> u64,
 }
 
 static COUNTERS: OnceLock<Counters> = OnceLock::new();
@@ -52,13 +51,14 @@ thread_local!(static HAS_TURN: Cell<bool> = const { Cell::new(false) });
 /// Lasts from a call's entry to its return.
 struct Turn {
     session: MutexGuard<'static, Session>,
-    is_counted: bool,
+    /// The launch's id, if it is being counted.
+    counted: Option<u64>,
 }
 
 impl Turn {
     fn new(session: MutexGuard<'static, Session>) -> Self {
         HAS_TURN.set(true);
-        Self { session, is_counted: false }
+        Self { session, counted: None }
     }
 }
 
@@ -79,23 +79,13 @@ fn role(function: &str, counting: &Counting) -> Option<Role> {
     }
 }
 
-pub fn start(
-    cupti: &Cupti,
-    counting: &'static Counting,
-    widen_correlation: fn(u32) -> u64,
-) -> Result<(), Box<dyn Error>> {
+pub fn start(cupti: &Cupti, counting: &'static Counting) -> Result<(), Box<dyn Error>> {
     let profiling = Profiling::load(cupti)?;
     let roles = cupti
         .function_names(Api::Driver)
         .filter_map(|(id, name)| Some((id, role(name, counting)?)));
     let (roles, sessions) = (roles.collect(), Mutex::default());
-    let counters = COUNTERS.get_or_init(|| Counters {
-        counting,
-        profiling,
-        roles,
-        sessions,
-        widen_correlation,
-    });
+    let counters = COUNTERS.get_or_init(|| Counters { counting, profiling, roles, sessions });
     let calls = counters.roles.keys().map(|&id| (callbacks::DRIVER, id));
     let wanted = calls.chain([(callbacks::RESOURCE, callbacks::CONTEXT_DESTROY_STARTING)]);
     subscription::listen(cupti, callback, wanted)
@@ -144,7 +134,7 @@ unsafe extern "C" fn callback(_: usize, domain: u32, id: u32, data: *const c_voi
             *call.own_word = turn.map_or(0, |turn| Box::into_raw(turn) as u64);
         } else if *call.own_word != 0 {
             let turn = Box::from_raw(call.own_word.replace(0) as *mut Turn);
-            counters.leave(*turn, role, call, *call.status == 0);
+            counters.leave(*turn, role, *call.status == 0);
         }
     };
     guard::keeping_errno(|| guard::guarded(serve));
@@ -167,11 +157,12 @@ impl Counters {
         let mut turn = self.take_turn(call.context)?;
         // SAFETY: the caller's promise. Only a launch has a name.
         let name = || unsafe { kernel_names::text_at(call.kernel) };
+        let launch = (role == Role::Launch).then(|| super::launch_id(call.correlation));
         match role {
             Role::Launch if choice::wants_launch(name()) => {
                 ending::work_issued();
-                choice::announce((self.widen_correlation)(call.correlation));
-                turn.is_counted = turn.session.count_next();
+                launch.into_iter().for_each(choice::announce);
+                turn.counted = launch.filter(|_| turn.session.count_next());
             }
             Role::Launch | Role::Transfer => turn.session.pause(),
             Role::GraphLaunch => {
@@ -185,11 +176,11 @@ impl Counters {
         Some(turn)
     }
 
-    fn leave(&self, mut turn: Turn, role: Role, call: &DriverCall, succeeded: bool) {
+    fn leave(&self, mut turn: Turn, role: Role, succeeded: bool) {
         match role {
-            Role::Launch if turn.is_counted => {
-                turn.session
-                    .launched(succeeded.then(|| (self.widen_correlation)(call.correlation)));
+            Role::Launch if turn.counted.is_some() => {
+                let launch = turn.counted.filter(|_| succeeded);
+                turn.session.launched(launch);
             }
             Role::BeginCapture => turn.session.captures += usize::from(succeeded),
             // A capture that has been spoilt ends with an error.

@@ -5,7 +5,7 @@ use wavetap_wire::Table;
 use wavetap_wire::definition::Device;
 use wavetap_wire::record::{Call, Kernel, Transfer, UNKNOWN, Work, WorkState};
 
-use super::{Cuda, counters, subscription};
+use super::{Cuda, counters, subscription, unrolled};
 use crate::kernel_names::{self, KernelNames};
 use crate::link::{self, IdSpace};
 use crate::ring::Ring;
@@ -17,7 +17,7 @@ const FAULTS_DROPPED: &str =
     "some of managed memory's page faults did not fit the buffer; raise --buffer-size";
 
 pub struct Forwarder {
-    ids: IdSpace,
+    pub ids: IdSpace,
     names: KernelNames,
     last_correlation: u64,
     heard_canary: bool,
@@ -65,12 +65,9 @@ impl Forwarder {
                 {
                     link::report_missing_kernels(FROM_DEVICE);
                 }
-                let name = self.names.id(text(name_address));
-                ring.send(
-                    Some(Table::Kernels),
-                    &Kernel { work: self.work(kernel.work), name, ..kernel },
-                    &[],
-                );
+                let (name, work) = (self.names.id(text(name_address)), self.work(kernel.work));
+                let work = if kernel.is_serialized != 0 { unrolled::complete(work) } else { work };
+                ring.send(Some(Table::Kernels), &Kernel { work, name, ..kernel }, &[]);
             }
             Some(Activity::Transfer(transfer)) => {
                 ring.send(

@@ -7,6 +7,8 @@ use wavetap_wire::record::{Domain, Effect};
 use crate::link::{self, IdSpace};
 
 const CANARY: &str = "cuDriverGetVersion";
+/// The id of a made-up function, which launches one node of a graph.
+pub const NODE_LAUNCH: u32 = 2 * FUNCTION_ID_LIMIT;
 
 #[derive(Clone, Copy)]
 pub struct Traced {
@@ -47,6 +49,7 @@ pub fn define(cupti: &Cupti, filter: &ApiFilter, ids: IdSpace) -> Functions {
             }
         }
     }
+    link::define_function(ids.small(NODE_LAUNCH), Domain::CudaDriver, "node", false);
     all
 }
 

@@ -8,12 +8,16 @@ mod counters;
 mod forwarder;
 mod functions;
 mod guest;
+mod instruction_counts;
 mod managed;
+mod modules;
+mod pc_sampling;
 mod session;
 mod stalls;
 mod subscription;
 mod switches;
 mod turnstile;
+mod unrolled;
 
 use std::ffi::c_void;
 use std::sync::atomic::Ordering::Relaxed;
@@ -31,6 +35,7 @@ use self::forwarder::Forwarder;
 use self::functions::Functions;
 pub use self::guest::WATCHER;
 use self::managed::Managed;
+pub use self::subscription::node_id;
 use self::switches::Switches;
 use crate::backend::{Backend, Census, Progress};
 use crate::link::{self, Link};
@@ -51,16 +56,23 @@ struct Cuda {
 
 static CUDA: OnceLock<Cuda> = OnceLock::new();
 
-/// Says whether kernels are to be counted.
+/// Says whether kernels, or their instructions, are to be counted.
 fn start_counting(link: &'static Link, cupti: &Cupti) -> bool {
-    let Some(counting) = link.counting(CounterSource::Cupti) else { return false };
-    counters::start(cupti, counting, widen_correlation)
-        .inspect_err(session::warn_not_counted)
-        .is_ok()
+    match link.counting(CounterSource::Cupti) {
+        Some(counting) => {
+            counters::start(cupti, counting).inspect_err(session::warn_not_counted).is_ok()
+        }
+        None => link.settings.instruction_counts && instruction_counts::start(cupti),
+    }
 }
 
-fn widen_correlation(id: u32) -> u64 {
-    CUDA.get().map_or(0, |cuda| guard::lock(&cuda.forwarder).correlation(id.into()))
+/// The id that a launch, which is being entered, has in records.
+fn launch_id(given: u32) -> u64 {
+    let Some(cuda) = CUDA.get() else { return 0 };
+    let mut forwarder = guard::lock(&cuda.forwarder);
+    let (given, ids) = (forwarder.correlation(given.into()), forwarder.ids);
+    drop(forwarder);
+    unrolled::note_launch(given, ids.correlation(0), ids.small(functions::NODE_LAUNCH))
 }
 
 /// CUPTI calls this on the program's own thread as a traced call begins and ends.
@@ -116,6 +128,7 @@ impl Backend for Cuda {
             return Progress::default();
         }
         counters::poll(ending);
+        pc_sampling::poll();
         let flushed = self.cupti.flush(false).is_ok();
         if !ending {
             guest::poll();
@@ -125,8 +138,9 @@ impl Backend for Cuda {
 
     fn list_unfinished(&self, census: Census) {
         // Counted kernels are slow, and replayed ones are never timed.
-        if link::existing().is_some_and(|link| link.settings.counting.is_none())
-            && !guest::has_taken_over()
+        if link::existing().is_some_and(|link| {
+            link.settings.counting.is_none() && !link.settings.instruction_counts
+        }) && !guest::has_taken_over()
         {
             self.look_into_stall(census);
         }
@@ -136,6 +150,8 @@ impl Backend for Cuda {
         if guest::has_taken_over() {
             return;
         }
+        pc_sampling::finish(None);
+        instruction_counts::report(None);
         if self.buffers.any_lent() {
             let _ = self.cupti.flush(true);
         }

@@ -7,10 +7,11 @@ use std::sync::{Mutex, OnceLock};
 use foldhash::HashSet;
 use wavetap_vendor::cupti::Cupti;
 use wavetap_vendor::cupti::callbacks::{
-    Callback, GRAPH_CREATED, GraphPart, MODULE_LOADED, Module, NODE_CLONED, NODE_CREATED, RESOURCE,
-    Resource, Subscriber,
+    CONTEXT_CREATED, CONTEXT_DESTROY_STARTING, Callback, GRAPH_CREATED, GraphPart, MODULE_LOADED,
+    Module, NODE_CLONED, NODE_CREATED, RESOURCE, Resource, Subscriber,
 };
 
+use super::{instruction_counts, modules, pc_sampling};
 use crate::backends::cuda::device_launches;
 use crate::{guard, markers};
 
@@ -29,7 +30,10 @@ fn subscribe(
     let mut held = guard::lock(&SUBSCRIBER);
     let subscriber = held.take().map_or_else(|| Subscriber::new(cupti, callback), Ok)?;
     let subscriber = held.insert(subscriber);
-    for (domain, id) in wanted.into_iter().chain([(RESOURCE, MODULE_LOADED)]) {
+    for (domain, id) in wanted
+        .into_iter()
+        .chain([MODULE_LOADED, CONTEXT_CREATED, CONTEXT_DESTROY_STARTING].map(|id| (RESOURCE, id)))
+    {
         subscriber.enable(domain, id)?;
     }
     if let Some(function) = subscriber.node_ids() {
@@ -65,10 +69,14 @@ unsafe extern "C" fn callback(own: usize, domain: u32, id: u32, data: *const c_v
     // SAFETY: these are CUPTI's arguments, which has each id's struct for the length of the call.
     unsafe {
         let details = || (*data.cast::<Resource>()).details;
+        if domain == RESOURCE {
+            guard::guarded(|| note_context(id, (*data.cast::<Resource>()).context));
+        }
         match (domain, id) {
             (RESOURCE, MODULE_LOADED) => {
                 guard::guarded(|| note_module(details().cast::<Module>().as_ref()?))
             }
+            (RESOURCE, CONTEXT_CREATED) => None,
             (RESOURCE, GRAPH_CREATED) => guard::guarded(markers::graph_begins).map(Some),
             (RESOURCE, NODE_CREATED | NODE_CLONED) => guard::guarded(|| {
                 note_node(details().cast::<GraphPart>().as_ref()?, id == NODE_CLONED)
@@ -78,22 +86,37 @@ unsafe extern "C" fn callback(own: usize, domain: u32, id: u32, data: *const c_v
     }
 }
 
+fn note_context(event: u32, context: usize) {
+    if event == CONTEXT_CREATED {
+        pc_sampling::add_context(context);
+        instruction_counts::add_context(context);
+    } else if event == CONTEXT_DESTROY_STARTING {
+        pc_sampling::finish(Some(context));
+        instruction_counts::report(Some(context));
+    }
+}
+
 /// # Safety
 /// Here and below, the argument must be CUPTI's.
 unsafe fn note_module(module: &Module) -> Option<()> {
     // SAFETY: the caller's promise.
     let image = unsafe { std::ptr::slice_from_raw_parts(module.image, module.bytes).as_ref()? };
+    modules::note_loaded(image);
     let names = device_launches::launchers(image).filter(|names| !names.is_empty())?;
     guard::lock(&LAUNCHERS).get_or_insert_default().extend(names);
     Some(())
 }
 
+/// `None` unless CUPTI is tracing.
+pub unsafe fn node_id(node: usize) -> Option<u64> {
+    let mut id = 0;
+    // SAFETY: the caller's promise.
+    (unsafe { NODE_ID.get()?(node, &mut id) } == 0).then_some(id)
+}
+
 unsafe fn note_node(part: &GraphPart, is_clone: bool) -> Option<()> {
-    let id_of = |node| {
-        let mut id = 0;
-        // SAFETY: the caller's promise.
-        (unsafe { NODE_ID.get()?(node, &mut id) } == 0).then_some(id)
-    };
+    // SAFETY: the caller's promise.
+    let id_of = |node| unsafe { node_id(node) };
     match is_clone {
         true => markers::node_cloned(id_of(part.original_node)?, id_of(part.node)?),
         false => markers::node_added(id_of(part.node)?),

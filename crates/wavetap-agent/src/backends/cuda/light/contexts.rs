@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+use wavetap_vendor::cuda_direct::RELAXED_CAPTURE;
 use wavetap_vendor::cuda_driver::describe_device;
-use wavetap_vendor::cuda_timing::RELAXED_CAPTURE;
 
 use super::calibration::{self, Calibration};
 use super::instruments::{Instruments, Timer};

@@ -1,13 +1,13 @@
 //! Reads a copy or a fill from the arguments of the call that issues it.
 
-use wavetap_vendor::cuda_timing::{
+use wavetap_vendor::cuda_direct::{
     Cuboid, End, FillNode, Rectangle, memory_type, pointer_attribute,
 };
 use wavetap_wire::record::TransferKind::{self, *};
 use wavetap_wire::record::{HostMemory, Transfer, UNKNOWN, Work};
 
 use super::call;
-use crate::backends::cuda::hooks::Arguments;
+use crate::hooks::Arguments;
 
 /// Numbers here are positions among the arguments.
 #[derive(Clone, Copy)]

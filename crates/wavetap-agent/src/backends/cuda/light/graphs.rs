@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicI64, AtomicU32};
 use std::sync::{Arc, Mutex};
 
 use foldhash::HashMap;
-use wavetap_vendor::cuda_timing::{
+use wavetap_vendor::cuda_direct::{
     COPY_NODE_OFFSET, Cuboid, EVENT_WITHOUT_TIME, FillNode, KernelNode, NODE_PARAMETERS_OFFSET,
     instantiate, node_type,
 };
@@ -16,7 +16,8 @@ use super::known::Stream;
 use super::nodes::{self, Contents, HAS_CONDITIONS, Node};
 use super::twin::{Blueprint, Pace, Stamped, Twin};
 use super::{Engine, ask, call, copies};
-use crate::backends::cuda::hooks::{Arguments, Hook};
+use crate::backends::cuda::graph::{Update, node_id};
+use crate::hooks::{Arguments, Hook};
 use crate::payload::Payload;
 use crate::{guard, link, lottery, markers};
 
@@ -28,38 +29,6 @@ const EARNED_NS_PER_NODE: u64 = 1_000_000;
 /// This many of a twin's launches come as soon as they can.
 const FIRST_TWINS: u32 = 3;
 const UPDATED_OFTEN: &str = "it is updated too often for a copy to be kept in step cheaply";
-
-/// What a function that updates an executable graph changes.
-#[derive(Clone, Copy)]
-pub enum Update {
-    Whole,
-    /// With whether its parameters are the first version's.
-    Kernel(bool),
-    Copy,
-    Fill,
-    Child,
-    AnyNode,
-    Enabled,
-    /// Nothing that is recorded.
-    Other,
-}
-
-impl Update {
-    pub fn of(name: &str) -> Option<Self> {
-        Some(match name {
-            "cuGraphExecUpdate" | "cuGraphExecUpdate_v2" => Self::Whole,
-            "cuGraphExecKernelNodeSetParams" => Self::Kernel(true),
-            "cuGraphExecKernelNodeSetParams_v2" => Self::Kernel(false),
-            "cuGraphExecMemcpyNodeSetParams" => Self::Copy,
-            "cuGraphExecMemsetNodeSetParams" => Self::Fill,
-            "cuGraphExecChildGraphNodeSetParams" => Self::Child,
-            "cuGraphExecNodeSetParams" => Self::AnyNode,
-            "cuGraphNodeSetEnabled" => Self::Enabled,
-            _ if name.starts_with("cuGraphExec") && name.contains("Set") => Self::Other,
-            _ => return None,
-        })
-    }
-}
 
 enum Copy {
     /// With why there is none.
@@ -169,7 +138,7 @@ impl Graph {
         for (position, node) in
             self.nodes.iter().enumerate().filter(|(_, node)| node.payload.is_some())
         {
-            markers::node_cloned(node.handle as u64, nodes::id(self.id, position));
+            markers::node_cloned(node.handle as u64, node_id(self.id, position));
         }
     }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use rustix::mm::{self, MapFlags, ProtFlags};
 use rustix::time::{ClockId, clock_gettime};
-use wavetap_vendor::cuda_timing::{NON_BLOCKING, PORTABLE_AND_MAPPED};
+use wavetap_vendor::cuda_direct::{NON_BLOCKING, PORTABLE_AND_MAPPED};
 
 use super::gates::{Gates, MOST_GATES};
 use super::{ask, call};

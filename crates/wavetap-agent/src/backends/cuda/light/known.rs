@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
-use wavetap_vendor::cuda_timing::{PER_THREAD_STREAM, Shape, function_attribute};
+use wavetap_vendor::cuda_direct::{PER_THREAD_STREAM, Shape, function_attribute};
 use wavetap_wire::light::size_class;
 use wavetap_wire::record::{Kernel, Work};
 

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use wavetap_vendor::cuda_timing::{LEGACY_STREAM, LaunchConfig, PER_THREAD_STREAM, Shape};
+use wavetap_vendor::cuda_direct::{LaunchConfig, Shape};
 use wavetap_wire::Table;
 use wavetap_wire::record::{Call, Effect, Work};
 
@@ -10,7 +10,7 @@ use super::copies::Layout;
 use super::known::{self, Stream};
 use super::pending::{Pending, Subject};
 use super::{Engine, call, graphs, nodes, progress, timing};
-use crate::backends::cuda::hooks::{Arguments, Hook};
+use crate::hooks::{Arguments, Hook};
 use crate::lottery::Group;
 use crate::payload::Payload;
 use crate::ring::Ring;
@@ -22,6 +22,7 @@ pub struct Calling<'a> {
     pub engine: &'static Engine,
     pub hook: &'a Hook,
     pub arguments: &'a Arguments,
+    pub default_stream: usize,
     pub start: u64,
 }
 
@@ -112,11 +113,7 @@ impl Calling<'_> {
 
     #[inline(always)]
     pub fn stream_handle(&self, given: usize) -> usize {
-        match given {
-            0 if self.hook.is_per_thread => PER_THREAD_STREAM,
-            0 => LEGACY_STREAM,
-            handle => handle,
-        }
+        if given == 0 { self.default_stream } else { given }
     }
 
     #[inline(always)]

@@ -19,7 +19,6 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Mutex, OnceLock};
 
-use wavetap_vendor::cuda_timing::Timing;
 use wavetap_vendor::cupti::functions::{classify, public_name};
 use wavetap_wire::light::Light;
 use wavetap_wire::record::Domain;
@@ -27,32 +26,14 @@ use wavetap_wire::{Obeyed, monotonic_ns};
 
 use self::contexts::{Entered, State};
 use self::launches::Calling;
-use self::roles::Change;
-pub use self::roles::Role;
-use super::hooks::{self, Arguments, Hook};
+use self::roles::{Change, Role};
+use super::driver::{self, ask, call};
 use crate::backend::{Backend, Census, Progress};
+use crate::hooks::{self, Arguments, Hook, Service};
 use crate::link::{self, IdSpace, Link};
 use crate::{capture, ending, guard, markers};
 
-/// Calls the driver by a function's name, and says whether that succeeded. It is unsafe.
-macro_rules! call {
-    ($function:ident($($argument:expr),*)) => {
-        $crate::backends::cuda::light::succeeded(($crate::backends::cuda::light::driver().$function)($($argument),*))
-    };
-}
-
-/// The same, for a function that stores its answer through its first argument.
-macro_rules! ask {
-    ($function:ident(_ $(, $argument:expr)*)) => {{
-        let mut answer = Default::default();
-        $crate::backends::cuda::light::call!($function(&raw mut answer $(, $argument)*)).then_some(answer)
-    }};
-}
-
-use {ask, call};
-
 pub struct Engine {
-    driver: Timing,
     link: &'static Link,
     light: &'static Light,
     ids: IdSpace,
@@ -71,16 +52,6 @@ static ENGINE: OnceLock<Engine> = OnceLock::new();
 /// A bit for each kind of activity that the program's own profiler has CUPTI trace.
 static PROFILED_KINDS: AtomicU64 = AtomicU64::new(0);
 
-#[inline(always)]
-fn driver() -> &'static Timing {
-    &ENGINE.wait().driver
-}
-
-#[inline(always)]
-fn succeeded(status: i32) -> bool {
-    status == 0
-}
-
 /// `None` is for every kind.
 pub fn note_profiled(kind: Option<u32>, is_on: bool) {
     let bits = kind.map_or(u64::MAX, |kind| 1u64.checked_shl(kind).unwrap_or(0));
@@ -96,23 +67,29 @@ pub fn note_profiled(kind: Option<u32>, is_on: bool) {
     }
 }
 
+fn is_drivers(hook: &Hook) -> bool {
+    hook.symbol.starts_with("cu")
+}
+
+/// `default_stream` is what that function takes stream 0 to mean.
+pub fn service(name: &str, default_stream: usize) -> Option<Service> {
+    let role = Role::of(name)?;
+    // SAFETY: a service is given only its own function's arguments.
+    Some(Box::new(move |hook, arguments| unsafe { serve(hook, &role, default_stream, arguments) }))
+}
+
 pub fn start(link: &'static Link) -> bool {
     let Some(light) = &link.settings.light else { return false };
-    let driver = match Timing::installed() {
-        Ok(_) if hooks::all().next().is_none() => {
-            Err("the driver's functions could not be wrapped".into())
-        }
-        loaded => loaded
-            .map_err(|error| format!("--light needs a driver for CUDA 12.4 or later ({error})")),
+    let problem = match driver::load() {
+        Err(error) => Some(format!("--light needs a driver for CUDA 12.4 or later ({error})")),
+        Ok(()) => (!hooks::all().any(is_drivers))
+            .then(|| "the driver's functions could not be wrapped".into()),
     };
-    let driver = match driver {
-        Ok(driver) => driver,
-        Err(reason) => {
-            link::warn(&format!("CUDA was not traced: {reason}. Record without --light."));
-            link::report_missing_kernels("CUDA was not traced");
-            return true;
-        }
-    };
+    if let Some(problem) = problem {
+        link::warn(&format!("CUDA was not traced: {problem}. Record without --light."));
+        link::report_missing_kernels("CUDA was not traced");
+        return true;
+    }
     let ids = IdSpace::next();
     let define = |hook: &Hook| {
         let name = public_name(&hook.symbol);
@@ -121,14 +98,13 @@ pub fn start(link: &'static Link) -> bool {
         is_shown
     };
     ending::serve(ENGINE.get_or_init(|| Engine {
-        driver,
         link,
         light,
         ids,
         watches_queues: link.triggers.watches_queues,
         began_ns: monotonic_ns(),
         last_correlation: AtomicU64::new(0),
-        shown: hooks::all().map(define).collect(),
+        shown: hooks::all().map(|hook| is_drivers(hook) && define(hook)).collect(),
         captures: AtomicUsize::new(0),
         capturing: Mutex::default(),
         sent: AtomicU64::new(0),
@@ -139,14 +115,20 @@ pub fn start(link: &'static Link) -> bool {
 /// # Safety
 /// The arguments must be those of a call of the hook's function.
 #[inline(always)]
-pub unsafe fn serve(hook: &Hook, role: &Role, arguments: &Arguments) -> i32 {
+unsafe fn serve(hook: &Hook, role: &Role, default_stream: usize, arguments: &Arguments) -> i32 {
     // SAFETY: the caller's promise.
     unsafe {
         // The child of a fork cannot use CUDA, and has another link.
         let Some(engine) = ENGINE.get().filter(|engine| engine.link.is_usable()) else {
             return hook.call(arguments);
         };
-        let calling = Calling { engine, hook, arguments, start: engine.link.settings.clock.now() };
+        let calling = Calling {
+            engine,
+            hook,
+            arguments,
+            default_stream,
+            start: engine.link.settings.clock.now(),
+        };
         match (*role, engine.link.gate().is_idle()) {
             (Role::Launch { has_config }, false) => calling.kernel(has_config),
             (Role::Transfer(layout), false) => calling.transfer(layout),
@@ -184,7 +166,7 @@ impl Engine {
     fn meet_current_context(&self) {
         // SAFETY: the default stream is always valid, and is never captured.
         known::with(|known| unsafe {
-            known.stream(self, wavetap_vendor::cuda_timing::LEGACY_STREAM)
+            known.stream(self, wavetap_vendor::cuda_direct::LEGACY_STREAM)
         });
     }
 

@@ -1,12 +1,13 @@
 //! The work that a graph holds, read from its nodes.
 
 use foldhash::HashMap;
-use wavetap_vendor::cuda_timing::{Cuboid, FillNode, KernelNode, node_type};
+use wavetap_vendor::cuda_direct::{Cuboid, FillNode, KernelNode, node_type};
 use wavetap_wire::record::Work;
 
 use super::contexts::Context;
 use super::known;
 use super::{Engine, call, copies};
+use crate::backends::cuda::graph;
 use crate::payload::Payload;
 
 pub const HAS_CONDITIONS: &str = "it has conditional nodes";
@@ -32,19 +33,6 @@ pub struct Contents {
 }
 
 /// # Safety
-/// The graph must be live.
-pub unsafe fn handles(graph: usize) -> Vec<usize> {
-    let mut count = 0;
-    // SAFETY: the caller's promise, and there is room for as many as are asked for.
-    unsafe {
-        call!(cuGraphGetNodes(graph, std::ptr::null_mut(), &mut count));
-        let mut nodes = vec![0; count];
-        call!(cuGraphGetNodes(graph, nodes.as_mut_ptr(), &mut count));
-        nodes
-    }
-}
-
-/// # Safety
 /// The context must be live, and the parameters ones that the driver has accepted.
 pub unsafe fn kernel(engine: &Engine, context: &Context, node: &KernelNode) -> Payload {
     let handle = if node.function == 0 { node.kernel } else { node.function };
@@ -61,7 +49,7 @@ impl Contents {
         let mut contents = Self::default();
         // SAFETY: the caller's promise.
         unsafe {
-            for (place, handle) in handles(graph).into_iter().enumerate() {
+            for (place, handle) in graph::nodes(graph).into_iter().enumerate() {
                 contents.places.insert(handle, place);
                 contents.add(engine, context, handle, place);
             }
@@ -100,7 +88,7 @@ impl Contents {
                 node_type::CHILD => {
                     let mut child = 0;
                     if call!(cuGraphChildGraphNodeGetGraph(handle, &mut child)) {
-                        handles(child)
+                        graph::nodes(child)
                             .into_iter()
                             .for_each(|inner| self.add(engine, context, inner, place));
                     }
@@ -125,12 +113,9 @@ pub fn of_launch(nodes: &[Node], launch: Work) -> impl Iterator<Item = (usize, P
     nodes.iter().enumerate().filter(|(_, node)| node.is_enabled).filter_map(
         move |(position, node)| {
             let mut payload = node.payload?;
-            *payload.work_mut() = Work { graph_node: id(launch.graph, position), ..launch };
+            *payload.work_mut() =
+                Work { graph_node: graph::node_id(launch.graph, position), ..launch };
             Some((position, payload))
         },
     )
-}
-
-pub fn id(graph: u32, position: usize) -> u64 {
-    u64::from(graph) << 32 | position as u64
 }

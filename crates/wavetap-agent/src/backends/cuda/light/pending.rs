@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use wavetap_vendor::cuda_timing::NOT_READY;
+use wavetap_vendor::cuda_direct::NOT_READY;
 use wavetap_wire::record::{GraphLaunch, QueueProgress, Work, WorkClock, WorkState};
 
 use super::contexts::State;
@@ -132,7 +132,7 @@ impl State {
                 let status = if busy_queues.contains(&queue) {
                     NOT_READY
                 } else {
-                    (driver().cuEventQuery)(timer.end)
+                    (driver::functions().cuEventQuery)(timer.end)
                 };
                 if status == NOT_READY {
                     busy_queues.extend((!busy_queues.contains(&queue)).then_some(queue));

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use foldhash::HashMap;
-use wavetap_vendor::cuda_timing::{NOT_READY, PER_THREAD_STREAM};
+use wavetap_vendor::cuda_direct::{NOT_READY, PER_THREAD_STREAM};
 use wavetap_wire::record::Work;
 
 use super::known::Stream;
@@ -88,7 +88,8 @@ impl Tails {
                 continue;
             }
             // SAFETY: the caller's promise. A stream leaves the list before it is destroyed.
-            let has_finished = unsafe { (driver().cuStreamQuery)(tail.stream) } != NOT_READY;
+            let has_finished =
+                unsafe { (driver::functions().cuStreamQuery)(tail.stream) } != NOT_READY;
             tell_progress(queue, tail.last_correlation, has_finished);
             tail.launches = if has_finished { 0 } else { tail.launches };
         }

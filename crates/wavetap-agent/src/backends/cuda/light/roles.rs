@@ -5,7 +5,7 @@ use wavetap_wire::record::Effect;
 use wavetap_wire::{Switch, Table};
 
 use super::copies::Layout;
-use super::graphs::Update;
+use crate::backends::cuda::graph::Update;
 
 #[derive(Clone, Copy)]
 pub enum Role {

@@ -8,12 +8,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use foldhash::HashMap;
-use wavetap_vendor::cuda_timing::{KernelNode, Shape, instantiate};
+use wavetap_vendor::cuda_direct::{KernelNode, Shape, instantiate};
 use wavetap_wire::record::Work;
 
 use super::instruments::{Fixtures, Stamps};
 use super::nodes::{self, Node};
 use super::{ask, call};
+use crate::backends::cuda::graph::edges;
 use crate::ring::Ring;
 
 const LEADING_STAMPS: usize = 6;
@@ -74,29 +75,6 @@ pub struct Stamped {
     sheet: Arc<Sheet>,
     nodes: Arc<Vec<Node>>,
     weight: f32,
-}
-
-/// Each edge's two ends, and whether any has data.
-///
-/// # Safety
-/// The graph must be live.
-unsafe fn edges(graph: usize) -> Option<(Vec<usize>, Vec<usize>, bool)> {
-    let (mut count, null) = (0, std::ptr::null_mut());
-    // SAFETY: the caller's promise, and there is room for as many as are asked for.
-    unsafe {
-        call!(cuGraphGetEdges_v2(graph, null, null, null.cast(), &mut count)).then_some(())?;
-        let (mut from, mut to, mut data) = (vec![0; count], vec![0; count], vec![0; count]);
-        (count == 0
-            || call!(cuGraphGetEdges_v2(
-                graph,
-                from.as_mut_ptr(),
-                to.as_mut_ptr(),
-                data.as_mut_ptr(),
-                &mut count
-            )))
-        .then_some(())?;
-        Some((from, to, data.iter().any(|&data| data != 0)))
-    }
 }
 
 impl Blueprint {

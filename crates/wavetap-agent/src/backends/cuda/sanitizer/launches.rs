@@ -9,6 +9,7 @@ use wavetap_wire::record::{Call, Domain, Effect, InspectionBegins, Kernel, Work}
 use wavetap_wire::{Clock, Table};
 
 use super::findings::Identity;
+use crate::backends::cuda::unrolling;
 use crate::kernel_names::KernelNames;
 use crate::link::{self, IdSpace};
 use crate::{markers, thread};
@@ -46,7 +47,10 @@ impl Launches {
         }
         self.last += 1;
         let next_queue = self.queues.len() as u64 + 1;
+        let (graph, graph_node) = unrolling::current_node().unwrap_or_default();
         let work = Work {
+            graph,
+            graph_node,
             start: stamp,
             end: stamp,
             correlation: self.ids.correlation(self.last),

@@ -40,7 +40,7 @@ use crate::{choice, ending, guard};
 const NO_TIMELINE: &str = "Under --memory, CUDA kernels have no times, and copies and API calls are not \
                            recorded: NVIDIA allows one tool at a time. Record without it for those.";
 const IN_GRAPHS: &str =
-    "those in CUDA graphs are not covered by --memory; turn the program's graphs off";
+    "those in a CUDA graph that runs whole are not covered by --memory; turn that graph off";
 
 struct Inspector {
     sanitizer: Sanitizer,

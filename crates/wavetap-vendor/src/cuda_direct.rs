@@ -1,4 +1,4 @@
-//! The part of the CUDA driver API with which `--light` times work. Drivers for CUDA 12.4 and later have it all.
+//! The part of the CUDA driver API that the agent calls itself, to time work and to take graphs apart. Drivers for CUDA 12.4 and later have it all.
 
 use std::ffi::{c_char, c_int, c_uint};
 use std::path::Path;
@@ -66,12 +66,25 @@ pub struct Shape {
     pub shared_bytes: c_uint,
 }
 
-/// The start of a `CUlaunchConfig`.
+/// `CUlaunchConfig`.
 #[repr(C)]
 pub struct LaunchConfig {
     pub shape: Shape,
     pub stream: usize,
+    pub attributes: *const LaunchAttribute,
+    pub attribute_count: c_uint,
 }
+
+/// `CUlaunchAttribute`.
+#[repr(C)]
+pub struct LaunchAttribute {
+    pub id: c_int,
+    pub value: [u64; 8],
+}
+
+/// Those that a node and a launch both have: the access policy window, whether it is cooperative, its clusters'
+/// size and scheduling, its priority, its memory domain, and its preferred cluster size.
+pub const NODE_ATTRIBUTES: [c_int; 7] = [1, 2, 4, 5, 8, 10, 11];
 
 /// `CUDA_KERNEL_NODE_PARAMS`. Its first version ends after `extra`.
 #[repr(C)]
@@ -134,7 +147,7 @@ pub struct Cuboid {
 
 function_table! {
     /// Handles are all `usize`.
-    Timing {
+    Direct {
         fn cuCtxGetCurrent(*mut usize) -> c_int;
         fn cuCtxPushCurrent_v2(usize) -> c_int;
         fn cuCtxPopCurrent_v2(*mut usize) -> c_int;
@@ -168,6 +181,14 @@ function_table! {
         fn cuFuncLoad(usize) -> c_int;
         fn cuFuncGetAttribute(*mut c_int, c_int, usize) -> c_int;
         fn cuLaunchKernel(usize, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, usize, usize, usize) -> c_int;
+        fn cuLaunchKernelEx(*const LaunchConfig, usize, usize, usize) -> c_int;
+        fn cuMemcpy3DAsync_v2(*const Cuboid, usize) -> c_int;
+        fn cuMemsetD2D8Async(u64, u64, c_uint, u64, u64, usize) -> c_int;
+        fn cuMemsetD2D16Async(u64, u64, c_uint, u64, u64, usize) -> c_int;
+        fn cuMemsetD2D32Async(u64, u64, c_uint, u64, u64, usize) -> c_int;
+        fn cuGraphKernelNodeGetAttribute(usize, c_int, *mut [u64; 8]) -> c_int;
+        fn cuGraphEventRecordNodeGetEvent(usize, *mut usize) -> c_int;
+        fn cuGraphEventWaitNodeGetEvent(usize, *mut usize) -> c_int;
         fn cuGraphClone(*mut usize, usize) -> c_int;
         fn cuGraphDestroy(usize) -> c_int;
         fn cuGraphGetNodes(usize, *mut usize, *mut usize) -> c_int;
@@ -187,7 +208,7 @@ function_table! {
     }
 }
 
-impl Timing {
+impl Direct {
     pub fn installed() -> Result<Self, LoadError> {
         Self::load(Path::new("libcuda.so.1"))
     }
