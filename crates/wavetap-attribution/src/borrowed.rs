@@ -12,8 +12,9 @@ use crate::work::Work;
 
 /// Work that follows on one queue, within one range of the waiting thread.
 struct Turn {
-    first_start: i64,
-    last_start: i64,
+    /// Correlation ids, which rise within a thread.
+    first_call: i64,
+    last_call: i64,
     range_id: i64,
     ranges: Path,
 }
@@ -34,15 +35,16 @@ impl BorrowedRanges {
                 Kind::of(timeline.name(range.name), domain, operators).0 == Kind::Range
             }));
             let Some((innermost, call)) = plain.last().zip(timeline.call_of(work)) else { return };
+            let Some(id) = work.correlation else { return };
             let turns = this.turns.entry((timeline.process, call.thread, work.queue)).or_default();
             match turns.last_mut().filter(|turn| turn.range_id == innermost.id) {
                 Some(turn) => {
-                    turn.first_start = turn.first_start.min(work.start);
-                    turn.last_start = turn.last_start.max(work.start);
+                    turn.first_call = turn.first_call.min(id);
+                    turn.last_call = turn.last_call.max(id);
                 }
                 None => turns.push(Turn {
-                    first_start: work.start,
-                    last_start: work.start,
+                    first_call: id,
+                    last_call: id,
                     range_id: innermost.id,
                     ranges: this.names.add(plain.iter().map(|range| {
                         Kind::of(timeline.name(range.name), None, operators).1.into()
@@ -50,13 +52,14 @@ impl BorrowedRanges {
                 }),
             }
         })?;
-        this.turns.values_mut().for_each(|turns| turns.sort_by_key(|turn| turn.first_start));
+        this.turns.values_mut().for_each(|turns| turns.sort_by_key(|turn| turn.first_call));
         Ok(this)
     }
 
     pub fn of(&self, work: &Work) -> Option<Path> {
         let turns = self.turns.get(&(work.process, work.tid?, work.queue))?;
-        let turn = turns[..turns.partition_point(|turn| turn.first_start <= work.start)].last()?;
-        (work.start <= turn.last_start).then_some(turn.ranges)
+        let id = work.correlation_id?;
+        let turn = turns[..turns.partition_point(|turn| turn.first_call <= id)].last()?;
+        (id <= turn.last_call).then_some(turn.ranges)
     }
 }

@@ -10,7 +10,6 @@ mod backward;
 mod borrowed;
 pub mod collectives;
 mod coverage;
-mod estimates;
 mod host;
 mod operators;
 pub mod products;

@@ -4,16 +4,16 @@ use std::ops::AddAssign;
 
 use wavetap_base::units;
 use wavetap_base::words::counted;
+use wavetap_model::estimates::{self, Estimates};
 use wavetap_model::{ByName, Caveat, CaveatKind, duration};
 use wavetap_store::column::Nullable;
-use wavetap_store::schema::{Timing, Word, copies, kernels};
+use wavetap_store::schema::{Timing, copies, kernels};
 use wavetap_store::{RecordBatch, Recording, Result};
 
 use crate::each_batch;
-use crate::estimates::{Estimates, LaunchShape};
 
-const MOST_NAMES: usize = 100_000;
-const COLUMNS: [&str; 15] = [
+pub const MOST_NAMES: usize = 100_000;
+const COLUMNS: [&str; 13] = [
     "process",
     "device",
     "queue",
@@ -25,12 +25,9 @@ const COLUMNS: [&str; 15] = [
     "stack_id",
     "python_stack_id",
     "timing",
-    "weight",
     "name",
     "kind",
-    "bytes",
 ];
-const SHAPE_COLUMNS: [&str; 6] = ["grid_x", "grid_y", "grid_z", "block_x", "block_y", "block_z"];
 
 /// The GPU time of some launches.
 #[derive(Clone, Copy, Default, Debug)]
@@ -68,7 +65,7 @@ impl Cost {
     pub fn caveats(&self) -> impl Iterator<Item = Caveat> + use<> {
         let estimated = (self.estimated > 0).then(|| format!(
             "Times are estimates: {} of {} were not timed, and count at the mean time of the timed \
-             launches with the same name and shape.",
+             launches with the same name and size.",
             units::count(self.estimated),
             counted(self.launches, "launch")
         ));
@@ -79,7 +76,8 @@ impl Cost {
                 counted(self.launches, "launch")
             )
         });
-        estimated.into_iter().chain(untimed).map(|text| CaveatKind::Untimed.says(text))
+        let estimated = estimated.map(|text| CaveatKind::Estimated.says(text));
+        estimated.into_iter().chain(untimed.map(|text| CaveatKind::Untimed.says(text)))
     }
 }
 
@@ -89,16 +87,13 @@ pub struct Work {
     pub queue: i64,
     pub tid: Option<i64>,
     pub correlation_id: Option<i64>,
-    pub start: i64,
+    start: i64,
     pub range_id: Option<i64>,
     pub stack_id: Option<i64>,
     pub python_stack_id: Option<i64>,
-    /// An index among `WorkReader::names`.
+    /// An index among the names that `each_work` was given.
     pub name: u32,
     pub cost: Cost,
-    timing: Option<Word<Timing>>,
-    weight: f64,
-    shape: LaunchShape,
 }
 
 impl Work {
@@ -108,111 +103,64 @@ impl Work {
     }
 }
 
-pub struct WorkReader {
-    /// A kernel's own, and for a copy its kind in parentheses.
-    pub names: ByName<()>,
-    is_light: bool,
-    estimates: Estimates,
+/// Visits the selected work, with its name. `names` gains a kernel's own, and a copy's kind in parentheses.
+pub fn each_work(
+    recording: &Recording,
+    names: &mut ByName<()>,
+    mut visit: impl FnMut(&Work, &str),
+) -> Result<()> {
+    let estimates = Estimates::of(recording)?;
+    let columns =
+        [&COLUMNS[..], if estimates.is_some() { &estimates::COLUMNS } else { &[] }].concat();
+    for (table, are_copies) in [(&kernels::TABLE, false), (&copies::TABLE, true)] {
+        each_batch(recording, table, &columns, |batch| {
+            each_row(batch, are_copies, estimates.as_ref(), names, &mut visit)
+        })?;
+    }
+    Ok(())
 }
 
-impl WorkReader {
-    pub fn new(recording: &Recording) -> Result<Self> {
-        let is_light = recording.runs.values().any(|run| run.light);
-        let mut this =
-            Self { names: ByName::new(MOST_NAMES), is_light, estimates: Estimates::default() };
-        if is_light {
-            let mut estimates = Estimates::default();
-            this.each(&recording.whole(), |work, _| {
-                if work.cost.untimed == 0 && work.weight > 0.0 {
-                    estimates.add(work.name, work.shape, work.cost.ns, work.weight);
-                }
-            })?;
-            this.estimates = estimates;
-        }
-        Ok(this)
-    }
-
-    /// `visit` is given the work's name too.
-    pub fn each(
-        &mut self,
-        recording: &Recording,
-        mut visit: impl FnMut(&Work, &str),
-    ) -> Result<()> {
-        let shape_columns = if self.is_light { &SHAPE_COLUMNS[..] } else { &[] };
-        let columns = [&COLUMNS[..], shape_columns].concat();
-        each_batch(recording, &kernels::TABLE, &columns, |batch| {
-            self.each_row(batch, false, &mut visit)
-        })?;
-        each_batch(recording, &copies::TABLE, &columns, |batch| {
-            self.each_row(batch, true, &mut visit)
-        })
-    }
-
-    fn each_row(
-        &mut self,
-        batch: &RecordBatch,
-        are_copies: bool,
-        visit: &mut impl FnMut(&Work, &str),
-    ) {
-        // The two tables give the same names to the columns that they share.
-        let rows = kernels::Columns(batch);
-        let names = if are_copies { copies::Columns(batch).kind().texts } else { rows.name() };
-        let shapes = match (self.is_light, are_copies) {
-            (false, _) => vec![],
-            (true, true) => vec![copies::Columns(batch).bytes()],
-            (true, false) => {
-                vec![
-                    rows.grid_x(),
-                    rows.grid_y(),
-                    rows.grid_z(),
-                    rows.block_x(),
-                    rows.block_y(),
-                    rows.block_z(),
-                ]
-            }
-        };
-        let (processes, devices, queues, threads) =
-            (rows.process(), rows.device(), rows.queue(), rows.tid());
-        let (calls, starts, ends) = (rows.correlation_id(), rows.start_ns(), rows.end_ns());
-        let (ranges, stacks, python) = (rows.range_id(), rows.stack_id(), rows.python_stack_id());
-        let (timings, mut indexes) = (rows.timing(), vec![None; names.dictionary.iter().len()]);
-        for (row, weight) in rows.weight().iter().enumerate() {
-            let name =
-                *indexes[names.keys.value(row) as usize].get_or_insert_with(|| match are_copies {
-                    true => self.names.index(&format!("({})", names.value(row))),
-                    false => self.names.index(names.value(row)),
-                });
-            let mut work = Work {
-                process: processes.value(row),
-                device: devices.value(row),
-                queue: queues.value(row),
-                tid: threads.get(row),
-                correlation_id: calls.get(row),
-                start: starts.value(row),
-                range_id: ranges.get(row),
-                stack_id: stacks.get(row),
-                python_stack_id: python.get(row),
-                name,
-                cost: Cost::default(),
-                timing: timings.get(row),
-                weight: weight.unwrap_or(1.0),
-                shape: std::array::from_fn(|axis| {
-                    shapes.get(axis).and_then(|it| it.get(row)).unwrap_or(0)
-                }),
-            };
-            work.cost = self.cost(&work, ends.value(row));
-            visit(&work, self.names.name(name));
-        }
-    }
-
-    fn cost(&self, work: &Work, end: i64) -> Cost {
+fn each_row(
+    batch: &RecordBatch,
+    are_copies: bool,
+    estimates: Option<&Estimates>,
+    names: &mut ByName<()>,
+    visit: &mut impl FnMut(&Work, &str),
+) {
+    // The two tables give the same names to the columns that they share.
+    let rows = kernels::Columns(batch);
+    let texts = if are_copies { copies::Columns(batch).kind().texts } else { rows.name() };
+    let (processes, devices, queues, threads) =
+        (rows.process(), rows.device(), rows.queue(), rows.tid());
+    let (calls, starts, ends) = (rows.correlation_id(), rows.start_ns(), rows.end_ns());
+    let (ranges, stacks, python) = (rows.range_id(), rows.stack_id(), rows.python_stack_id());
+    let (timings, mut indexes) = (rows.timing(), vec![None; texts.dictionary.iter().len()]);
+    let mut lengths = estimates.map(|estimates| estimates.lengths(batch, !are_copies));
+    for row in 0..batch.num_rows() {
+        let name =
+            *indexes[texts.keys.value(row) as usize].get_or_insert_with(|| match are_copies {
+                true => names.index(&format!("({})", texts.value(row))),
+                false => names.index(texts.value(row)),
+            });
         let one = Cost { launches: 1, ..Cost::default() };
-        if work.timing != Some(Timing::Untimed.into()) {
-            return Cost { ns: duration(work.start, end) as f64, ..one };
-        }
-        match self.estimates.of(work.name, work.shape) {
+        let cost = match lengths.as_mut().and_then(Iterator::next).flatten() {
             Some(mean) => Cost { ns: mean.ns, margin_ns: mean.margin_ns, estimated: 1, ..one },
-            None => Cost { untimed: 1, ..one },
-        }
+            None if timings.get(row) == Some(Timing::Untimed.into()) => Cost { untimed: 1, ..one },
+            None => Cost { ns: duration(starts.value(row), ends.value(row)) as f64, ..one },
+        };
+        let work = Work {
+            process: processes.value(row),
+            device: devices.value(row),
+            queue: queues.value(row),
+            tid: threads.get(row),
+            correlation_id: calls.get(row),
+            start: starts.value(row),
+            range_id: ranges.get(row),
+            stack_id: stacks.get(row),
+            python_stack_id: python.get(row),
+            name,
+            cost,
+        };
+        visit(&work, names.name(name));
     }
 }

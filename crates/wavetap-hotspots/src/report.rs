@@ -55,12 +55,7 @@ impl Hotspots {
         Ok(this)
     }
 
-    /// For memory findings that have been read already.
-    pub fn with_memory(
-        recordings: &[&Recording],
-        memory: &Report,
-        options: &Options,
-    ) -> Result<Self> {
+    fn with_memory(recordings: &[&Recording], memory: &Report, options: &Options) -> Result<Self> {
         let (mut code, times) = (Code::read(recordings)?, Times::read(recordings)?);
         let repeated = some_listed(
             code.repeated_names().into_iter().map(|it| names::short(&names::demangle(it))),
@@ -117,6 +112,16 @@ impl Hotspots {
             }
         }
         Ok(this)
+    }
+
+    /// Gives findings their `cost_ns` from other recordings of the program, and puts the dearest first.
+    pub fn rank_by_time(memory: &mut Report, others: &[&Recording]) -> Result<()> {
+        let hotspots = Self::with_memory(others, memory, &Options::default())?;
+        for waste in hotspots.kernels.iter().flat_map(|kernel| &kernel.memory) {
+            memory.findings[waste.finding].cost_ns = waste.cost_ns;
+        }
+        memory.findings.sort_by_key(|finding| std::cmp::Reverse(finding.cost_ns));
+        Ok(())
     }
 
     fn warn_if(&mut self, is_so: bool, text: impl FnOnce() -> String) {

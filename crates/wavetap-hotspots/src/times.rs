@@ -1,8 +1,9 @@
 //! How long each kernel ran, from the recordings whose times can be trusted.
 
 use foldhash::HashMap;
+use wavetap_model::estimates::{self, Estimates};
 use wavetap_model::{ByName, duration};
-use wavetap_store::schema::{Timing, kernels};
+use wavetap_store::schema::{Timing, instruction_counts, kernels};
 use wavetap_store::{Recording, Result};
 
 use crate::function_key;
@@ -42,13 +43,15 @@ impl Times {
 fn read(recording: &Recording) -> Result<ByName<Time>> {
     let mut times = ByName::<Time>::new(MOST_NAMES);
     // Counting instructions and inspecting accesses slow a kernel many times over.
-    if recording.has_rows(&wavetap_store::schema::instruction_counts::TABLE) {
+    if recording.has_rows(&instruction_counts::TABLE) {
         return Ok(times);
     }
-    let columns = ["mangled_name", "start_ns", "end_ns", "timing", "weight"];
-    for batch in
-        recording.scan_past_damage(&kernels::TABLE, |it| columns.contains(&it), |_, _| {})?
-    {
+    let estimates = Estimates::of(recording)?;
+    let is_wanted = |column: &str| {
+        ["mangled_name", "start_ns", "end_ns", "timing"].contains(&column)
+            || (estimates.is_some() && estimates::COLUMNS.contains(&column))
+    };
+    for batch in recording.scan_past_damage(&kernels::TABLE, is_wanted, |_, _| {})? {
         let batch = batch?;
         let rows = kernels::Columns(&batch);
         let (names, starts, ends, timings) =
@@ -56,15 +59,17 @@ fn read(recording: &Recording) -> Result<ByName<Time>> {
         let indexes = Vec::from_iter(
             names.dictionary.iter().map(|name| times.index(name.unwrap_or_default())),
         );
-        for (row, weight) in rows.weight().iter().enumerate() {
+        let mut lengths = estimates.as_ref().map(|estimates| estimates.lengths(&batch, true));
+        for row in 0..batch.num_rows() {
+            let estimate = lengths.as_mut().and_then(Iterator::next).flatten();
             let (time, timing) =
                 (times.at(indexes[names.keys.value(row) as usize]), timings.get(row));
             time.launches += 1;
             time.is_counted |=
                 timing.is_some_and(|it| it.is_any(&[Timing::Counted, Timing::Serialized]));
             if timing != Some(Timing::Instrumented.into()) {
-                time.ns +=
-                    duration(starts.value(row), ends.value(row)) as f64 * weight.unwrap_or(1.0);
+                time.ns += estimate
+                    .map_or(duration(starts.value(row), ends.value(row)) as f64, |it| it.ns);
             }
         }
     }

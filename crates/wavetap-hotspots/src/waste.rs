@@ -28,7 +28,7 @@ pub struct Waste {
     pub cost_ns: Option<u64>,
     /// Its position among the memory report's findings.
     #[serde(skip)]
-    pub finding: usize,
+    pub(crate) finding: usize,
 }
 
 /// A function's samples, and the loads that they wait for.

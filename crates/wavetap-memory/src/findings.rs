@@ -2,7 +2,9 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem::discriminant;
 
+use foldhash::HashMap;
 use serde::Serialize;
 use wavetap_store::Recording;
 use wavetap_store::column::Nullable;
@@ -39,8 +41,8 @@ impl Counts {
     }
 }
 
-/// A kernel's accesses of one space and kind on one source line. Where lines are not known, each
-/// instruction is a finding of its own.
+/// A kernel's accesses of one space and kind on one source line. Where lines are not known, the
+/// instructions that waste by one pattern are one finding, and each other one is a finding of its own.
 #[derive(Clone, Debug, Serialize)]
 pub struct Finding {
     pub kernel: String,
@@ -54,6 +56,8 @@ pub struct Finding {
     pub dispatches: usize,
     /// `used - needed` of the whole launches, where only a sample of their blocks was inspected.
     pub estimated_excess: Option<u64>,
+    /// The most time that mending it can save, where another recording has the kernel's time.
+    pub cost_ns: Option<u64>,
     /// The worst instruction's pattern, in words.
     pub pattern: Option<String>,
     /// The worst instruction's.
@@ -164,8 +168,12 @@ pub(crate) fn read(
             }
         }
     }
-    let mut findings: Vec<_> =
-        lines.into_iter().map(|(line, instructions)| finding(model, line, instructions)).collect();
+    let judged = lines.into_iter().map(|(line, gathered)| {
+        let access = (line.space.known(), line.kind);
+        let judge = |(key, rows)| instruction(model, access, key, rows);
+        (line, gathered.into_iter().map(judge).collect())
+    });
+    let mut findings = Vec::from_iter(group_by_pattern(judged).into_iter().map(finding));
     findings.sort_by_key(|finding| Reverse(finding.counts.excess()));
     Ok(findings)
 }
@@ -191,12 +199,28 @@ fn keys(columns: &memory_sites::Columns, row: usize) -> (LineKey, InstructionKey
     (line, instruction)
 }
 
-fn finding(model: &Model, key: LineKey, gathered: BTreeMap<InstructionKey, Gathered>) -> Finding {
-    let (space, kind) = (key.space.known(), key.kind);
-    let mut instructions: Vec<_> = gathered
-        .into_iter()
-        .map(|(key, rows)| instruction(model, (space, kind), key, rows))
-        .collect();
+type Judged = (LineKey, Vec<Instruction>);
+
+/// A library's kernel has no lines, and its unrolled loops repeat one access many times.
+fn group_by_pattern(all: impl Iterator<Item = Judged>) -> Vec<Judged> {
+    let (mut groups, mut position_of) = (Vec::<Judged>::new(), HashMap::default());
+    for (key, instructions) in all {
+        let worst = instructions.iter().max_by_key(|instruction| instruction.counts.excess());
+        let unplaced = worst.filter(|worst| key.address.is_some() && worst.counts.excess() > 0);
+        let position = unplaced.map_or(groups.len(), |worst| {
+            let pattern = worst.pattern.as_ref().map(discriminant);
+            let alike = (key.kernel.clone(), key.space, key.kind, pattern);
+            *position_of.entry(alike).or_insert(groups.len())
+        });
+        match groups.get_mut(position) {
+            Some((_, earlier)) => earlier.extend(instructions),
+            None => groups.push((key, instructions)),
+        }
+    }
+    groups
+}
+
+fn finding((key, mut instructions): Judged) -> Finding {
     instructions.sort_by_key(|instruction| Reverse(instruction.counts.excess()));
     let dispatches: BTreeSet<_> =
         instructions.iter().flat_map(|one| &one.by_dispatch).map(|(key, _)| key).collect();
@@ -209,6 +233,7 @@ fn finding(model: &Model, key: LineKey, gathered: BTreeMap<InstructionKey, Gathe
         counts: Counts::sum(instructions.iter().map(|instruction| instruction.counts)),
         dispatches: dispatches.len(),
         estimated_excess: None,
+        cost_ns: None,
         pattern: instructions[0].pattern.map(|pattern| pattern.to_string()),
         remedy: instructions[0].remedy.clone(),
         source: Vec::new(),

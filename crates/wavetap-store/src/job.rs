@@ -20,8 +20,11 @@ impl Job {
         let slurm =
             || Some(format!("slurm {}.{}", variable("SLURM_JOB_ID")?, variable("SLURM_STEP_ID")?));
         let id = variable("TORCHELASTIC_RUN_ID").map(|id| format!("torchrun {id}"));
-        let launchers = [("PMIX_NAMESPACE", "pmix"), ("FLUX_JOB_ID", "flux"), ("PALS_APID", "pals")];
-        let named = launchers.into_iter().find_map(|(name, launcher)| Some(format!("{launcher} {}", variable(name)?)));
+        let launchers =
+            [("PMIX_NAMESPACE", "pmix"), ("FLUX_JOB_ID", "flux"), ("PALS_APID", "pals")];
+        let named = launchers
+            .into_iter()
+            .find_map(|(name, launcher)| Some(format!("{launcher} {}", variable(name)?)));
         let id = id.or(named).or_else(slurm)?;
         let is_restart = variable("TORCHELASTIC_RESTART_COUNT").is_some_and(|count| count != "0");
         Some(Self { id, chosen: is_restart })

@@ -23,8 +23,10 @@ fn items(json: &str) -> Vec<Value> {
 }
 
 pub fn shapes(json: &str) -> Vec<Shape> {
-    let shape = |item| serde_json::from_value(item).unwrap_or_default();
-    items(json).into_iter().map(shape).collect()
+    // A tool that rewrote the trace may have made its numbers floats or strings.
+    let size = |size: &Value| Some(size.as_f64().or_else(|| size.as_str()?.parse().ok())? as i64);
+    let shape = |item: &Value| item.as_array()?.iter().map(size).collect::<Option<Shape>>();
+    items(json).iter().map(|item| shape(item).unwrap_or_default()).collect()
 }
 
 impl Signature {

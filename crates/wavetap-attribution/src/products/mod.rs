@@ -20,7 +20,7 @@ use self::peaks::Peak;
 pub use self::peaks::Precision;
 use crate::operators::{OperatorNames, Operators, Origin, Shape};
 use crate::trie::Path;
-use crate::work::{Cost, Work, WorkReader};
+use crate::work::{Cost, MOST_NAMES, Work, each_work};
 
 /// The calls of one operator on one set of shapes, on one kind of device.
 #[derive(Serialize, Debug)]
@@ -117,12 +117,12 @@ impl Products {
         if operators.is_empty() {
             return Ok(Self::default());
         }
-        let (mut reader, mut tally) = (WorkReader::new(recording)?, Tally::default());
-        reader.each(recording, |work, _| {
+        let (mut names, mut tally) = (ByName::new(MOST_NAMES), Tally::default());
+        each_work(recording, &mut names, |work, _| {
             let (origin, call) = operators.origin(work.process, work.range_id);
             tally.add(work, origin, call);
         })?;
-        Ok(Self::rate(tally, &operators, &reader.names, &Model::outline(recording)?))
+        Ok(Self::rate(tally, &operators, &names, &Model::outline(recording)?))
     }
 
     /// The longest of the misaligned products that ran this kernel, by its whole name.

@@ -6,7 +6,7 @@ mod nodes;
 use foldhash::HashMap;
 use regex::Regex;
 use serde::Serialize;
-use wavetap_model::{Caveat, CaveatKind, Census, Model, OTHER_NAMES};
+use wavetap_model::{ByName, Caveat, CaveatKind, Census, Model, OTHER_NAMES};
 use wavetap_store::Recording;
 use wavetap_store::schema::{TableId, python_frames};
 
@@ -17,7 +17,7 @@ use crate::operators::{OperatorNames, Operators};
 use crate::products::{Product, Products, Tally};
 use crate::range_stacks::{Kind, RangeStacks};
 use crate::trie::{Path, Trie};
-use crate::work::{Cost, WorkReader};
+use crate::work::{Cost, MOST_NAMES, each_work};
 use crate::{Error, Folding};
 
 /// Past this, the places that have been seen are forgotten, and kernels that are new to a node share a name.
@@ -130,13 +130,13 @@ impl Tree {
         let sources = labels::Sources { ranges: &ranges, operators: &operators, names: &names };
         let labeller = Labeller::new(&coverage.recording, &census, sources, &by, options)?;
 
-        let (mut reader, mut products) = (WorkReader::new(recording)?, Tally::default());
-        let other_names = reader.names.index(OTHER_NAMES);
+        let (mut kernel_names, mut products) = (ByName::new(MOST_NAMES), Tally::default());
+        let other_names = kernel_names.index(OTHER_NAMES);
         let (mut trie, mut nodes) =
             (Trie::default(), HashMap::<Place, Option<(Path, bool)>>::default());
         let mut costs = HashMap::<(Path, u32, bool), Cost>::default();
         let mut is_chosen = HashMap::<u32, bool>::default();
-        reader.each(&coverage.recording, |work, name| {
+        each_work(&coverage.recording, &mut kernel_names, |work, name| {
             let is_match = || options.kernels.as_ref().is_none_or(|pattern| pattern.is_match(name));
             if !*is_chosen.entry(work.name).or_insert_with(is_match)
                 || options.rank.is_some_and(|rank| model.rank_of(work.process) != Some(rank))
@@ -160,13 +160,13 @@ impl Tree {
             products.add(work, origin, product_call);
         })?;
 
-        let (root, all) = nodes::assemble(&trie, costs, &reader.names);
+        let (root, all) = nodes::assemble(&trie, costs, &kernel_names);
         caveats.extend(labeller.caveats(model.is_imported(), trie.has_overflowed));
         caveats.extend(operators.caveat());
         caveats.extend(all.caveats());
         // Where only some of an operator's kernels count, its rate would be wrong.
         let products = match options.kernels {
-            None => Products::rate(products, &operators, &reader.names, &model),
+            None => Products::rate(products, &operators, &kernel_names, &model),
             Some(_) => Products::default(),
         };
         caveats.extend(products.caveats);

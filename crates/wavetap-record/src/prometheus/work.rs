@@ -81,11 +81,7 @@ impl State {
 type Recent = (i64, Option<i64>, Vec<Step>);
 
 /// `None` if a file cannot be read, as when a flight recorder has just discarded it.
-fn steps(
-    root: &Path,
-    starts: &[(i64, i64)],
-    estimates: Estimates,
-) -> Option<Vec<Recent>> {
+fn steps(root: &Path, starts: &[(i64, i64)], estimates: Estimates) -> Option<Vec<Recent>> {
     let recording = Recording::open(root).ok()?;
     let (model, mut census) = (Model::outline(&recording).ok()?, Census::default());
     census.take_estimates(model.is_light().then(|| Arc::new(estimates)));

@@ -28,7 +28,14 @@ use crate::{Kind, Result, Writer};
 /// False for a column that no canvas is given, which spares decoding and sorting it.
 pub fn draws(kind: Kind, column: &str) -> bool {
     let unused: &[&str] = match kind {
-        Kind::Kernel => &["mangled_name", "dynamic_shared_bytes", "tid", "range_id", "stack_id", "python_stack_id"],
+        Kind::Kernel => &[
+            "mangled_name",
+            "dynamic_shared_bytes",
+            "tid",
+            "range_id",
+            "stack_id",
+            "python_stack_id",
+        ],
         Kind::MemoryCopy => &["tid", "range_id", "stack_id", "python_stack_id"],
         Kind::Call => &["python_stack_id"],
         Kind::Range => &["depth", "range_id"],

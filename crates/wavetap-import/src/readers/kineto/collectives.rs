@@ -70,7 +70,7 @@ impl Collectives {
             _ => inputs,
         };
         let dtype = dtype.text();
-        let known = TYPES.iter().find(|(theirs, ..)| *theirs == dtype);
+        let known = TYPES.iter().find(|(theirs, ..)| theirs.eq_ignore_ascii_case(dtype.trim()));
         let element_type = known.map_or(&*dtype, |(_, ours, _)| ours);
         let call = Collective {
             process: range.process,

@@ -38,8 +38,8 @@ pub fn read(file: CsvFile, trace: &mut Trace) -> Result<Skipped> {
             let process = if trace.processes.len() == 1 { 0 } else { trace.process(None) };
             (process, None, trace.names.add(UNTRACED_KERNEL))
         });
-        let text = row.text(instruction);
-        let text = Some(text.trim()).filter(|text| !text.is_empty());
+        let text = Vec::from_iter(row.text(instruction).split_whitespace()).join(" ");
+        let text = Some(&*text).filter(|text| !text.is_empty());
         let key = PcSampleKey {
             process,
             device,
@@ -49,7 +49,8 @@ pub fn read(file: CsvFile, trace: &mut Trace) -> Result<Skipped> {
             reason: reason.map(|reason| trace.names.add(&reason)),
         };
         // A mask that a spreadsheet has rounded says nothing of the lanes.
-        let mask = row.text(mask).trim().parse::<u64>().ok();
+        let plain_mask = row.text(mask).trim().parse::<u64>().ok();
+        let mask = plain_mask.or_else(|| row.integer(mask).ok()??.try_into().ok());
         trace.pc_samples.add(key, mask.map(|mask| mask.count_ones().into()));
         Ok(())
     })?;

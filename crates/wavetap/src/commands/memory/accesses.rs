@@ -10,7 +10,7 @@ use wavetap_store::{Recording, RowSink, Value};
 
 use super::Format;
 use super::context::Context;
-use super::data::{integer, optional_text};
+use crate::commands::output::{integer, optional_text};
 use crate::print::rows::{Printer, text};
 use crate::{Result, print};
 

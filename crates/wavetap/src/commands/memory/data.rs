@@ -2,23 +2,16 @@
 
 use serde::Serialize;
 use wavetap_memory::{Counts, Dispatch, Finding, Report, Site};
-use wavetap_store::{RowSink, Value};
+use wavetap_store::RowSink;
 
 use super::context::Context;
 use crate::Result;
+use crate::commands::output::{integer, optional_text};
 use crate::print::Format;
 use crate::print::rows::{Printer, text};
 
-pub fn integer(value: Option<impl TryInto<i64>>) -> Value<'static> {
-    value.and_then(|value| value.try_into().ok()).map_or(Value::Null, Value::Integer)
-}
-
-pub fn optional_text(value: Option<&str>) -> Value<'_> {
-    value.map_or(Value::Null, text)
-}
-
 /// Those of `memory_sites` from `kernel` on, and then what is derived from them.
-const CSV_COLUMNS: [&str; 18] = [
+const CSV_COLUMNS: [&str; 19] = [
     "kernel",
     "file",
     "line",
@@ -37,6 +30,7 @@ const CSV_COLUMNS: [&str; 18] = [
     "example",
     "pattern",
     "remedy",
+    "cost_ns",
 ];
 
 /// A row for each finding. The columns that describe an instruction are its worst one's.
@@ -65,6 +59,7 @@ pub fn print_csv(report: &Report) -> Result<()> {
             optional_text(example.as_deref()),
             optional_text(finding.pattern.as_deref()),
             optional_text(finding.remedy.as_deref()),
+            integer(finding.cost_ns),
         ])?;
     }
     Ok(printer.finish()?)

@@ -9,8 +9,8 @@ use wavetap_memory::{Allocation, Dispatch, Page, Report};
 use wavetap_store::{Recording, RowSink};
 
 use super::context::Context;
-use super::data::integer;
 use super::{Arguments, Format, print_json, print_text};
+use crate::commands::output::integer;
 use crate::print::rows::Printer;
 use crate::{Result, print};
 

@@ -13,10 +13,13 @@ use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use regex::Regex;
-use serde::Serialize;
+use wavetap_hotspots::Hotspots;
 use wavetap_memory::{DispatchKey, Model, Report};
+use wavetap_store::schema::memory_dispatches;
 
 use self::context::Context;
+use super::output::print_json;
+use super::source::open_all;
 use crate::{Result, print};
 
 const CHOOSING: &str = "Choosing dispatches";
@@ -34,9 +37,9 @@ enum Format {
 #[derive(Args)]
 #[command(after_help = models())]
 pub struct Arguments {
-    /// A recording made with `record --memory`
-    #[arg(value_name = "REC")]
-    recording: PathBuf,
+    /// A recording made with `record --memory`. With ordinary or PC-sampled ones too, findings are ranked by time
+    #[arg(value_name = "REC", required = true)]
+    recordings: Vec<PathBuf>,
 
     /// Judge a recording from Oclgrind as this hardware would [default: the recording's own]
     #[arg(long, value_name = "NAME", value_parser = Model::named)]
@@ -105,11 +108,16 @@ impl Arguments {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     arguments.check()?;
-    let source = crate::source::open(&arguments.recording)?;
-    let recording = &*source.recording;
+    let sources = open_all(&arguments.recordings)?;
+    let mut others = Vec::from_iter(sources.iter().map(|source| &*source.recording));
+    let inspected = others.iter().position(|one| one.has_rows(&memory_dispatches::TABLE));
+    let recording = others.remove(inspected.unwrap_or(0));
     let mut report =
         Report::read_some(recording, arguments.model, |key, name| arguments.chooses(key, name))?;
     report.find_sources(&arguments.source_path);
+    if !others.is_empty() {
+        Hotspots::rank_by_time(&mut report, &others)?;
+    }
     let context = Context::read(recording, &arguments, &report)?;
 
     if arguments.heatmap {
@@ -131,12 +139,5 @@ pub fn run(arguments: Arguments) -> Result<()> {
 fn print_text(lines: &[String]) -> Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     lines.iter().try_for_each(|line| writeln!(out, "{}", print::visible(line.trim_end())))?;
-    Ok(out.flush()?)
-}
-
-fn print_json(document: &impl Serialize) -> Result<()> {
-    let mut out = BufWriter::new(io::stdout().lock());
-    serde_json::to_writer_pretty(&mut out, document).map_err(io::Error::from)?;
-    writeln!(out)?;
     Ok(out.flush()?)
 }

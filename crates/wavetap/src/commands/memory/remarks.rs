@@ -9,7 +9,9 @@ use wavetap_memory::Report;
 use super::Arguments;
 use super::context::Kernel;
 
+/// Where the names are the answer, and where they only illustrate a warning.
 const NAMES_LISTED: usize = 12;
+const EXAMPLES_LISTED: usize = 3;
 
 /// `is_any_inspected` is of the whole recording, whatever was chosen.
 pub fn all(
@@ -27,12 +29,18 @@ pub fn all(
             format!("Dispatch {id} was not inspected. The table memory_dispatches lists those that were.")
         }));
     }
+    let mut wasteful = report.findings.iter().filter(|finding| finding.counts.excess() > 0);
+    if arguments.recordings.len() > 1 && wasteful.any(|finding| finding.cost_ns.is_none()) {
+        warnings.push(
+            "The other recordings have no times for some of these kernels, whose findings come last.".into(),
+        );
+    }
     warnings.extend(missing_source(report));
     warnings
 }
 
-fn listed_kernels<'a>(full: impl IntoIterator<Item = &'a str>) -> String {
-    some_listed(names::shorten(&Vec::from_iter(full)), NAMES_LISTED)
+fn listed_kernels<'a>(full: impl IntoIterator<Item = &'a str>, most: usize) -> String {
+    some_listed(names::shorten(&Vec::from_iter(full)), most)
 }
 
 fn why_nothing(kernels: &[Kernel], is_any_inspected: bool) -> String {
@@ -42,7 +50,7 @@ fn why_nothing(kernels: &[Kernel], is_any_inspected: bool) -> String {
             "No dispatch was inspected. Use `wavetap record --memory`, with filters that match."
         }
     };
-    let names = listed_kernels(kernels.iter().map(|kernel| kernel.name.as_str()));
+    let names = listed_kernels(kernels.iter().map(|kernel| kernel.name.as_str()), NAMES_LISTED);
     match kernels {
         [] => format!("{cause} No kernel ran."),
         _ => format!("{cause} The kernels seen were: {names}."),
@@ -63,7 +71,7 @@ fn missing_source(report: &Report) -> Vec<String> {
         warnings.push(format!(
             "Some accesses of {} have no source line, so function and offset are shown. To get \
              lines, {remedy}.",
-            listed_kernels(kernels)
+            listed_kernels(kernels, EXAMPLES_LISTED)
         ));
     }
     let unread = wasteful().filter(|finding| finding.line.is_some() && finding.source.is_empty());
@@ -72,7 +80,7 @@ fn missing_source(report: &Report) -> Vec<String> {
         warnings.push(format!(
             "The source of {} is not in the recording and was not found here. Name its folder with \
              --source-path.",
-            some_listed(files, NAMES_LISTED)
+            some_listed(files, EXAMPLES_LISTED)
         ));
     }
     warnings

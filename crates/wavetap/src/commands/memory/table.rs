@@ -30,6 +30,11 @@ pub fn lines(arguments: &Arguments, context: &Context, report: &Report) -> Vec<S
         };
         lines.push(format!("{rank}. {place}: {} in {kernel}", access(finding)));
         lines.extend(details(report.model, finding).iter().map(|line| format!("   {line}")));
+        let first = (1..).zip(shown).find(|(_, other)| other.remedy == finding.remedy);
+        lines.extend(finding.remedy.iter().map(|remedy| match first {
+            Some((earlier, _)) if earlier < rank => format!("   Remedy:  As for {earlier}."),
+            _ => format!("   Remedy:  {remedy}."),
+        }));
     }
     lines.push(String::new());
     if wasteful.len() > shown.len() {
@@ -68,12 +73,19 @@ fn details(model: &Model, finding: &Finding) -> Vec<String> {
             "In all:  an estimated {wasted} wasted, going by that sample of the blocks"
         ));
     }
+    if let Some(ns) = finding.cost_ns {
+        lines
+            .push(format!("Time:    up to {}, over all of the kernel's launches", units::time(ns)));
+    }
+    if finding.line.is_none() && finding.instructions.len() > 1 {
+        let sites = counted(finding.instructions.len(), "instruction");
+        lines.push(format!("Sites:   {sites} with this pattern, of which this is the worst"));
+    }
     if let Some(pattern) = &finding.pattern {
         let worst = &finding.instructions[0];
         let width = worst.access_bytes.map(|bytes| format!(" ({bytes}-byte accesses)"));
         lines.push(format!("Pattern: {pattern}{}", width.unwrap_or_default()));
     }
-    lines.extend(finding.remedy.iter().map(|remedy| format!("Remedy:  {remedy}.")));
     lines
 }
 

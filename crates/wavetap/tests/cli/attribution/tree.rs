@@ -181,15 +181,15 @@ fn a_light_recording_gives_estimates_that_are_marked() {
     let mut job = Job::new();
     let [first, second] = [1, 2].map(|line| job.python(&[&format!("<module> train.py {line}")]));
     let launches = [
-        (first, 1, 100, Some(1.0)),
+        (first, 1, 200, Some(2.0)),
         (first, 1, 500, Some(3.0)),
         (first, 9, 9000, Some(4.0)),
         (second, 1, 0, None),
     ];
-    for (at, (under, blocks, ns, weight)) in (1..).zip(launches) {
+    for (at, (under, threads, ns, weight)) in (1..).zip(launches) {
         let timing = Some(if weight.is_some() { Timing::Sampled } else { Timing::Untimed }.into());
         let row = kernels::Row {
-            grid_x: Some(blocks),
+            global_x: Some(threads),
             timing,
             weight,
             ..job.launch(under, "k", at * MS, ns)
@@ -204,7 +204,7 @@ fn a_light_recording_gives_estimates_that_are_marked() {
     let place = job.write_as(Run { light: true, ..Run::default() });
     assert_eq!(
         folded(&place, "--whole"),
-        ["<module> (train.py:1);k 9600", "<module> (train.py:2);k 400"]
+        ["<module> (train.py:1);k 9700", "<module> (train.py:2);k 400"]
     );
     let margins = each(&place.json(&["tree", "rec", "--whole"])["root"]["children"], "margin_ns");
     assert!(margins[0].is_null() && margins[1].as_u64() > Some(0), "{margins}");

@@ -18,7 +18,7 @@ const ON_HARDWARE: &str =
 fn a_recording_from_hardware_is_refused_under_another_model() {
     let place = edited(ON_HARDWARE);
     place.wavetap(&["memory", "edited", "--model", "nvidia"]).succeeds().prints(&["[32] to [33]"]);
-    place.wavetap(&["memory", "edited", "--model", "gfx942"]).fails(&["reduced on the GPU"]);
+    place.wavetap(&["memory", "edited", "--model", "gfx942"]).fails(&["addresses were not kept"]);
 }
 
 #[test]
@@ -27,6 +27,26 @@ fn with_no_line_table_function_and_offset_are_shown() {
         "{ON_HARDWARE} UPDATE memory_sites SET file = NULL, line = NULL, instruction_offset = 160;"
     ));
     place.wavetap(&["memory", "edited"]).succeeds().prints(&["1. transpose+0xa0:", "-lineinfo"]);
+}
+
+#[test]
+fn sites_with_no_line_are_one_finding_for_each_kernel_and_pattern() {
+    let unplaced =
+        "UPDATE memory_sites SET file = NULL, line = NULL, instruction_offset = 16 * rowid;";
+    let unrolled = "CREATE TEMP TABLE again AS SELECT * FROM memory_sites;
+        UPDATE again SET instruction_offset = instruction_offset + 8; INSERT INTO memory_sites SELECT * FROM again;";
+    let [once, twice] =
+        ["", unrolled].map(|more| edited(&format!("{ON_HARDWARE} {unplaced} {more}")));
+    let wastes = |place: &Place| {
+        let report = place.json(&["memory", "edited"]);
+        let waste =
+            |it: &serde_json::Value| it["used"].as_i64().unwrap() - it["needed"].as_i64().unwrap();
+        Vec::from_iter(
+            report["findings"].as_array().unwrap().iter().map(waste).filter(|&it| it > 0),
+        )
+    };
+    assert_eq!(Vec::from_iter(wastes(&once).iter().map(|waste| 2 * waste)), wastes(&twice));
+    twice.wavetap(&["memory", "edited"]).prints(&["Sites:   2 instructions with this pattern"]);
 }
 
 #[test]
