@@ -36,11 +36,13 @@ impl Kind {
             Some("python_function") => name
                 .strip_prefix("nn.Module: ")
                 .map_or((Self::Other, name), |it| (Self::Module, it)),
-            Some("cpu_op") => (Self::Operator, name),
             _ if is_operator_window(name, domain) => (Self::Other, name),
-            None if name.split_once('#').is_some_and(|it| it.0 == PROFILER_STEP) => {
+            None | Some("cpu_op")
+                if name.split_once('#').is_some_and(|it| it.0 == PROFILER_STEP) =>
+            {
                 (Self::Range, PROFILER_STEP)
             }
+            Some("cpu_op") => (Self::Operator, name),
             None if operators.contains(name) => (Self::Operator, name),
             _ => (Self::Range, name),
         }

@@ -157,6 +157,9 @@ impl Hotspots {
 
     /// The most sampled version of a kernel, by its mangled or demangled name.
     pub fn kernel(&self, name: &str) -> Option<&Kernel> {
+        if self.kernels.is_empty() {
+            return None;
+        }
         let (key, base) = (function_key(name), names::base_name(name));
         let near = self
             .kernels

@@ -115,9 +115,15 @@ impl<'a> Labeller<'a> {
         labels
     }
 
+    fn has_python(&self) -> bool {
+        !self.python.table.trie.items().is_empty()
+    }
+
     fn absence(&self, level: Level, place: &Place) -> &'static str {
         match level {
-            Level::Line if place.is_on_autograd_thread => "(backward pass, caller not seen)",
+            Level::Line if place.is_on_autograd_thread && self.has_python() => {
+                "(backward pass, caller not seen)"
+            }
             Level::Line => "(no Python stack)",
             Level::Module => "(no module)",
             Level::Operator => "(no operator)",
@@ -172,10 +178,7 @@ impl<'a> Labeller<'a> {
 
     pub fn caveats(&self, is_imported: bool, has_overflowed: bool) -> Vec<Caveat> {
         let mut caveats = Vec::new();
-        if is_imported
-            && self.by.contains(&Level::Line)
-            && !self.python.table.trie.items().is_empty()
-        {
+        if is_imported && self.by.contains(&Level::Line) && self.has_python() {
             caveats.push(crate::python::lines_of_imports());
         }
         let ranges_overflowed =

@@ -1,7 +1,9 @@
 //! An entry of `deviceProperties`, or of the older `computeProperties`.
 
+use std::collections::BTreeSet;
+
 use crate::json::Json;
-use crate::trace::Device;
+use crate::trace::{Device, Trace};
 
 /// Its number in the file, and what is known of it.
 pub fn read(properties: Json) -> Option<(i64, Device)> {
@@ -24,4 +26,16 @@ pub fn read(properties: Json) -> Option<(i64, Device)> {
         ..Device::default()
     };
     Some((number(&["id"])?, device))
+}
+
+/// On ROCm, work names its GPU by HSA's number, which counts CPUs too, while memory events and
+/// `deviceProperties` use HIP's. Where each names only one GPU, that is the same one.
+pub fn unify_numbers(trace: &mut Trace) -> Option<()> {
+    let only = |numbers: BTreeSet<i64>| numbers.first().copied().filter(|_| numbers.len() == 1);
+    let of_memory = only(trace.allocations.iter().filter_map(|one| one.device).collect())?;
+    let device = trace.devices.get(&of_memory).filter(|device| device.api == Some("hip"))?.clone();
+    let of_work = only(trace.work().map(|work| work.device).collect())?;
+    trace.devices.entry(of_work).or_insert(device);
+    trace.allocations.update_all(|allocation| allocation.device = Some(of_work));
+    Some(())
 }

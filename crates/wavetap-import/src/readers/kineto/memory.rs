@@ -26,7 +26,7 @@ pub fn add(
     let [device_type, device, address, bytes, allocated_bytes, reserved_bytes] =
         arguments.fields(KEYS)?.map(Json::lenient_integer);
     if device_type.is_none_or(|device_type| device_type == CPU) {
-        trace.leave_out("allocations and frees of host memory", 1);
+        trace.leave_out("host memory events", 1);
         return Ok(());
     }
     let bytes = bytes.ok_or_else(|| Error::record("a memory event has no `Bytes`"))?;

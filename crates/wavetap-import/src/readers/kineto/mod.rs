@@ -51,6 +51,7 @@ pub fn read(mut file: JsonFile) -> Result<Trace> {
         return Err(Error::file(file.path(), problem));
     }
     let mut trace = events.finish()?;
+    devices::unify_numbers(&mut trace);
     trace.processes.iter_mut().for_each(|process| process.rank = rank);
     // Before it had a base time, Kineto counted from 1970.
     trace.unix_offset_ns.get_or_insert(0);

@@ -73,10 +73,10 @@ fn details(model: &Model, finding: &Finding) -> Vec<String> {
             "In all:  an estimated {wasted} wasted, going by that sample of the blocks"
         ));
     }
-    if let Some(ns) = finding.cost_ns {
-        lines
-            .push(format!("Time:    up to {}, over all of the kernel's launches", units::time(ns)));
-    }
+    lines.extend(finding.cost_ns.map(|ns| match ns {
+        0 => "Time:    no sample shows a warp waiting for it".into(),
+        _ => format!("Time:    up to {}, over all of the kernel's launches", units::time(ns)),
+    }));
     if finding.line.is_none() && finding.instructions.len() > 1 {
         let sites = counted(finding.instructions.len(), "instruction");
         lines.push(format!("Sites:   {sites} with this pattern, of which this is the worst"));

@@ -188,9 +188,11 @@ fn remarks(kernel: &Kernel) -> String {
     });
     let wastes = kernel.memory.iter().take(FEW).flat_map(|waste| {
         let place = waste.place.as_ref().map_or(String::new(), |place| format!(" at {place}"));
-        let cost = waste
-            .cost_ns
-            .map_or(String::new(), |ns| format!(", which costs up to {}", units::time(ns)));
+        let cost = match waste.cost_ns {
+            None => String::new(),
+            Some(0) => ", though no sample shows that it costs time".into(),
+            Some(ns) => format!(", which costs up to {}", units::time(ns)),
+        };
         let times = waste.used as f64 / waste.needed.max(1) as f64;
         let finding = format!(
             "Wasteful {}{place}: {times:.1} times the {} that it needs{cost}.",

@@ -80,6 +80,8 @@ impl Rows<'_> {
 
     fn add_children(&mut self, node: &Node, depth: usize) {
         let shown = node.children.iter().take_while(|child| self.is_shown(child.total_ns)).count();
+        // At the top, a row for the rest would hide one name to save no room.
+        let shown = if depth == 0 && shown + 1 == node.children.len() { shown + 1 } else { shown };
         let (shown, hidden) = node.children.split_at(shown);
         for child in shown {
             self.add(

@@ -46,7 +46,7 @@ fn memory_events_give_the_peak_and_the_state_at_a_failure() {
         "Peak: 5.50 kB",
         "<module> (train.py:3) asked for 5.00 kB, with 3.50 kB in use",
         "expandable_segments",
-        "skipped 1 allocations and frees of host memory",
+        "host memory events",
     ]);
 }
 
@@ -111,4 +111,13 @@ fn real_recordings_give_steady_steps_and_products_as_the_summary_does() {
     let products = tree["products"].as_array().unwrap().iter();
     let mut layers = products.filter(|product| product["operator"] == "aten::addmm").peekable();
     assert!(layers.peek().is_some() && layers.all(|product| product["calls"] == 6 * 4));
+}
+
+#[needs(samples)]
+#[test]
+fn on_rocm_kernels_and_memory_events_are_of_one_gpu() {
+    let place = imported(&sample("kineto/mi300_bert.json.gz"));
+    assert_eq!(place.rows("SELECT name FROM devices"), ["AMD Instinct MI300X VF"]);
+    let products = &place.json(&["tree", "rec", "--by", "operator"])["products"];
+    assert!(products[0]["percent_of_peak_flops"].is_f64(), "{products}");
 }
