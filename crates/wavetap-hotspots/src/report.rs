@@ -55,12 +55,7 @@ impl Hotspots {
         Ok(this)
     }
 
-    /// For memory findings that have been read already.
-    pub fn with_memory(
-        recordings: &[&Recording],
-        memory: &Report,
-        options: &Options,
-    ) -> Result<Self> {
+    fn with_memory(recordings: &[&Recording], memory: &Report, options: &Options) -> Result<Self> {
         let (mut code, times) = (Code::read(recordings)?, Times::read(recordings)?);
         let repeated = some_listed(
             code.repeated_names().into_iter().map(|it| names::short(&names::demangle(it))),
@@ -119,6 +114,16 @@ impl Hotspots {
         Ok(this)
     }
 
+    /// Gives findings their `cost_ns` from other recordings of the program, and puts the dearest first.
+    pub fn rank_by_time(memory: &mut Report, others: &[&Recording]) -> Result<()> {
+        let hotspots = Self::with_memory(others, memory, &Options::default())?;
+        for waste in hotspots.kernels.iter().flat_map(|kernel| &kernel.memory) {
+            memory.findings[waste.finding].cost_ns = waste.cost_ns;
+        }
+        memory.findings.sort_by_key(|finding| std::cmp::Reverse(finding.cost_ns));
+        Ok(())
+    }
+
     fn warn_if(&mut self, is_so: bool, text: impl FnOnce() -> String) {
         self.caveats.extend(is_so.then(|| CaveatKind::Warning.says(text())));
     }
@@ -152,6 +157,9 @@ impl Hotspots {
 
     /// The most sampled version of a kernel, by its mangled or demangled name.
     pub fn kernel(&self, name: &str) -> Option<&Kernel> {
+        if self.kernels.is_empty() {
+            return None;
+        }
         let (key, base) = (function_key(name), names::base_name(name));
         let near = self
             .kernels
