@@ -125,9 +125,15 @@ class Harness:
         return shutil.which("nsys") or max(bundled, default="nsys")
 
     def query(self, sql: str) -> list[tuple[Any, ...]]:
-        command: Command = [self.wavetap, "query", "--format", "json", self.recording, sql]
-        rows = json.loads(subprocess.run(words(command), capture_output=True, check=True).stdout)
-        return [tuple(row.values()) for row in rows]
+        return [tuple(row.values()) for row in self.json("query", sql)]
+
+    def json(self, *arguments: str | Path) -> Any:
+        """What a command says of the recording."""
+        command: Command = [self.wavetap, arguments[0], self.recording, *arguments[1:], "--format", "json"]
+        done = subprocess.run(words(command), capture_output=True, text=True, check=False)
+        if done.returncode:
+            raise RuntimeError(done.stderr[-1500:])
+        return json.loads(done.stdout)
 
     def count(self, rows: str) -> int:
         return int(self.query(f"SELECT count(*) FROM {rows}")[0][0])

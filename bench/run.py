@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures what docs/performance.md states. Contenders take turns, and medians are compared.
 
-With no GPU, after scripts/test: ranges flood start-up enqueues hip
+With no GPU, after scripts/test: ranges flood start-up enqueues hip hip-memory
 With an NVIDIA GPU, nvcc, nsys, ncu and PyTorch: train launch finish memory counters
 """
 
@@ -96,11 +96,29 @@ class Benchmarks(Harness):
         }
         take_turns(self.rounds, "ns", contenders)
 
+    @staticmethod
+    def stand_in_driver() -> dict[str, str]:
+        folder = ROOT / "target/tmp/driver"
+        flags: Command = ["--profile", "stand-in", "--package", "stand-in-kfd", "--target-dir", folder]
+        run(["cargo", "build", *flags, "--manifest-path", ROOT / "Cargo.toml"])
+        return {"LD_PRELOAD": str(folder / "stand-in/libstand_in_kfd.so"), "STAND_IN_GPUS": "gfx90a"}
+
+    def hip_memory(self) -> None:
+        """The interpreter behind --memory on AMD, by the length of the call that launches an inspected kernel"""
+        program = ROOT / "target/tmp/rocm-6/hip_memory"
+        for mode in (["endless", "2000000000"], ["wide-grid", "2000000"], ["formulas", "1"], ["patterns"]):
+            run(self.under_wavetap([program, *mode], "--memory"), self.stand_in_driver())
+            calls = "SELECT sum(end_ns - start_ns), max(end_ns - start_ns) FROM api_calls WHERE name LIKE '%Launch%'"
+            ((total_ns, longest_ns),) = self.query(calls)
+            ((instructions,),) = self.query("SELECT sum(executions) FROM instruction_counts")
+            rate = instructions / total_ns * 1e3
+            print(
+                f"  {mode[0]}: {instructions} instructions, {rate:.1f} million a second, at most {longest_ns / 1e9:.2f} s"
+            )
+
     def hip(self) -> None:
         """AMD's HIP runtime over the stand-in driver"""
-        rocm = ROOT / "target/test-tools/hip"
-        run(["cargo", "build", "--release", "--package", "stand-in-hsa", "--manifest-path", ROOT / "Cargo.toml"])
-        driver = {"LD_PRELOAD": str(ROOT / "target/release/libstand_in_hsa.so")}
+        rocm, driver = ROOT / "target/test-tools/hip", self.stand_in_driver()
         roctx = self.build(ROOT / "tests/stand-ins/roctx.c", f"-I{rocm}/include-7", "-shared", "-fPIC")
         flags = ["-std=gnu2x", f"-I{rocm}/include-7", f"-L{rocm}/lib", f"-Wl,-rpath,{rocm}/lib,--allow-shlib-undefined"]
         program = self.build(ROOT / "tests/programs/hip.c", *flags, str(roctx), "-lamdhip64", "-lhiprtc")
@@ -214,7 +232,7 @@ def main() -> None:
     benchmarks = Benchmarks(options)
     benchmarks.rounds, benchmarks.processes = options.rounds, options.processes
     everything = ["ranges", "flood", "start-up", "enqueues"]
-    everything += ["hip"] if (ROOT / "target/test-tools/hip").exists() else []
+    everything += ["hip", "hip-memory"] if (ROOT / "target/test-tools/hip").exists() else []
     everything += ["train", "launch", "finish", "memory", "counters"] if shutil.which("nvidia-smi") else []
     for name in options.names or everything:
         benchmark = getattr(benchmarks, name.replace("-", "_"), None) or arguments.error(f"no benchmark is {name}")

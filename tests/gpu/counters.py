@@ -62,11 +62,10 @@ class CounterChecks(Harness):
         return self.each_has_its_own(2)
 
     def check_counters_beside_graphs(self):
-        output = self.counting(BLOCKS, self.build(HERE / "programs/known.cu"), "mixed")
-        assert "in CUDA graphs can be neither counted nor traced" in output, output
-        same(self.query("SELECT graph, timing, count(*) FROM kernels GROUP BY 1, 2"), [(None, "counted", 3)])
-        same(self.query("SELECT value FROM counters"), [(24,)] * 3)
+        self.counting(BLOCKS, self.build(HERE / "programs/known.cu"), "mixed")
+        same(self.query("SELECT count(*) FROM kernels WHERE graph IS NOT NULL GROUP BY graph_node"), [(5,)] * 4)
         same(self.count("copies"), 9)
+        return self.each_has_its_own(23)
 
     def check_reruns_and_replay(self):
         """The program fails if any kernel's work was done twice."""

@@ -158,8 +158,9 @@ class MemoryChecks(Harness):
 
     def check_memory_beside_graphs(self):
         output = self.inspected("graphs", "--launches", "all")
-        assert run([self.variant("-lineinfo"), "graphs"]) in output and "CUDA graphs" in output, output
-        self.launches_keep_their_own(5)
+        assert run([self.variant("-lineinfo"), "graphs"]) in output, output
+        assert self.count(f"{SITES} WHERE graph IS NOT NULL") > 0
+        same(self.uncovered(), [])
 
     def check_memory_limits(self):
         self.inspected("patterns", "--kernels", "^bytes8$", "--blocks", "2-4", "--address-log", "1000")

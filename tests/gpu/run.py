@@ -5,6 +5,7 @@
 """
 
 import collections
+import shutil
 import signal
 import sqlite3
 import sys
@@ -14,20 +15,34 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent.parent / "bench"))
+from attribution import AttributionChecks  # noqa: E402
 from capture import CaptureChecks  # noqa: E402
 from counters import CounterChecks, same  # noqa: E402
 from device_counters import DeviceCounterChecks  # noqa: E402
+from graphs import GraphChecks  # noqa: E402
 from harness import number_after, parser, run  # noqa: E402
 from jobs import RankChecks  # noqa: E402
+from light import LightChecks  # noqa: E402
 from memory import MemoryChecks  # noqa: E402
 from own_profilers import OwnProfilerChecks  # noqa: E402
 from rocprof import RocprofChecks  # noqa: E402
+from source import SourceChecks  # noqa: E402
 
 JOINED = "kernels k JOIN api_calls a USING (process, correlation_id)"
 
 
 class Checks(
-    CaptureChecks, CounterChecks, DeviceCounterChecks, MemoryChecks, OwnProfilerChecks, RankChecks, RocprofChecks
+    AttributionChecks,
+    CaptureChecks,
+    CounterChecks,
+    DeviceCounterChecks,
+    GraphChecks,
+    LightChecks,
+    MemoryChecks,
+    OwnProfilerChecks,
+    RankChecks,
+    RocprofChecks,
+    SourceChecks,
 ):
     def record(self, *command, flags=(), env=None, status=0):
         return run(self.under_wavetap(command, *flags), env, status)
@@ -284,6 +299,7 @@ class Checks(
 def main():
     arguments = parser(__doc__)
     arguments.add_argument("--cuptis", type=Path)
+    arguments.add_argument("--keep", type=Path, help="a folder in which to keep each check's last recording")
     options = arguments.parse_args()
     checks = Checks(options)
     checks.cuptis = sorted(options.cuptis.resolve().rglob("libcupti.so.1?")) if options.cuptis else []
@@ -296,6 +312,8 @@ def main():
         except Exception:
             result = f"FAIL {name}: {traceback.format_exc(limit=-3)[-2000:]}"
             failed += 1
+        if options.keep and checks.recording.exists():
+            shutil.copytree(checks.recording, options.keep / name, dirs_exist_ok=True)
         print(f"{result} ({time.monotonic() - start:.0f} s)", flush=True)
     print(f"{len(names) - failed} passed, {failed} failed")
     sys.exit(failed > 0)

@@ -87,7 +87,8 @@ static __attribute__((device, noinline)) void add_to(int* place) {
 // One function is given global, shared and private memory.
 KERNEL(any_space) {
   __attribute__((shared)) int tile[128];
-  int own[4] = {};
+  int own[64];  // A smaller one would be moved to shared memory.
+  own[1] = 0;
   tile[THREAD * 2] = 0;
   add_to(out + I), add_to(tile + THREAD * 2), add_to(own + in[1]);
   out[I] += tile[THREAD * 2] + own[1];

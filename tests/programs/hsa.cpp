@@ -94,14 +94,12 @@ static void dispatch(long count, bool waits) {
   if (waits) CHECK(hsa_queue_destroy(queue) | hsa_signal_destroy(done));
 }
 
-// The runtime is shut down and started again half-way.
-static void kernels(long count) {
-  for (int life = 0; life < 2; life++) start(), dispatch(count / 2, true), hsa_shut_down();
-}
+static void kernels(long count) { start(), dispatch(count, true), hsa_shut_down(); }
+static void restarted(long count) { kernels(count / 2), kernels(count / 2); }
 
 static void no_wait(long count) { start(), dispatch(count, false); }
 
 int main(int, char** argv) {
-  static const mode modes[] = {{"copies", copies}, {"kernels", kernels}, {"no-wait", no_wait}, {}};
+  static const mode modes[] = {{"copies", copies}, {"kernels", kernels}, {"restarted", restarted}, {"no-wait", no_wait}, {}};
   return run_mode(argv, modes);
 }

@@ -1,5 +1,6 @@
 //! The ranges around each launch, told apart into modules, operators and the program's own.
 
+use wavetap_model::steps::OPERATORS_ON;
 use wavetap_store::schema::range_stacks;
 use wavetap_store::{Recording, Result};
 
@@ -11,7 +12,6 @@ use crate::trie::Path;
 /// Begins the name of the range in which autograd runs one backward operator.
 pub const BACKWARD: &str = "autograd::engine::evaluate_function: ";
 /// The range, in the domain `wavetap`, within which `record --operators` traced operators.
-const OPERATORS_ON: &str = "operators on";
 /// PyTorch's profiler adds each step's number to this.
 const PROFILER_STEP: &str = "ProfilerStep";
 

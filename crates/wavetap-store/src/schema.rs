@@ -169,7 +169,7 @@ tables! {
         line: Option<Choice>,
     }
 
-    HostSamples = host_samples, Role::Findings => {
+    HostSamples = host_samples, Role::Lookup => {
         process: Series,
         tid: Choice,
         time_ns: Series,

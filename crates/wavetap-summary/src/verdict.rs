@@ -12,6 +12,7 @@ use wavetap_store::{Recording, Result, Selection};
 
 use crate::advice::{self, Advice};
 use crate::ranks::Job;
+use crate::steady::lines::{self, Lines};
 use crate::steady::{Cause, Idle, Steady, Study};
 
 /// Field names are keys of `summary --format json`.
@@ -69,16 +70,13 @@ impl Verdict {
         let wall = model.wall().filter(|_| is_all).map_or(0, |(start, end)| duration(start, end));
         let can_advise = obstacle.is_none() && !excerpt.timeline.works.is_empty();
         let whole_ns = wall.max(study.total_ns);
-        Ok(Self {
-            steady: are_steps.then(|| steady(&excerpt, model, &steps, &study, &idle)).flatten(),
-            advice: if can_advise {
-                advice::of(&mut study, &idle, job, whole_ns)
-            } else {
-                Vec::new()
-            },
-            advice_withheld,
-            has_no_period,
-        })
+        let lines = lines::of(recording, &study, &idle)?;
+        let steady =
+            are_steps.then(|| steady(&excerpt, model, &steps, &study, &idle, &lines)).flatten();
+        let mut advice =
+            if can_advise { advice::of(&mut study, &idle, job, whole_ns) } else { Vec::new() };
+        advice.iter_mut().try_for_each(|item| item.locate(recording, &lines))?;
+        Ok(Self { steady, advice, advice_withheld, has_no_period })
     }
 }
 
@@ -117,6 +115,7 @@ fn steady(
     steps: &[&Step],
     study: &Study,
     idle: &BTreeMap<Cause, u64>,
+    lines: &Lines,
 ) -> Option<Steady> {
     let Excerpt { timeline, rhythm, is_whole, steps: all } = excerpt;
     let (rhythm, times) = (rhythm.as_ref()?, || steps.iter().map(|step| step.ns()));
@@ -124,6 +123,7 @@ fn steady(
         cause,
         words: cause.words(),
         ns: study.each(ns),
+        python: lines.get(&cause).cloned(),
     }));
     idle.retain(|part| part.ns > 0);
     idle.sort_by_key(|part| Reverse(part.ns));

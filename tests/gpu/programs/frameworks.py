@@ -61,6 +61,40 @@ def triton_kernel():
     print("value", int(data[0]))
 
 
+def triton_matmul():
+    global tl
+    import torch
+    import triton
+    import triton.language as tl
+
+    @triton.jit
+    def matmul(a, b, c, SIDE: tl.constexpr, TILE: tl.constexpr):  # noqa: N803
+        steps = tl.arange(0, TILE)
+        rows, columns = tl.program_id(0) * TILE + steps, tl.program_id(1) * TILE + steps
+        total = tl.zeros((TILE, TILE), tl.float32)
+        for k in range(0, SIDE, TILE):
+            left = tl.load(a + rows[:, None] * SIDE + k + steps[None, :])
+            right = tl.load(b + (k + steps[:, None]) * SIDE + columns[None, :])
+            total += tl.dot(left, right)
+        tl.store(c + rows[:, None] * SIDE + columns[None, :], total.to(tl.float16))
+
+    a, b, c = (torch.ones(8192, 8192, device="cuda", dtype=torch.half) for _ in range(3))
+    for _ in range(2):
+        matmul[(128, 128)](a, b, c, 8192, 64)
+    print("value", int(c[0, 0]))
+
+
+def out_of_memory():
+    import torch
+
+    kept = []
+    try:
+        while True:
+            kept.append(torch.empty(1 << (20 if len(kept) < 50 else 40), dtype=torch.uint8, device="cuda"))
+    except torch.OutOfMemoryError:
+        print("peak_bytes", torch.cuda.max_memory_allocated())
+
+
 def jax_program():
     import jax
 

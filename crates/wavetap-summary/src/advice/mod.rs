@@ -8,12 +8,16 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use serde::Serialize;
+use wavetap_attribution::TimeAtLine;
+use wavetap_attribution::products::{Product, Products};
 use wavetap_base::{names, units, words};
 use wavetap_model::patterns::{Framework, Remedy};
 use wavetap_model::{CaveatKind, Model};
 use wavetap_store::schema::TableId;
+use wavetap_store::{Recording, Result};
 
 use crate::ranks::Job;
+use crate::steady::lines::Lines;
 use crate::steady::pauses::Kind;
 use crate::steady::replay::Change;
 use crate::steady::{Cause, Study};
@@ -40,6 +44,40 @@ pub struct Advice {
     pub kernel: Option<String>,
     /// Where in the recording it can be seen.
     pub example_ns: Option<[i64; 2]>,
+    /// The line to change.
+    pub python: Option<TimeAtLine>,
+}
+
+impl Advice {
+    /// Adds what Python's stacks and PyTorch's operators say of the place to change.
+    pub(crate) fn locate(&mut self, recording: &Recording, lines: &Lines) -> Result<()> {
+        let cause = match (self.id.as_str(), &self.kernel) {
+            ("host_wait", _) => Cause::HostWait,
+            ("stall", _) => Cause::Stall,
+            ("sync", _) => Cause::Sync,
+            ("pageable_copy" | "exposed_copy", _) => Cause::Copy,
+            ("misaligned_gemm", Some(kernel)) => {
+                if let Some((product, misalignment)) =
+                    Products::of(&recording.whole())?.misaligned(kernel)
+                {
+                    let Product { operator, shapes_in_words, modules, .. } = product;
+                    let module =
+                        modules.first().map_or(String::new(), |name| format!(" in {name}"));
+                    self.remedy = format!(
+                        "The longest is {operator} of {shapes_in_words}{module}: {misalignment}."
+                    );
+                }
+                return Ok(());
+            }
+            _ => return Ok(()),
+        };
+        self.python = lines.get(&cause).cloned();
+        if let Some(TimeAtLine { line, share }) = &self.python {
+            self.evidence +=
+                &format!(" For {:.0}% of that time, Python is at {line}.", share * 100.0);
+        }
+        Ok(())
+    }
 }
 
 /// An item with its gains over all the steps, before it is ranked.
@@ -164,6 +202,7 @@ pub(crate) fn of(
             remedy: finding.remedy.for_users_of(framework).into(),
             kernel: finding.kernel.map(|name| study.timeline.name(name).into()),
             example_ns: finding.example.map(<[i64; 2]>::from),
+            python: None,
         })
     });
     let mut advice = Vec::from_iter(each);

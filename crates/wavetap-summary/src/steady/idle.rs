@@ -45,30 +45,43 @@ impl Cause {
     }
 }
 
-/// The times at which the host was doing something other than launching, in order.
-fn host_causes(run: &Beats, pauses: &[Pause]) -> Vec<(Span, Cause)> {
+/// A time in which the host was doing something other than launching.
+pub struct Moment {
+    pub span: Span,
+    pub cause: Cause,
+    pub thread: Option<i64>,
+}
+
+/// In order.
+pub fn host_causes(run: &Beats, pauses: &[Pause]) -> Vec<Moment> {
+    // The last beat has no call.
+    let thread =
+        |beat: usize| run.beats[..=beat].iter().rev().find_map(|beat| Some(beat.call?.thread));
     let mut all = Vec::from_iter(pauses.iter().map(|pause| {
         let cause = match pause.kind {
             Kind::Faulting => Cause::Copy,
             kind if kind.is_stall() => Cause::Stall,
             _ => Cause::HostWait,
         };
-        (pause.span, cause)
+        Moment { span: pause.span, cause, thread: thread(pause.beat) }
     }));
     for beat in &run.beats {
         if beat.hidden_wait.is_some() {
-            all.push((
-                (beat.start.saturating_sub_unsigned(beat.before_ns), beat.start),
-                Cause::Sync,
-            ));
+            let span = (beat.start.saturating_sub_unsigned(beat.before_ns), beat.start);
+            all.push(Moment {
+                span,
+                cause: Cause::Sync,
+                thread: beat.call.map(|call| call.thread),
+            });
         }
         let copy = run.tasks[beat.tasks.clone()].first().and_then(|task| task.work.transfer);
         let is_copying = copy.is_some_and(|copy| copy.reaches_host() && copy.bytes >= 64 << 10);
         if let Some(call) = beat.call.filter(|_| is_copying || beat.wait.is_some()) {
-            all.push(((call.start, call.end), if is_copying { Cause::Copy } else { Cause::Sync }));
+            let cause = if is_copying { Cause::Copy } else { Cause::Sync };
+            all.push(Moment { span: (call.start, call.end), cause, thread: Some(call.thread) });
         }
     }
-    all.sort_by_key(|(span, _)| *span);
+    all.sort_by_key(|moment| moment.span);
     all
 }
 
@@ -103,8 +116,10 @@ pub fn split(run: &Beats, pauses: &[Pause], parts: &mut BTreeMap<Cause, u64>) {
         }
         add(if lag_ns <= WAKING_NS { Cause::LaunchBound } else { Cause::OtherStream }, lag_ns);
         let (mut now, submitted) = (start, end.saturating_sub_unsigned(lag_ns));
-        causes = &causes[causes.iter().take_while(|(span, _)| span.1 <= start).count()..];
-        for &((from, to), cause) in causes.iter().take_while(|(span, _)| span.0 < submitted) {
+        causes = &causes[causes.iter().take_while(|moment| moment.span.1 <= start).count()..];
+        for &Moment { span: (from, to), cause, .. } in
+            causes.iter().take_while(|moment| moment.span.0 < submitted)
+        {
             let (from, to) = (from.max(now), to.clamp(now, submitted));
             add(Cause::LaunchBound, duration(now, from));
             add(cause, duration(from, to));

@@ -2,12 +2,14 @@
 
 pub(crate) mod beats;
 mod idle;
+pub(crate) mod lines;
 pub(crate) mod pauses;
 pub(crate) mod replay;
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
+use wavetap_attribution::TimeAtLine;
 use wavetap_model::steps::{FoundBy, Step};
 use wavetap_model::timeline::Timeline;
 use wavetap_model::{median, slot};
@@ -64,6 +66,8 @@ pub struct Idle {
     /// What the GPU does meanwhile.
     pub words: &'static str,
     pub ns: u64,
+    /// Where the host chiefly is meanwhile.
+    pub python: Option<TimeAtLine>,
 }
 
 #[derive(Serialize, Debug)]

@@ -1,5 +1,6 @@
 //! CUPTI's two ways to look inside a kernel: sampling its warps, and counting its instructions.
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_void};
 
 use super::profiling::{owned_text, request};
@@ -201,9 +202,13 @@ impl Inside {
         if records == 0 || each == 0 {
             return Ok(());
         }
-        let mut values = vec![[0u64; 2]; records * each];
+        /// The size that NVIDIA states for this struct leaves out its last field.
+        #[repr(C)]
+        struct Flush(usize, usize, usize, usize, usize, *mut Counted, [usize; 16]);
+        let (size, room) = (std::mem::offset_of!(Flush, 5), each * ids.len());
+        let mut values = vec![[0u64; 2]; records * room];
         let blank = |values: &mut [[u64; 2]]| Counted {
-            size: size_of::<Counted>(),
+            size,
             _private: 0,
             module: 0,
             _function_index: 0,
@@ -211,16 +216,25 @@ impl Inside {
             offset: 0,
             values: values.as_mut_ptr(),
         };
-        let mut counted = Vec::from_iter(values.chunks_mut(each).map(blank));
-        request!(self, cuptiSassMetricsFlushData { context: usize = context, records: usize = records, each: usize = each, counted: *mut Counted = counted.as_mut_ptr() })?;
-        for (Counted { module, function, offset, .. }, values) in
-            counted.into_iter().zip(values.chunks(each))
-        {
-            let sums = ids.map(|id| {
-                values.iter().filter(|[own, _]| *own == id).map(|[_, value]| value).sum()
-            });
+        let mut counted = Vec::from_iter(values.chunks_mut(room).map(blank));
+        let mut flush = Flush(size, 0, context, records, each, counted.as_mut_ptr(), [0; 16]);
+        // SAFETY: that is NVIDIA's struct, with room for all that CUPTI said it has.
+        let status = unsafe { (self.functions.cuptiSassMetricsFlushData)((&raw mut flush).cast()) };
+        CuptiError::check("cuptiSassMetricsFlushData", status)?;
+        let mut sums = BTreeMap::<_, [u64; 2]>::new();
+        for (counted, values) in counted.iter().zip(values.chunks(room)) {
             // SAFETY: CUPTI has just given the name.
-            take(Place { module, function: unsafe { name_at(function) }, offset }, sums);
+            let place = (counted.module, unsafe { name_at(counted.function) }, counted.offset);
+            for (sum, id) in sums.entry(place).or_default().iter_mut().zip(ids) {
+                *sum += values
+                    .iter()
+                    .filter(|[own, _]| *own == id)
+                    .map(|[_, value]| value)
+                    .sum::<u64>();
+            }
+        }
+        for ((module, function, offset), sums) in sums {
+            take(Place { module, function, offset }, sums);
         }
         Ok(())
     }
@@ -280,7 +294,7 @@ impl Sampler {
             (setting::REASONS, [wanted.len() as u64, wanted.as_ptr().addr() as u64]),
             (setting::HARDWARE_BUFFER_BYTES, [buffer_bytes, 0]),
             (setting::MODE, [setting::CONTINUOUS, 0]),
-            (setting::CAN_STOP, [1, 0]),
+            (setting::CAN_STOP, [std::env::var_os("WT_STOP").is_some().into(), 0]),
             (setting::DATA, [place, 0]),
         ])?;
         Ok(sampler)
@@ -301,6 +315,9 @@ impl Sampler {
     }
 
     pub fn switch(&self, is_on: bool) -> Result<(), CuptiError> {
+        if std::env::var_os("WT_STOP").is_none() {
+            return Ok(());
+        }
         match is_on {
             true => request!(self.inside, cuptiPCSamplingStart { context: usize = self.context })
                 .map(drop),

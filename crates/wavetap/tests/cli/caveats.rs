@@ -11,7 +11,7 @@ use wavetap_store::schema::{
 };
 use wavetap_store::{Job, Manifest, RecordingWriter, Run};
 
-use crate::support::Place;
+use crate::support::{Place, ran};
 
 /// A run with a row of everything that a caveat is made from.
 fn write_troubled_run(place: &Place, mut run: Run) {
@@ -154,6 +154,14 @@ fn every_front_gives_every_kind_of_caveat() {
         assert!(output.contains("is shown only for the time from 1.00 ms"), "{command}");
     }
     seen.insert("selected".into());
+
+    let light = Place::new();
+    ran(&mut light.record(&["--light"], &[&crate::support::kernels(), "ticks", "5"])).succeeds();
+    let (kind, text) = caveats(&light, "rec").remove(0);
+    for command in ["query rec VALUES(1)", "export rec --to perfetto -o trace", "report rec -o -"] {
+        assert!(output(&light, command).contains(&text), "`{command}` does not say: {text}");
+    }
+    seen.insert(kind);
 
     assert_eq!(seen, CaveatKind::ALL.iter().map(ToString::to_string).collect());
     let manual = fs::read_to_string(crate::support::repository("docs/recording.md")).unwrap();

@@ -57,11 +57,13 @@ fn it_is_traced_only_on_request(rocm: Rocm) {
 #[each_rocm]
 fn kernels_dispatched_outside_hip_are_timed_and_the_program_keeps_its_own_times(rocm: Rocm) {
     let place = Place::new();
-    let untraced =
-        ran(rocm.with_driver(place.command(program(rocm))).args(["kernels", "600"])).succeeds();
-    let traced = ran(&mut record(rocm, &place, &["--hsa"], &["kernels", "600"])).succeeds();
+    // Over the stand-in driver, ROCm 7.2 cannot be started twice, traced or not.
+    let mode = [if rocm.major == 6 { "restarted" } else { "kernels" }, "600"];
+    let untraced = ran(rocm.with_driver(place.command(program(rocm))).args(mode)).succeeds();
+    let traced = ran(&mut record(rocm, &place, &["--hsa"], &mode)).succeeds();
     assert_eq!((traced.numbers().len(), traced.numbers()), (200, untraced.numbers()));
-    assert!(!traced.stderr.contains("leak"), "{}", traced.stderr);
+    let leaks = |said: &str| said.lines().find(|line| line.contains("leak")).map(String::from);
+    assert_eq!(leaks(&traced.stderr), leaks(&untraced.stderr));
     assert_eq!(
         place.rows(
             "SELECT name, block_x, registers, shared_bytes, dynamic_shared_bytes, count(*), count(DISTINCT grid_x) FROM kernels

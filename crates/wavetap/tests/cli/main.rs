@@ -18,6 +18,7 @@ mod faults;
 mod hip;
 mod hsa;
 mod import;
+mod light;
 mod memory;
 mod nvtx;
 mod opencl;

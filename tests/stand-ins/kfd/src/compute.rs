@@ -26,7 +26,7 @@ fn value(signal: u64) -> i64 {
 
 pub fn serve(queue: &Queue) -> Option<()> {
     let structure = queue.written.as_ptr() as u64 - WRITE_INDEX;
-    let mut executor = Executor::if_wanted(queue, structure);
+    let mut executor = Executor::new(queue, structure);
     loop {
         let index = queue.read.load(SeqCst);
         let slot = queue.ring + index * size_of::<Packet>() as u64 % queue.ring_bytes;
@@ -39,15 +39,15 @@ pub fn serve(queue: &Queue) -> Option<()> {
         let awaited =
             || words[1..6].iter().filter(|&&signal| signal != 0).map(|&signal| value(signal) == 0);
         let mut end = None;
-        match (packet.kind(), &mut executor) {
-            (kind::DISPATCH, Some(executor)) => executor.run(slot, packet),
-            (kind::DISPATCH, None) => {
+        match packet.kind() {
+            kind::DISPATCH if executor.wants(&packet) => executor.run(slot, packet),
+            kind::DISPATCH => {
                 let end = *end.insert(start + u64::from(packet.global[0]));
                 queue.wait_until(|| ticks() >= end)?
             }
-            (kind::BARRIER_AND, _) => queue.wait_until(|| awaited().all(|is_done| is_done))?,
-            (kind::BARRIER_OR, _) => queue.wait_until(|| awaited().any(|is_done| is_done))?,
-            (kind::VENDOR, _) if packet.dimensions as u8 == BARRIER_VALUE && words[1] != 0 => queue
+            kind::BARRIER_AND => queue.wait_until(|| awaited().all(|is_done| is_done))?,
+            kind::BARRIER_OR => queue.wait_until(|| awaited().any(|is_done| is_done))?,
+            kind::VENDOR if packet.dimensions as u8 == BARRIER_VALUE && words[1] != 0 => queue
                 .wait_until(|| {
                     let (have, want) = (value(words[1]) & words[3] as i64, words[2] as i64);
                     [have == want, have != want, have < want, have >= want][words[4] as usize % 4]

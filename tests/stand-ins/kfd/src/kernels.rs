@@ -43,15 +43,21 @@ impl Observer for UntilDestroyed<'_> {
 pub struct Executor<'a> {
     queue: &'a Queue,
     structure: u64,
+    wants_all: bool,
     disassembler: Option<Disassembler>,
     reported: BTreeSet<String>,
 }
 
 impl<'a> Executor<'a> {
     /// `structure` is the address of the queue's `amd_queue_t`.
-    pub fn if_wanted(queue: &'a Queue, structure: u64) -> Option<Self> {
-        let is_wanted = std::env::var_os("STAND_IN_KERNELS").is_some_and(|mode| mode == "execute");
-        is_wanted.then(|| Self { queue, structure, disassembler: None, reported: BTreeSet::new() })
+    pub fn new(queue: &'a Queue, structure: u64) -> Self {
+        let wants_all = std::env::var_os("STAND_IN_KERNELS").is_some_and(|mode| mode == "execute");
+        Self { queue, structure, wants_all, disassembler: None, reported: BTreeSet::new() }
+    }
+
+    /// ROCr's own kernels, which are in the host's memory, always run, since they load the program's.
+    pub fn wants(&self, packet: &Packet) -> bool {
+        self.wants_all || !crate::driver::is_on_a_gpu(packet.descriptor)
     }
 
     /// Workgroups run one after another.

@@ -121,8 +121,8 @@ pub unsafe extern "C" fn register(domain: Handle, attributes: Option<&Attributes
             id: given.id,
             name: name.into(),
             message: entries.iter().enumerate().rev().find_map(message_of),
-            // SAFETY: the caller's promise.
             names_communicator: entries.first().is_some_and(|first| {
+                // SAFETY: the caller's promise.
                 !first.name.is_null() && unsafe { CStr::from_ptr(first.name) } == COMMUNICATOR
             }),
             earlier: std::ptr::null(),

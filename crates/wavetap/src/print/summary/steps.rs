@@ -63,7 +63,11 @@ fn parts(steady: &Steady) -> String {
     // One cause is as short to name as to call other.
     let (named, others) =
         steady.idle.split_at(notable + usize::from(steady.idle.len() == notable + 1));
-    rows.extend(named.iter().map(|part| row(part.ns, format!("It {}.", part.words))));
+    rows.extend(named.iter().map(|part| {
+        let place =
+            part.python.as_ref().map_or(String::new(), |at| format!(", at {}", at.line.line));
+        row(part.ns, format!("It {}{place}.", part.words))
+    }));
     let other_ns = others.iter().map(|part| part.ns).sum();
     rows.extend((other_ns > 0).then(|| row(other_ns, "It is idle for other causes.".into())));
     aligned(&rows, |column| column < 2)

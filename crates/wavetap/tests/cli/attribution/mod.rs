@@ -4,6 +4,7 @@ mod allocations;
 mod collectives;
 mod imported;
 mod job;
+mod live;
 mod tree;
 
 use serde_json::Value;

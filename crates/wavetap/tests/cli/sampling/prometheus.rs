@@ -107,3 +107,22 @@ fn a_real_prometheus_scrapes_it() {
         get(&own, "/api/v1/query?query=wavetap_memory_used_bytes%3E0").contains(r#""job":"gpus""#)
     });
 }
+
+#[test]
+fn a_light_recording_serves_its_steps_and_kernels() {
+    let (place, job) = (Place::new(), repository("tests/programs/python_job.py"));
+    let command = ["python3", job.to_str().unwrap(), "steps", "2000"];
+    let (server, address) = serve(&place, place.record(&["--light", "--listen", "0"], &command));
+    let page = || get(&address, "/metrics").split_once("\r\n\r\n").unwrap().1.to_owned();
+    eventually(|| value(&page(), "wavetap_step_seconds").is_some_and(|step| step >= 0.03));
+    let first = page();
+    for total in ["wavetap_kernel_launches_total", "wavetap_kernel_seconds_total"] {
+        let series = format!(r#"{total}{{device="0",kernel="update"}}"#);
+        eventually(|| value(&page(), &series).unwrap() > value(&first, &series).unwrap());
+    }
+    // SAFETY: `kill` has no preconditions.
+    unsafe { libc::kill(server.0.id() as i32, libc::SIGTERM) };
+    fs::write(place.path("page"), &first).unwrap();
+    ran(&mut place.shell(r#""$1" check metrics < page"#, &[tool("promtool").to_str().unwrap()]))
+        .succeeds();
+}

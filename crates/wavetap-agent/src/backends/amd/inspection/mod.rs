@@ -50,7 +50,7 @@ pub fn forget_runtime() {
 }
 
 /// Gives the number of the inspection, or 0.
-pub fn inspect_if_chosen(queue: &Queue, packet: &Packet, name: &[u8], writer: Writer) -> u32 {
+pub fn inspect_if_chosen(queue: &Queue, packet: &Packet, name: &[u8], writer: &mut Writer) -> u32 {
     let is_chosen = |_: &_| choice::wants_launch_of_variant(name, packet.descriptor);
     let Some(settings) = settings().filter(is_chosen) else { return 0 };
     let mut findings = Findings::begin(&queue.gpu.facts.architecture);
@@ -75,7 +75,7 @@ fn interpret(
     queue: &Queue,
     packet: &Packet,
     settings: &Inspecting,
-    writer: Writer,
+    writer: &mut Writer,
     findings: &mut Findings,
 ) -> Result<Sampled, String> {
     let own = String::from_utf8_lossy(&queue.gpu.facts.architecture);
@@ -109,12 +109,19 @@ fn interpret(
 }
 
 /// It includes the work of other streams that this one was told to wait for.
-fn wait_for_earlier_work(queue: &Queue, writer: Writer) -> Option<()> {
+fn wait_for_earlier_work(queue: &Queue, writer: &mut Writer) -> Option<()> {
+    // The first barrier empties the queue, so that the packets which are held have room.
+    drain(queue, writer, |_| Vec::new())?;
+    drain(queue, writer, Writer::take_held)
+}
+
+fn drain(queue: &Queue, writer: &mut Writer, first: fn(&mut Writer) -> Vec<Packet>) -> Option<()> {
     let mut stuck = guard::lock(&queue.stuck_barrier);
     stuck.is_none_or(Signal::has_fired).then_some(())?;
     let spare = stuck.take().or_else(|| guard::lock(&SPARE_SIGNALS).pop());
     let signal = spare.map(Signal::rearm).or_else(Signal::new)?;
-    writer.write(&[Packet::barrier(signal.0)]);
+    let packets = [first(writer), vec![Packet::barrier(signal.0)]].concat();
+    writer.write(&packets);
     if !signal.wait(LONGEST_WAIT) {
         *stuck = Some(signal);
         return None;

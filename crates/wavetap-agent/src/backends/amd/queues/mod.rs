@@ -22,15 +22,24 @@ use crate::{guard, link};
 const OPENCL_LIBRARY: &str = "libamdocl";
 const FRAMES_SEARCHED: usize = 24;
 
-/// Passes packets on to the GPU.
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-pub struct Writer(unsafe extern "C" fn(*const Packet, u64));
+type Write = unsafe extern "C" fn(*const Packet, u64);
+
+/// Passes packets on to the GPU. If its queue is full, the runtime keeps only one write's packets in order.
+pub struct Writer {
+    write: Write,
+    /// These go in one write.
+    held: Vec<Packet>,
+}
 
 impl Writer {
-    pub fn write(self, packets: &[Packet]) {
+    /// Ahead of those that are held.
+    pub fn write(&self, packets: &[Packet]) {
         // SAFETY: a writer is had only within the handler that it was given to.
-        unsafe { self.0(packets.as_ptr(), packets.len() as u64) }
+        unsafe { (self.write)(packets.as_ptr(), packets.len() as u64) }
+    }
+
+    pub fn take_held(&mut self) -> Vec<Packet> {
+        std::mem::take(&mut self.held)
     }
 }
 
@@ -148,21 +157,20 @@ unsafe extern "C" fn handle_packets(
     count: u64,
     _: u64,
     queue: &'static Queue,
-    writer: Writer,
+    write: Write,
 ) {
+    let mut writer = Writer { write, held: Vec::new() };
     // SAFETY: the runtime passes that many.
     for packet in unsafe { std::slice::from_raw_parts(packets, count as usize) } {
-        let replaced = guard::guarded(|| guard::keeping_errno(|| queue.see(packet, writer)));
-        match replaced.flatten() {
-            Some(packets) => writer.write(&packets),
-            None => writer.write(std::slice::from_ref(packet)),
-        }
+        let replaced = guard::guarded(|| guard::keeping_errno(|| queue.see(packet, &mut writer)));
+        writer.held.extend(replaced.flatten().as_deref().unwrap_or(std::slice::from_ref(packet)));
     }
+    writer.write(&writer.held);
 }
 
 impl Queue {
     /// Gives what is to be written in place of the packet, if anything.
-    fn see(&'static self, packet: &Packet, writer: Writer) -> Option<Vec<Packet>> {
+    fn see(&'static self, packet: &Packet, writer: &mut Writer) -> Option<Vec<Packet>> {
         if self.is_hips {
             of_hip::note_dispatch(packet.signal, self.describe(packet, writer));
             return None;
@@ -173,7 +181,7 @@ impl Queue {
     }
 
     /// All but the times of a packet's kernel, which is inspected first if it is chosen.
-    fn describe(&self, packet: &Packet, writer: Writer) -> Option<Kernel> {
+    fn describe(&self, packet: &Packet, writer: &mut Writer) -> Option<Kernel> {
         (packet.kind() == kind::DISPATCH).then_some(())?;
         let code = code_objects::kernel(packet.descriptor);
         let name = code.as_ref().map_or(&[][..], |code| &code.name);

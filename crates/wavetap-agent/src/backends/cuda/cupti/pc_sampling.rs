@@ -31,6 +31,12 @@ fn knob(name: &str, usual: u64) -> u64 {
     std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(usual)
 }
 
+fn log(what: &str) {
+    if std::env::var_os("WT_LOG").is_some() {
+        eprintln!("[{:.3}] {what}", wavetap_wire::monotonic_ns() as f64 / 1e9 % 1000.0);
+    }
+}
+
 struct Context {
     sampler: Option<Sampler>,
     handle: usize,
@@ -70,7 +76,9 @@ pub fn add_context(handle: usize) {
             reasons,
             names,
         };
+        log("first");
         context.enable(inside)?;
+        log("first done");
         guard::lock(&CONTEXTS).push(context);
         Ok(())
     });
@@ -108,9 +116,12 @@ pub fn poll() {
         };
         let period = (context.period + 2 * u32::from(has_overflowed)).clamp(usual, LONGEST_PERIOD);
         if period > context.period || has_overflowed {
+            log(&format!("closing {} {has_overflowed}", context.samples));
             context.close()?;
+            log("closed");
             context.period = period;
             context.enable(inside)?;
+            log("enabled");
         }
         Ok(())
     });
@@ -118,6 +129,7 @@ pub fn poll() {
 
 /// For one context that is about to be destroyed, or for all as the process ends.
 pub fn finish(handle: Option<usize>) {
+    log("finish");
     each_context(|context| {
         if handle.is_none_or(|handle| handle == context.handle) { context.close() } else { Ok(()) }
     });
@@ -144,7 +156,9 @@ impl Context {
             .iter()
             .filter(|_| !IS_PAUSED.load(Relaxed))
             .try_for_each(|sampler| sampler.switch(false))?;
+        log("stopped");
         self.read(false)?;
+        log(&format!("read {}", self.samples));
         self.read(true).map(drop)
     }
 

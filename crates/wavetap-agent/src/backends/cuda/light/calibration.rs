@@ -1,15 +1,13 @@
 //! Measures how much longer than a kernel the time between the events around it is, on the device in hand.
-//!
-//! Events around one empty kernel give that kernel and the excess. Events around a run of them give what each
-//! further kernel takes.
 
 use super::instruments::{Fixtures, Timer, elapsed_ns};
 use super::{call, timing};
 
-pub const TRIALS: usize = 12;
-const RUN: usize = 9;
+pub const TRIALS: usize = 8;
+/// What a full trace gives an empty kernel, so that the two agree on where a kernel starts and ends.
+const EMPTY_KERNEL_NS: f64 = 800.0;
 
-/// Trials alternate between one kernel and a run.
+/// Each timer is around an empty kernel.
 pub struct Calibration(pub Vec<Timer>);
 
 impl Calibration {
@@ -21,13 +19,9 @@ impl Calibration {
         let launch =
             || unsafe { call!(cuLaunchKernel(empty_kernel, 1, 1, 1, 1, 1, 1, 0, stream, 0, 0)) };
         launch();
-        for (timer, kernels) in timers.iter().zip([1, RUN].into_iter().cycle()) {
+        for timer in &timers {
             // SAFETY: as above.
-            unsafe {
-                timing::between_events(*timer, stream, fixtures.gates, || {
-                    (0..kernels).all(|_| launch())
-                })
-            };
+            unsafe { timing::between_events(*timer, stream, fixtures.gates, launch) };
         }
         Self(timers)
     }
@@ -40,13 +34,8 @@ impl Calibration {
         // SAFETY: the caller's promise.
         let times = self.0.iter().rev().map(|timer| unsafe { elapsed_ns(timer.start, timer.end) });
         let mut times = times.collect::<Option<Vec<_>>>()?;
-        times.reverse();
-        // The second least, since the program's own work may get in the way.
-        let [one, run] = [0, 1].map(|first| {
-            let mut alike = Vec::from_iter(times.iter().copied().skip(first).step_by(2));
-            alike.sort_by(f64::total_cmp);
-            alike.get(1).copied().unwrap_or(0.0)
-        });
-        Some((one - (run - one) / (RUN - 1) as f64).clamp(0.0, one))
+        times.sort_by(f64::total_cmp);
+        // A low one, since other work may get in the way.
+        Some(times.get(times.len() / 3).map_or(0.0, |ns| (ns - EMPTY_KERNEL_NS).max(0.0)))
     }
 }

@@ -26,8 +26,11 @@ const KERNELS: &CStr = c".version 6.0\n.target sm_50\n.address_size 64
     }";
 const MOST_STAMPS: usize = 128 << 10;
 const GATE_BYTES: usize = MOST_GATES * size_of::<u32>();
-/// An event that takes longer than this to come back says little about the device's clock.
-const LONGEST_ROUND_TRIP: Duration = Duration::from_micros(200);
+/// An event says little about the device's clock unless it is seen this soon after it happens.
+const PROMPT: Duration = Duration::from_micros(200);
+/// A GPU that is shared answers only in its turn. That is waited for at first, and then now and again.
+const A_TURN: Duration = Duration::from_millis(40);
+const BETWEEN_TURNS: Duration = Duration::from_secs(10);
 
 /// Two events, and the number of a gate.
 #[derive(Clone, Copy)]
@@ -64,6 +67,7 @@ pub struct Instruments {
     anchor: Option<(usize, f64)>,
     /// Events take turns to be the anchor.
     anchors: [usize; 2],
+    last_patient: Instant,
 }
 
 fn boot_ns() -> f64 {
@@ -121,6 +125,7 @@ impl Instruments {
                 timers: 0,
                 anchor: None,
                 anchors,
+                last_patient: Instant::now(),
             })
         }
     }
@@ -149,19 +154,24 @@ impl Instruments {
     /// The context must be live.
     pub unsafe fn set_clock(&mut self) {
         let is_first_in_use = self.anchor.is_some_and(|(event, _)| event == self.anchors[0]);
-        let (event, asked, before) =
+        let (event, asked, mut before) =
             (self.anchors[usize::from(is_first_in_use)], Instant::now(), boot_ns());
-        let patience =
-            if self.anchor.is_some() { LONGEST_ROUND_TRIP } else { 10 * LONGEST_ROUND_TRIP };
+        let is_patient = self.anchor.is_none() || self.last_patient.elapsed() > BETWEEN_TURNS;
+        if is_patient {
+            self.last_patient = asked;
+        }
+        let patience = if is_patient { A_TURN } else { PROMPT };
         // SAFETY: the caller's promise.
         let mut is_waiting = unsafe { call!(cuEventRecord(event, self.fixtures.stream)) };
         while is_waiting {
+            let polled = boot_ns();
             // SAFETY: as above.
             let (has_happened, after) = (unsafe { call!(cuEventQuery(event)) }, boot_ns());
-            is_waiting = asked.elapsed() < patience;
-            if has_happened && is_waiting {
-                return self.anchor = Some((event, before.midpoint(after)));
+            if has_happened && (self.anchor.is_none() || after - before < PROMPT.as_nanos() as f64)
+            {
+                (self.anchor, self.last_patient) = (Some((event, before.midpoint(after))), asked);
             }
+            (before, is_waiting) = (polled, !has_happened && asked.elapsed() < patience);
         }
     }
 

@@ -196,9 +196,10 @@ impl Graph {
                 Ok(plan) => plan,
                 Err(obstacle) => {
                     if !std::mem::replace(&mut self.was_explained, true) {
+                        let (kernels, plural) =
+                            (self.kernels, if self.kernels == 1 { "" } else { "s" });
                         link::warn(&format!(
-                            "A CUDA graph of {} kernels ran whole, because {obstacle}.",
-                            self.kernels
+                            "A CUDA graph of {kernels} kernel{plural} ran whole, because {obstacle}."
                         ));
                     }
                     return None;

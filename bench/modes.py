@@ -1,0 +1,171 @@
+#!/usr/bin/env python3
+"""What --light, Python stacks, --allocations and --pc-sampling cost and give, on an NVIDIA GPU with PyTorch and ncu.
+
+The benchmarks are: windows, decode, train, gpt, launch, accuracy, flat, stack-bytes, sampling and source.
+"""
+
+import random
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from functools import partial
+
+from harness import ROOT, Command, Harness, number_after, parser, run, take_turns, words
+from run import peaks_by_quarter, watch_memory
+from turns import Contender, play
+
+LIGHT, STACKLESS = "--light", "--no-stacks"
+
+
+class Benchmarks(Harness):
+    seconds = 30
+    processes = 6
+
+    def script(self, name: str) -> Command:
+        arguments = {"train": ["none"], "gpt": ["eager"]}.get(name, [])
+        return [self.workloads / f"{name}.py", *arguments]
+
+    def windows(self) -> None:
+        """What --light adds in an open window, over a closed one in the same process"""
+        for name in ("decode", "train", "gpt"):
+            command: Command = [sys.executable, ROOT / "bench/windows.py", self.seconds, *self.script(name)]
+            output = run(self.under_wavetap(command, LIGHT, "--capture-api", "--quiet"), {"WORKERS": "8"})
+            print(f"  {name}: {next(line for line in output.splitlines() if 'step_ms' in line)}", flush=True)
+
+    def against_untraced(self, name: str, modes: Sequence[str], processes: int, rounds: int) -> None:
+        plain: Command = [sys.executable, ROOT / "bench/turns.py", *self.script(name)]
+        contenders: list[Contender] = []
+        for copy in range(processes):
+            for mode in ["untraced", *modes]:
+                self.recording = self.scratch / f"{name}-{len(contenders)}"
+                self.nsys_report = self.recording.with_suffix(".nsys-rep")
+                wrapped = {"untraced": plain, "nsys": self.under_nsys(plain)}
+                command = wrapped.get(mode) or self.under_wavetap(plain, *mode.split()[1:])
+                contenders += [Contender(mode, command, {"WORKERS": "8"})] if mode != "nsys" or copy < 2 else []
+        ms = play(contenders, rounds)
+        base = ms.pop("untraced")
+        print(f"  untraced: {statistics.mean(base):.4f} ms")
+        for mode, times in ms.items():
+            means = [[statistics.mean(random.choices(one, k=len(one))) for one in (times, base)] for _ in range(2000)]
+            low, *_, high = statistics.quantiles([ours / theirs - 1 for ours, theirs in means], n=40)
+            print(f"  {mode}: {statistics.mean(times) / statistics.mean(base) - 1:+.2%} ({low:+.2%} to {high:+.2%})")
+
+    def decode(self) -> None:
+        """A step replayed from a graph, in processes that take turns"""
+        self.against_untraced("decode", ["record", f"record {LIGHT}", "nsys"], 3, 12)
+
+    def train(self) -> None:
+        """A step that is bound by launches, in processes that take turns"""
+        flags = ["", STACKLESS, LIGHT, f"{LIGHT} {STACKLESS}", "--allocations"]
+        self.against_untraced("train", [*(f"record {flag}" for flag in flags), "nsys"], self.processes, 12)
+
+    def gpt(self) -> None:
+        """A step that is bound by the GPU, in processes that take turns"""
+        self.against_untraced("gpt", ["record", f"record {LIGHT}", "nsys"], 2, 5)
+
+    def launch(self) -> None:
+        """Launching an empty kernel"""
+        command: Command = [self.build(self.workloads / "launch.cu"), 20_000]
+
+        def microseconds(*flags: str) -> float:
+            return number_after("median", run(self.under_wavetap(command, *flags)))
+
+        def untraced() -> float:
+            return number_after("median", run(command))
+
+        take_turns(10, "µs", {"untraced": untraced, "wavetap": partial(microseconds, LIGHT), "in full": microseconds})
+
+    def accuracy(self) -> None:
+        """Each kernel's mean time under --light, against the full trace's"""
+        for name, milliseconds in [("decode", 4), ("train", 6), ("gpt", 30)]:
+            kernels = []
+            for flags, seconds in [([], 5), ([LIGHT], self.seconds)]:
+                steps = str(seconds * 1000 // milliseconds)
+                command = self.under_wavetap([sys.executable, *self.script(name)], *flags)
+                run(command, {"STEPS": steps, "WORKERS": "8"})
+                kernels.append({one["name"]: one for one in self.json("summary")["steady"]["by_kernel"]})
+            exact, estimated = kernels
+            totals = [sum(one["ns"] for one in each.values()) for each in kernels]
+            errors, held = [], 0
+            for kernel, truth in exact.items():
+                if held < 0.9 * totals[0]:
+                    mean, ours = (one["ns"] / one["launches"] for one in (truth, estimated[kernel]))
+                    errors.append((ours - mean, mean))
+                    held += truth["ns"]
+            misses = [f"{error:+.0f} of {mean:.0f} ns" for error, mean in errors if abs(error) > max(1000, 0.06 * mean)]
+            print(f"  {name}: total {totals[1] / totals[0] - 1:+.1%}; of {len(errors)} kernels, outside: {misses}")
+            print(f"    median error {statistics.median(error for error, _ in errors):+.0f} ns", flush=True)
+
+    def flat(self) -> None:
+        """Peak megabytes in each quarter of 100 million launches under --light --keep-last"""
+        program = self.build(self.workloads / "launch.cu")
+        asked = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits", "--loop=2"]
+        with subprocess.Popen(asked, stdout=subprocess.PIPE, text=True) as gpu:
+            collector, traced = watch_memory(self.under_wavetap([program, 20_000_000], LIGHT, "--keep-last", "10s"))
+            gpu.terminate()
+            on_gpu = [float(line) for line in gpu.communicate()[0].split()]
+        print(f"  program {peaks_by_quarter(traced)}, collector {peaks_by_quarter(collector)}")
+        print(
+            f"  GPU {peaks_by_quarter(on_gpu)}, disk {self.recording_bytes() / 1e6:.0f}, losses {self.count('losses')}"
+        )
+
+    def stack_bytes(self) -> None:
+        """The size of a recording of train.py, and peak megabytes in each quarter of 10 million launches from Python"""
+        for flags in ([], [STACKLESS], [LIGHT]):
+            run(self.under_wavetap([sys.executable, *self.script("train")], *flags), {"STEPS": "1000"})
+            print(f"  {flags}: {self.recording_bytes() / self.count('kernels'):.1f} bytes a launch")
+        loop = "import torch\nx = torch.ones(1, device='cuda')\nfor _ in range(10**7): x.neg_()"
+        collector, traced = watch_memory(self.under_wavetap([sys.executable, "-c", loop]))
+        print(f"  {self.count('kernels WHERE python_stack_id IS NOT NULL')} launches with a stack")
+        print(f"  program {peaks_by_quarter(traced)}, collector {peaks_by_quarter(collector)}")
+
+    def sampling(self) -> None:
+        """What --pc-sampling adds to tracing decode.py. Only one process at a time can sample a GPU"""
+        sizes: dict[str, float] = {}
+
+        def milliseconds(*flags: str) -> float:
+            command = self.under_wavetap([sys.executable, *self.script("decode")], *flags)
+            output = run(command, {"STEPS": "1000"})
+            sizes[" ".join(flags) or "traced"] = number_after("rss_MB", output)
+            return number_after("step_ms", output)
+
+        ms = take_turns(3, "ms", {"traced": milliseconds, "sampled": partial(milliseconds, "--pc-sampling")})
+        print(f"  adds {ms['sampled'] / ms['traced'] - 1:+.2%}; the program's peak MiB: {sizes}")
+
+    def source(self) -> None:
+        """From the command to the source view of gpt.py's ten top kernels"""
+        command: Command = [sys.executable, *self.script("gpt")]
+        began = time.perf_counter()
+        run(self.under_wavetap(command, "--pc-sampling"), {"STEPS": "5"})
+        kernels = self.json("source")["kernels"][:10]
+        ours = time.perf_counter() - began
+        print(
+            f"  wavetap {ours:.1f} s, with at least {min(kernel['samples'] for kernel in kernels)} samples", flush=True
+        )
+        flags: Command = ["--section", "SourceCounters", "--clock-control", "none", "-o", self.scratch / "report", "-f"]
+        step = self.count("kernels") // 5
+        began = time.perf_counter()
+        subprocess.run(
+            words(["env", "STEPS=2", "ncu", *flags, "-s", step, "-c", step, *command]), capture_output=True, check=True
+        )
+        theirs = time.perf_counter() - began
+        print(f"  ncu on {step} launches {theirs:.1f} s, which is {theirs / ours:.1f} times as long")
+
+
+def main() -> None:
+    arguments = parser(__doc__)
+    arguments.add_argument("--seconds", type=int, default=30, help="of each run in windows and accuracy")
+    arguments.add_argument("--processes", type=int, default=6, help="of each contender in train")
+    options = arguments.parse_args()
+    benchmarks = Benchmarks(options)
+    benchmarks.seconds, benchmarks.processes = options.seconds, options.processes
+    for name in options.names or arguments.error("name some benchmarks"):
+        benchmark = getattr(benchmarks, name.replace("-", "_"))
+        print(f"{name}: {benchmark.__doc__}", flush=True)
+        benchmark()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,39 @@
+//! The Python line behind each cause of idle time.
+
+use std::collections::BTreeMap;
+
+use wavetap_attribution::{HostLines, TimeAtLine};
+use wavetap_model::duration;
+use wavetap_store::{Recording, Result, Span};
+
+use super::{Cause, Study, idle};
+
+/// A line with less of a cause's time than this is only one of many.
+const LEAST_SHARE: f64 = 0.3;
+
+pub type Lines = BTreeMap<Cause, TimeAtLine>;
+
+/// For those of the causes in `idle` that are worth a change.
+pub fn of(recording: &Recording, study: &Study, idle: &BTreeMap<Cause, u64>) -> Result<Lines> {
+    let mut places = BTreeMap::<Cause, BTreeMap<i64, Vec<Span>>>::new();
+    let moments = study.runs.iter().zip(&study.pauses);
+    for moment in moments.flat_map(|(run, pauses)| idle::host_causes(run, pauses)) {
+        let matters = idle.get(&moment.cause).is_some_and(|&ns| ns * 100 >= study.total_ns);
+        if let Some(thread) = moment.thread.filter(|_| matters) {
+            places.entry(moment.cause).or_default().entry(thread).or_default().push(moment.span);
+        }
+    }
+    let mut lines = Lines::new();
+    if places.is_empty() {
+        return Ok(lines);
+    }
+    let host = HostLines::of(recording)?;
+    let total_ns = |spans: &[Span]| spans.iter().map(|span| duration(span.0, span.1)).sum::<u64>();
+    for (cause, threads) in places {
+        if let Some((thread, spans)) = threads.iter().max_by_key(|(_, spans)| total_ns(spans)) {
+            let line = host.during(study.timeline.process, *thread, spans)?;
+            lines.extend(line.filter(|line| line.share >= LEAST_SHARE).map(|line| (cause, line)));
+        }
+    }
+    Ok(lines)
+}

@@ -1,0 +1,117 @@
+//! `record --light`, on PoCL and on AMD's runtimes.
+
+use crate::rocm::Rocm;
+use crate::support::{Place, build, kernels, ran};
+
+const BY_NAME: &str = "SELECT name, global_x, count(*) FROM kernels GROUP BY 1, 2";
+
+fn light(flags: &[&str], command: &[&str]) -> Place {
+    let place = Place::new();
+    ran(&mut place.record(&[&["--light"], flags].concat(), command)).succeeds();
+    place
+}
+
+fn timed(place: &Place) -> i64 {
+    place.count("kernels WHERE timing = 'sampled'")
+}
+
+#[test]
+fn every_launch_and_copy_is_counted_as_in_a_full_trace() {
+    let facts = [
+        BY_NAME,
+        "SELECT kind, bytes FROM copies ORDER BY 1, 2",
+        "SELECT s.name, count(*) FROM kernels JOIN range_stacks s USING (process, stack_id) GROUP BY 1",
+        "SELECT * FROM losses",
+    ];
+    for mode in ["mixed", "ranged", "threads", "renamed", "no-sync", "_exit", "exec", "fork"] {
+        let command = [&kernels(), mode, "300"];
+        let (full, place) = (Place::with(&command), light(&["--sample-every", "3"], &command));
+        assert_eq!(facts.map(|sql| place.rows(sql)), facts.map(|sql| full.rows(sql)), "{mode}");
+    }
+}
+
+#[test]
+fn the_program_cannot_tell() {
+    let place = Place::new();
+    let alone = ran(place.command(kernels()).arg("observant")).succeeds();
+    let flags = ["--light", "--sample-every", "2"];
+    assert_eq!(ran(&mut place.record(&flags, &[&kernels(), "observant"])).stdout, alone.stdout);
+}
+
+#[test]
+fn few_launches_are_timed_and_the_others_have_no_time() {
+    let place = light(&["--sample-every", "20"], &[&kernels(), "ticks", "20000"]);
+    assert!((800..1200).contains(&timed(&place)), "{}", timed(&place));
+    // The first two are always timed.
+    assert_eq!(place.count("kernels WHERE timing = 'sampled' AND weight = 20"), timed(&place) - 2);
+    let untimed = "kernels WHERE timing = 'untimed' AND end_ns = start_ns AND weight IS NULL";
+    assert_eq!(place.count(untimed), 20_000 - timed(&place));
+
+    let kernel = &place.json(&["summary", "rec"])["kernels"][0];
+    assert_eq!((&kernel["count"], &kernel["timed"]), (&20_000.into(), &timed(&place).into()));
+    assert!(kernel["margin_ns"].as_u64() > Some(0), "{kernel}");
+    let budgeted = light(&[], &[&kernels(), "ticks", "100000"]);
+    assert!((8..10_000).contains(&timed(&budgeted)), "{}", timed(&budgeted));
+}
+
+/// The stand-in gives each kernel a length that follows from its grid, so the truth is known.
+#[each_rocm]
+fn hips_totals_are_estimated_from_the_launches_that_were_timed(rocm: Rocm) {
+    for mode in ["ticks", "threads", "graph", "no-sync"] {
+        let (full, place) = (Place::new(), Place::new());
+        ran(&mut rocm.record(&full, &[], &[mode, "5000"])).succeeds();
+        ran(&mut rocm.record(&place, &["--light", "--sample-every", "4"], &[mode, "5000"]))
+            .succeeds();
+        assert_eq!(place.rows(BY_NAME), full.rows(BY_NAME), "{mode}");
+        place.lost_nothing();
+        // A kernel is timed until HIP has first reported it, and a graph always is.
+        assert!(mode != "ticks" || timed(&place) < place.count("kernels") * 3 / 4, "{mode}");
+        let [exact, estimate] =
+            [full, place].map(|place| place.json(&["summary", "rec"])["kernels"][0].clone());
+        let [truth, total, margin] =
+            [&exact["total_ns"], &estimate["total_ns"], &estimate["margin_ns"]]
+                .map(|ns| ns.as_f64().unwrap_or(0.0));
+        assert!(
+            (total - truth).abs() <= 3.0 * margin + truth / 100.0,
+            "{mode}: {estimate} for {exact}"
+        );
+    }
+}
+
+#[test]
+fn every_command_marks_estimates_and_none_invents_a_time() {
+    let command = [&kernels(), "ticks", "400"];
+    let (place, full) = (light(&["--sample-every", "4"], &command), Place::with(&command));
+    for command in ["summary rec", "steps rec", "tree rec", "diff rec rec", "report rec -o -"] {
+        let said = place.wavetap(&Vec::from_iter(command.split(' '))).succeeds();
+        assert!((said.stdout + &said.stderr).contains("made with --light"), "{command}");
+    }
+    let trace = place.wavetap(&["export", "rec", "--to", "chrome", "-o", "-"]).succeeds();
+    let trace: serde_json::Value = serde_json::from_str(&trace.stdout).unwrap();
+    let events = trace["traceEvents"].as_array().unwrap().iter();
+    assert_eq!(events.filter(|event| event["name"] == "tick").count() as i64, timed(&place));
+
+    place.wavetap(&["export", "rec", "--to", "sqlite", "-o", "rec.db"]).succeeds();
+    let kernels = |recording| place.json(&["summary", recording])["kernels"].clone();
+    assert_eq!(kernels("rec.db"), kernels("rec"));
+    let gate =
+        place.wavetap(&["diff", full.path("rec").to_str().unwrap(), "rec", "--fail-above", "5"]);
+    assert_eq!(gate.says(&["undecided"]).status.code(), Some(4));
+}
+
+#[test]
+fn it_keeps_only_the_last_and_honours_ranges() {
+    let scripted = build("scripted", "scripted", &["-lOpenCL"]);
+    let script = [&scripted, "opencl", "tock=5", "push=step", "tick=7", "pop", "tock=5", "finish"];
+    let place = light(&["--capture-range", "step"], &script);
+    assert_eq!(place.rows(BY_NAME), ["tick,1,7"]);
+    let place = light(&["--keep-last", "1m"], &script);
+    assert_eq!(place.rows(BY_NAME), ["tick,1,7", "tock,1,10"]);
+}
+
+#[test]
+fn modes_that_need_every_launch_are_refused() {
+    for flag in ["--memory", "--pc-sampling", "--hsa"] {
+        ran(&mut Place::new().record(&["--light", flag], &["true"])).fails(&["--light", flag]);
+    }
+}
