@@ -112,9 +112,7 @@ class Benchmarks(Harness):
             ((total_ns, longest_ns),) = self.query(calls)
             ((instructions,),) = self.query("SELECT sum(executions) FROM instruction_counts")
             rate = instructions / total_ns * 1e3
-            print(
-                f"  {mode[0]}: {instructions} instructions, {rate:.1f} million a second, at most {longest_ns / 1e9:.2f} s"
-            )
+            print(f"  {mode[0]}: {rate:.1f} million instructions a second, at most {longest_ns / 1e9:.2f} s a launch")
 
     def hip(self) -> None:
         """AMD's HIP runtime over the stand-in driver"""
