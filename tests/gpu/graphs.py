@@ -65,13 +65,14 @@ class GraphChecks(Harness):
     def unrolled(self, command, result, env=None):
         alone = number_after(result, run(command, env))
         counts = []
-        for flags in (["--counters", BLOCKS, "--kernels", "gemm|gemv|nvjet|triton"], ["--memory"]):
+        counting = ["--counters", BLOCKS, "--kernels", "gemm|gemv|nvjet|triton"]
+        for flags, chosen in [(counting, "counters"), (["--memory"], "memory_dispatches")]:
             same(number_after(result, run(self.under_wavetap(command, *flags), env)), alone)
             same(self.query("SELECT * FROM losses"), [])
-            counts.append(self.count("kernels WHERE graph IS NOT NULL AND timing IN ('counted', 'instrumented')"))
+            counts.append(self.count(f"{chosen} JOIN kernels USING (process, dispatch_id) WHERE graph IS NOT NULL"))
             if "--counters" in flags:
                 self.each_has_its_own()
-        assert counts[0] > 0
+        assert all(counts), counts
         return f"of {self.count('kernels WHERE graph IS NOT NULL')} graph kernels, counted and inspected {counts}"
 
     def check_graphs_of_decode(self):

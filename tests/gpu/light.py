@@ -107,6 +107,11 @@ class LightChecks(Harness):
         same((len(beside), beside, self.query("SELECT * FROM losses")), (2, alone, []))
         same(self.count("kernels WHERE name LIKE '%spin%'"), 10)
 
+    def check_light_beside_another_dlsym(self):
+        wrapper = self.build(HERE / "programs/wrapped_dlsym.c", "-shared", "-fPIC")
+        output = self.known("mixed", flags=["--light"], env={"LD_PRELOAD": str(wrapper)})
+        same((self.count("kernels"), number_after("lookups", output) > 0), (23, True))
+
     def check_light_narrows_a_hang(self):
         self.known("hang", flags=["--light", "--hang-after", "1s"])
         same(self.count("kernels"), 16)

@@ -37,6 +37,7 @@ class SourceChecks(Harness):
         found, results = {}, []
         for flag in ("--instruction-counts", "--pc-sampling"):
             self.record(*command, flags=[flag])
+            same(self.query("SELECT * FROM losses"), [])
             found[flag] = {kernel["name"]: kernel for kernel in self.json("source", "--instructions")["kernels"]}
         for name in kernels:
             theirs = {16 * index: row for index, row in enumerate(self.by_ncu(command, name))}
@@ -86,6 +87,15 @@ class SourceChecks(Harness):
         top = self.json("source", "--instructions")["kernels"][0]
         assert top["samples"] > 10_000 and all(one["text"] for one in top["instructions"]), top["samples"]
         return f"{self.whole()}; {self.query('SELECT period_cycles, sum(samples) FROM pc_samples GROUP BY 1')}"
+
+    def check_source_goes_on_after_an_overflow(self):
+        samples = []
+        for steps in ("200", "800"):
+            self.record(sys.executable, self.workloads / "decode.py", flags=["--pc-sampling=2048"], env={"STEPS": steps})
+            assert self.count("dropped_pc_samples") > 0
+            samples += self.query("SELECT sum(samples) FROM pc_samples")[0]
+        assert samples[1] > 2 * samples[0], samples
+        return samples
 
     def check_source_honours_windows(self):
         self.known("timed", flags=["--pc-sampling", "--delay", "1.5s", "--duration", "0.5s"])

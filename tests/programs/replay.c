@@ -28,6 +28,8 @@ static void killed(long) { run(1), usleep(1000000), raise(SIGKILL); }
 static void hung(long and_killed) { run(0), and_killed && raise(SIGKILL); }
 static void peer(long) { run(1), ((void (*)(void))dlsym(cupti, "stand_in_peer_copy"))(); }
 
+static void one_kernel(long) { run(1), ((void (*)(char*))dlsym(cupti, "stand_in_run_kernel"))(getenv("MODULE")); }
+
 static void with_opencl(long count) {
   run(1);
   struct opencl cl = open_opencl(0);
@@ -46,5 +48,5 @@ static void rival(long) {
 
 int main(int, char** argv) {
   return run_mode(argv, (struct mode[]){{"plain", plain}, {"_exit", quick}, {"exec", replaced}, {"killed", killed},
-      {"hung", hung}, {"peer", peer}, {"with-opencl", with_opencl}, {"rival", rival}, {NULL, NULL}});
+      {"hung", hung}, {"peer", peer}, {"one-kernel", one_kernel}, {"with-opencl", with_opencl}, {"rival", rival}, {NULL, NULL}});
 }

@@ -11,6 +11,7 @@ use std::{fs, io};
 
 use foldhash::HashSet;
 use wavetap_base::text;
+use wavetap_symbols::Disassembler;
 use wavetap_wire::Unrecorded;
 
 pub const SHORTEST_REST: Duration = Duration::from_millis(10);
@@ -133,14 +134,16 @@ impl Descendants {
         }
     }
 
-    /// Our other children are orphans of the command's, or helpers that run our own executable.
+    /// Our other children are orphans of the command's, or our helpers: our own executable, and the disassembler.
     fn is_descendant(&self, pid: u32, parent: u32) -> bool {
         let executable =
             |pid| file_of(pid, "exe").metadata().ok().map(|file| (file.dev(), file.ino()));
         let own = std::process::id();
         pid == self.command
             || self.alive.contains_key(&parent)
-            || parent == own && executable(pid) != executable(own)
+            || parent == own
+                && executable(pid) != executable(own)
+                && Stat::of(pid).is_some_and(|stat| stat.name != Disassembler::PROGRAM)
     }
 
     fn look_at(&mut self, pid: u32, now: Instant) {

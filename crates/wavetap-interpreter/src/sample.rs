@@ -196,6 +196,3 @@ fn describe(gap: &Gap, cause: &str) -> String {
         Gap::Trap => "a wave reached a trap, as it does when an assertion fails".into(),
     }
 }
-
-#[cfg(test)]
-mod tests;

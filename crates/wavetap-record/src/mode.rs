@@ -45,7 +45,10 @@ pub enum Mode {
     Operators(RangeInclusive<u64>),
     Allocations,
     /// Samples of where warps are in CUDA kernels.
-    PcSampling,
+    /// Every 2 to this power of cycles.
+    PcSampling {
+        period: u32,
+    },
     /// How often each instruction of every CUDA kernel runs.
     InstructionCounts,
 }
@@ -71,7 +74,7 @@ impl Mode {
             Self::Listen(_) => "--listen",
             Self::Operators(_) => "--operators",
             Self::Allocations => "--allocations",
-            Self::PcSampling => "--pc-sampling",
+            Self::PcSampling { .. } => "--pc-sampling",
             Self::InstructionCounts => "--instruction-counts",
         }
     }
@@ -106,7 +109,7 @@ impl Mode {
                 .then_some("the times would not be those of an ordinary run. Leave out --listen"),
             Self::InstructionCounts => matches!(other, Self::Capture(_) | Self::Counters(_) | Self::Memory(_) | Self::Light { .. } | Self::Listen(_))
                 .then_some("counting instructions changes every kernel, for the whole run. Record twice, once with each"),
-            Self::PcSampling => matches!(other, Self::Light { .. }).then_some("sampling warps needs CUPTI, which --light leaves out. Record twice, once with each"),
+            Self::PcSampling { .. } => matches!(other, Self::Light { .. }).then_some("sampling warps needs CUPTI, which --light leaves out. Record twice, once with each"),
             Self::Counters(_) | Self::Plugins(_) | Self::Operators(_) | Self::Allocations => None,
         }
     }
@@ -124,7 +127,7 @@ impl Mode {
             | Self::Listen(_)
             | Self::Operators(_)
             | Self::Allocations
-            | Self::PcSampling
+            | Self::PcSampling { .. }
             | Self::InstructionCounts => false,
         }
     }
@@ -180,7 +183,7 @@ impl Mode {
             }
             Self::Operators(steps) => options.settings.operators = Some(steps),
             Self::Allocations => options.settings.allocations = true,
-            Self::PcSampling => options.settings.pc_sampling = true,
+            Self::PcSampling { period } => options.settings.pc_sampling = Some(period),
             Self::InstructionCounts => options.settings.instruction_counts = true,
             Self::Listen(address) => {
                 options.observer = Some(prometheus::serve_work(&address, options.output.clone())?)
@@ -206,7 +209,7 @@ pub(crate) fn yield_pc_sampling(modes: &mut Vec<Mode>) -> Option<String> {
         .iter()
         .find(|mode| matches!(mode, Mode::Counters(_) | Mode::Memory(_) | Mode::InstructionCounts))?
         .flag();
-    modes.remove(modes.iter().position(|mode| matches!(mode, Mode::PcSampling))?);
+    modes.remove(modes.iter().position(|mode| matches!(mode, Mode::PcSampling { .. }))?);
     Some(format!(
         "Warps were not sampled, because --pc-sampling cannot share a run with {rival}. Record again with it alone, and \
          give both recordings to `wavetap source`."

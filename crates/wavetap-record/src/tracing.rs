@@ -68,7 +68,7 @@ impl Tracing {
             stacks: !self.no_stacks,
             operators: None,
             allocations: false,
-            pc_sampling: false,
+            pc_sampling: None,
             instruction_counts: false,
             collectives: COLLECTIVES.map(String::from).into(),
             light: None,

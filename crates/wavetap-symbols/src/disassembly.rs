@@ -9,7 +9,6 @@ use foldhash::HashMap;
 use object::{Object, ObjectSymbol, SymbolKind};
 use wavetap_base::text;
 
-const PROGRAM: &str = "nvdisasm";
 const TOOLKIT_VARIABLES: [&str; 3] = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"];
 /// Where NVIDIA's and Triton's Python packages keep it, under `site-packages`.
 const PACKAGE_FOLDERS: [&str; 2] = ["nvidia/cu13/bin", "triton/backends/nvidia/bin"];
@@ -25,6 +24,8 @@ pub struct Instruction {
 pub struct Disassembler(PathBuf);
 
 impl Disassembler {
+    pub const PROGRAM: &str = "nvdisasm";
+
     /// Looks on the `PATH`, in the CUDA toolkit, and in or above each of `near`. Those are paths
     /// that the program uses, such as its CUPTI's, which may be among Python packages.
     pub fn find(near: &[PathBuf]) -> Option<Self> {
@@ -36,8 +37,9 @@ impl Disassembler {
         let folders = toolkits
             .map(|root| root.join("bin"))
             .chain(packages.flat_map(|root| PACKAGE_FOLDERS.map(|folder| root.join(folder))));
-        let mut candidates =
-            [PathBuf::from(PROGRAM)].into_iter().chain(folders.map(|folder| folder.join(PROGRAM)));
+        let mut candidates = [PathBuf::from(Self::PROGRAM)]
+            .into_iter()
+            .chain(folders.map(|folder| folder.join(Self::PROGRAM)));
         candidates.find_map(|candidate| which::which(candidate).ok()).map(Self)
     }
 

@@ -39,7 +39,8 @@ pub struct Settings {
     /// The steps, counted from 1, in which PyTorch's operators are traced.
     pub operators: Option<RangeInclusive<u64>>,
     pub allocations: bool,
-    pub pc_sampling: bool,
+    /// Warps are sampled every 2 to this power of cycles.
+    pub pc_sampling: Option<u32>,
     pub instruction_counts: bool,
     /// Parts of the names of collectives' kernels, in lower case.
     pub collectives: Vec<String>,

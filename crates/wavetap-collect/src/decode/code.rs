@@ -262,7 +262,7 @@ pub fn dropped_row(
     let reason = if samples.is_some() {
         "the GPU could not keep up"
     } else {
-        "the GPU's buffer overflowed, so later samples were taken less often"
+        "the GPU's buffer overflowed. Sample less often, as with --pc-sampling=1048576"
     };
     dropped_pc_samples::Row { process, device: Some(device), samples, reason }
 }

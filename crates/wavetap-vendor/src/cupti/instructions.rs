@@ -10,6 +10,9 @@ use crate::loading::function_table;
 
 /// Instructions that one read can give.
 const SAMPLED_AT_ONCE: usize = 4096;
+/// CUPTI's own choices are 512 MB, which it keeps twice over, and 100 ms.
+const BUFFER_BYTES: u64 = 24 << 20;
+const DECODER_SLEEP_MS: u64 = 20;
 const REASON_BYTES: usize = 128;
 const STALL_PREFIX: &str = "smsp__pcsamp_warps_issue_stalled_";
 const EXECUTIONS: &CStr = c"smsp__sass_inst_executed";
@@ -21,8 +24,8 @@ mod setting {
     pub const REASONS: u32 = 2;
     pub const HARDWARE_BUFFER_BYTES: u32 = 4;
     pub const MODE: u32 = 5;
-    pub const CAN_STOP: u32 = 6;
     pub const DATA: u32 = 8;
+    pub const DECODER_SLEEP_MS: u32 = 9;
     pub const CONTINUOUS: u64 = 1;
 }
 
@@ -32,8 +35,6 @@ function_table! {
         fn cuptiGetDeviceId(usize, *mut u32) -> u32;
         fn cuptiPCSamplingEnable(*mut c_void) -> u32;
         fn cuptiPCSamplingDisable(*mut c_void) -> u32;
-        fn cuptiPCSamplingStart(*mut c_void) -> u32;
-        fn cuptiPCSamplingStop(*mut c_void) -> u32;
         fn cuptiPCSamplingGetNumStallReasons(*mut c_void) -> u32;
         fn cuptiPCSamplingGetStallReasons(*mut c_void) -> u32;
         fn cuptiPCSamplingSetConfigurationAttribute(*mut c_void) -> u32;
@@ -241,12 +242,11 @@ impl Inside {
 }
 
 impl Sampler {
-    /// It samples every `2^period` cycles, once it has been started.
+    /// It samples every `2^period` cycles.
     pub fn enable(
         inside: &'static Inside,
         context: usize,
         period: u32,
-        buffer_bytes: u64,
     ) -> Result<Self, CuptiError> {
         request!(inside, cuptiPCSamplingEnable { context: usize = context })?;
         let mut count = 0usize;
@@ -292,11 +292,12 @@ impl Sampler {
         sampler.configure(&[
             (setting::PERIOD, [period.into(), 0]),
             (setting::REASONS, [wanted.len() as u64, wanted.as_ptr().addr() as u64]),
-            (setting::HARDWARE_BUFFER_BYTES, [buffer_bytes, 0]),
+            (setting::HARDWARE_BUFFER_BYTES, [BUFFER_BYTES, 0]),
             (setting::MODE, [setting::CONTINUOUS, 0]),
-            (setting::CAN_STOP, [std::env::var_os("WT_STOP").is_some().into(), 0]),
             (setting::DATA, [place, 0]),
         ])?;
+        // An older CUPTI lacks this setting, and only overflows sooner.
+        _ = sampler.configure(&[(setting::DECODER_SLEEP_MS, [DECODER_SLEEP_MS, 0])]);
         Ok(sampler)
     }
 
@@ -312,18 +313,6 @@ impl Sampler {
         settings.iter().try_for_each(|setting| {
             CuptiError::check("cuptiPCSamplingSetConfigurationAttribute", setting.status)
         })
-    }
-
-    pub fn switch(&self, is_on: bool) -> Result<(), CuptiError> {
-        if std::env::var_os("WT_STOP").is_none() {
-            return Ok(());
-        }
-        match is_on {
-            true => request!(self.inside, cuptiPCSamplingStart { context: usize = self.context })
-                .map(drop),
-            false => request!(self.inside, cuptiPCSamplingStop { context: usize = self.context })
-                .map(drop),
-        }
     }
 
     /// Gives `take` each instruction that has been sampled since the last read, with reasons' indexes and samples.
@@ -349,7 +338,7 @@ impl Sampler {
 
     /// This has CUPTI give up the samples that it still holds.
     pub fn disable(
-        mut self,
+        &mut self,
         mut take: impl FnMut(Place, &[[u32; 2]]),
     ) -> Result<Shortfall, CuptiError> {
         let mut shortfall = Shortfall::default();

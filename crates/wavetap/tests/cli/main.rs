@@ -24,6 +24,7 @@ mod nvtx;
 mod opencl;
 mod own_profiler;
 mod packages;
+mod pc_sampling;
 mod processes;
 mod ranks;
 mod recordings;

@@ -24,8 +24,11 @@ pub struct Arguments {
     allocations: bool,
 
     /// Sample where warps are in CUDA kernels, and what they wait for, for `wavetap source`
-    #[arg(long)]
-    pc_sampling: bool,
+    ///
+    /// Each multiprocessor is sampled every 65536 cycles. Give a smaller power of two for a program whose kernels run for
+    /// only microseconds in all.
+    #[arg(long, value_name = "CYCLES", num_args = 0..=1, require_equals = true, default_missing_value = "65536", value_parser = period)]
+    pc_sampling: Option<u32>,
 
     /// Count how often each instruction of every CUDA kernel runs, for `wavetap source`. This slows kernels many times over
     #[arg(long)]
@@ -41,12 +44,18 @@ fn steps(text: &str) -> Result<RangeInclusive<u64>, &'static str> {
     }
 }
 
+/// Gives the exponent.
+fn period(text: &str) -> Result<u32, &'static str> {
+    let cycles = text.parse().ok().filter(|cycles: &u32| cycles.is_power_of_two() && *cycles >= 32);
+    cycles.map(u32::ilog2).ok_or("give a power of two from 32 to 2147483648, such as 4096")
+}
+
 impl Arguments {
     pub fn modes(&self) -> [Option<Mode>; 4] {
         [
             self.operators.clone().map(Mode::Operators),
             self.allocations.then_some(Mode::Allocations),
-            self.pc_sampling.then_some(Mode::PcSampling),
+            self.pc_sampling.map(|period| Mode::PcSampling { period }),
             self.instruction_counts.then_some(Mode::InstructionCounts),
         ]
     }

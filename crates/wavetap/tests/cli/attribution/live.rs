@@ -95,7 +95,9 @@ fn hips_allocations_are_recorded_only_on_request(rocm: Rocm) {
     ran(&mut rocm.record(&place, &["--allocations"], &["mixed"])).succeeds();
     assert_eq!(unasked.count("allocations"), 0);
     assert_eq!(
-        place.rows("SELECT operation, bytes, architecture FROM allocations JOIN devices USING (device)"),
+        place.rows(
+            "SELECT operation, bytes, architecture FROM allocations JOIN devices USING (device)"
+        ),
         ["allocate,1048576,gfx90a"; 2]
     );
 }

@@ -93,7 +93,7 @@ pub fn start(link: &'static Link) -> bool {
     let can_wait = link.gate().is_idle()
         && !triggers.whole_graphs
         && triggers.obeyed < Obeyed::All
-        && !link.settings.pc_sampling;
+        && link.settings.pc_sampling.is_none();
     if can_wait {
         ending::serve(&Listener);
     } else {
@@ -167,8 +167,8 @@ fn attach(link: &'static Link, is_late: bool) -> Result<(), Box<dyn Error>> {
     if link.triggers.expects_pauses {
         hear_calls(cupti, &link.triggers);
     }
-    if link.settings.pc_sampling {
-        pc_sampling::start(cupti, ids);
+    if let Some(period) = link.settings.pc_sampling {
+        pc_sampling::start(cupti, ids, period);
     }
     subscription::watch_modules(cupti);
     let mut enabled = Ok(());
