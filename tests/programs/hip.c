@@ -56,6 +56,15 @@ static hipStream_t new_stream(void) {
 static void no_sync(long count) { start(), launch(NULL, count, 10); }
 static void ticks(long count) { start(), launch(NULL, count, 1); CHECK(hipDeviceSynchronize()); }
 
+static void rounds(long count) {
+  start();
+  for (int round = 0; round < 10; round++) {
+    launch(NULL, count / 10, 1 + round % 3);
+    CHECK(hipDeviceSynchronize());
+    usleep(20000);
+  }
+}
+
 static void stage_stub(void) {}
 static void** fat_binary;
 static void unregister(void) { __hipUnregisterFatBinary(fat_binary); }
@@ -183,8 +192,9 @@ static void threads(long count) { start(), on_threads(3, worker, count); }
 static void quick(long count) { no_sync(count), _exit(0); }
 static void replaced(long count) { no_sync(count), execl("/bin/true", "true", NULL); }
 static void killed(long count) { ticks(count), usleep(500000), launch(NULL, 7, 1), raise(SIGKILL); }
-// One kernel of 40 s, on the stand-in driver.
-static void hung(long count) { ticks(count), launch(NULL, 1, 62500000); }
+// One kernel of 4 s, on the stand-in driver, which outlasts the agent's own wait at the end.
+static void slow(long count) { ticks(count), launch(NULL, 1, 6250000); }
+static void hung(long count) { ticks(count), launch(NULL, 1, 62500000), _exit(0); }
 
 // Step N has N kernels, which run long after it has ended.
 static void steps(long count) {
@@ -259,7 +269,7 @@ static void timed(long count) {
 
 int main(int, char** argv) {
   return run_mode(argv, (struct mode[]){{"ticks", ticks}, {"no-sync", no_sync}, {"mixed", mixed}, {"graph", graph},
-      {"threads", threads}, {"_exit", quick}, {"exec", replaced}, {"killed", killed}, {"hung", hung}, {"fork", forked},
+      {"threads", threads}, {"_exit", quick}, {"exec", replaced}, {"killed", killed}, {"hung", hung}, {"rounds", rounds}, {"slow", slow}, {"fork", forked},
       {"steps", steps}, {"profiled", profiled}, {"stream-hangs", stream_hangs},
       {"branching-graph", branching_graph}, {"readback", readback}, {"value-waits", value_waits}, {"peers", peers},
       {"configured", configured}, {"destructor", destructor}, {"rival", rival}, {"timed", timed}, {NULL, NULL}});

@@ -70,7 +70,8 @@ static uint64_t load_kernel() {
 static void dispatch(long count, bool waits) {
   const uint64_t descriptor = load_kernel();
   hsa_queue_t* queue;
-  CHECK(hsa_queue_create(gpu, 64, HSA_QUEUE_TYPE_MULTI, nullptr, nullptr, UINT32_MAX, UINT32_MAX, &queue));
+  // ROCr 7.2's interception asserts if it is given a whole queue's packets twice before the GPU has taken one.
+  CHECK(hsa_queue_create(gpu, waits ? 64 : 1024, HSA_QUEUE_TYPE_MULTI, nullptr, nullptr, UINT32_MAX, UINT32_MAX, &queue));
   CHECK(hsa_amd_profiling_set_profiler_enabled(queue, 1));
   auto** given = (void**)allocate(cpu, 4096);
   given[0] = allocate(gpu, 8192);

@@ -30,7 +30,14 @@ pub enum Census {
     Hang,
 }
 
-/// Called on the housekeeper's thread.
+/// Libraries that were loaded late end among the exit handlers, and the others after the program's own destructors.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ExitStage {
+    Handlers,
+    Libraries,
+}
+
+/// Called on the housekeeper's thread, unless said otherwise.
 pub trait Backend: Sync {
     /// Sends the work that has finished.
     fn poll(&self, ending: bool) -> Progress;
@@ -38,6 +45,11 @@ pub trait Backend: Sync {
     fn list_unfinished(&self, _: Census) {}
     /// Called when the wait at the end is over.
     fn conclude(&self) {}
+    /// Called on the thread that exits, at each stage. Waits for a thread of the back end's own that is inside a
+    /// library which is about to take itself apart, and says whether there was one.
+    fn join_threads(&self, _: ExitStage) -> bool {
+        false
+    }
 }
 
 /// For a back end whose vendor does not call it unasked.

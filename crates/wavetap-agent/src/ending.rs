@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use wavetap_wire::Ending;
 
-use crate::backend::{self, Backend};
+use crate::backend::{self, Backend, ExitStage};
 use crate::{guard, housekeeper, link, ring};
 
 /// Work has been issued since the last wait during exit.
@@ -39,6 +39,24 @@ pub fn watch_main_thread() {
 extern "C" fn exit_handler(code: c_int, _: *mut c_void) {
     link::announce(Ending::Exit(code as u8));
     settle_for_exit();
+    join_threads(ExitStage::Handlers);
+}
+
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static ON_UNLOAD: extern "C" fn() = on_unload;
+
+extern "C" fn on_unload() {
+    join_threads(ExitStage::Libraries);
+}
+
+fn join_threads(stage: ExitStage) {
+    guard::guarded(|| {
+        if housekeeper::backends().iter().filter(|backend| backend.join_threads(stage)).count() > 0
+        {
+            housekeeper::settle();
+        }
+    });
 }
 
 /// Back ends call this as work is issued. During exit, it arranges another wait straight after the

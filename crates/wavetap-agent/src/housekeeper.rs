@@ -54,6 +54,14 @@ pub fn add(backend: &'static dyn Backend) -> bool {
     is_new
 }
 
+pub fn backends() -> Vec<&'static dyn Backend> {
+    if OWNER.load(SeqCst) == std::process::id() {
+        guard::lock(&BACKENDS).clone()
+    } else {
+        Vec::new()
+    }
+}
+
 /// Starts a thread with every signal blocked, so that the program's signals go to its own threads.
 pub fn spawn(name: &str, run: fn()) -> std::io::Result<()> {
     let (mut all, mut previous) = (MaybeUninit::uninit(), MaybeUninit::uninit());

@@ -6,8 +6,8 @@
 //! defines the first itself, or a library built without it, is still caught.
 
 use std::ffi::{c_int, c_void};
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use wavetap_vendor::{LoadedObject, find_object};
 
@@ -15,6 +15,8 @@ use crate::backends::WATCHERS;
 use crate::caller::export_with_caller;
 use crate::interposed::Original;
 use crate::{backend, c_library, guard};
+
+static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 
 fn show_libraries(is_wanted: impl Fn(&LoadedObject) -> bool) {
     // Another library's constructor can get here before ours has run.
@@ -30,6 +32,12 @@ fn show_libraries(is_wanted: impl Fn(&LoadedObject) -> bool) {
 
 pub fn show_loaded_libraries() {
     show_libraries(|_| true);
+    HAS_STARTED.store(true, Relaxed);
+}
+
+/// Any library that is first shown from then on was loaded with `dlopen`.
+pub fn has_started() -> bool {
+    HAS_STARTED.load(Relaxed)
 }
 
 /// Only the library that is running is touched: another thread may be part-way through loading others.

@@ -99,6 +99,14 @@ fn work_in_flight_survives_every_way_of_ending(rocm: Rocm) {
 }
 
 #[each_rocm]
+fn a_long_kernel_is_awaited_at_exit_as_hip_itself_would(rocm: Rocm) {
+    let place = Place::new();
+    ran(&mut rocm.record(&place, &[], &["slow", "100"])).succeeds();
+    assert_eq!((place.count("kernels"), place.count("unfinished")), (101, 0));
+    place.lost_nothing();
+}
+
+#[each_rocm]
 fn a_kill_or_a_hung_kernel_loses_only_what_is_counted(rocm: Rocm) {
     for (mode, lost, ending) in [("killed", 7, "signal"), ("hung", 1, "exit")] {
         let place = Place::new();

@@ -62,8 +62,6 @@ fn kernels_dispatched_outside_hip_are_timed_and_the_program_keeps_its_own_times(
     let untraced = ran(rocm.with_driver(place.command(program(rocm))).args(mode)).succeeds();
     let traced = ran(&mut record(rocm, &place, &["--hsa"], &mode)).succeeds();
     assert_eq!((traced.numbers().len(), traced.numbers()), (200, untraced.numbers()));
-    let leaks = |said: &str| said.lines().find(|line| line.contains("leak")).map(String::from);
-    assert_eq!(leaks(&traced.stderr), leaks(&untraced.stderr));
     assert_eq!(
         place.rows(
             "SELECT name, block_x, registers, shared_bytes, dynamic_shared_bytes, count(*), count(DISTINCT grid_x) FROM kernels

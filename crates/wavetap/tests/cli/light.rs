@@ -57,15 +57,15 @@ fn few_launches_are_timed_and_the_others_have_no_time() {
 /// The stand-in gives each kernel a length that follows from its grid, so the truth is known.
 #[each_rocm]
 fn hips_totals_are_estimated_from_the_launches_that_were_timed(rocm: Rocm) {
-    for mode in ["ticks", "threads", "graph", "no-sync"] {
+    for mode in ["rounds", "threads", "graph", "no-sync"] {
         let (full, place) = (Place::new(), Place::new());
-        ran(&mut rocm.record(&full, &[], &[mode, "5000"])).succeeds();
-        ran(&mut rocm.record(&place, &["--light", "--sample-every", "4"], &[mode, "5000"]))
+        ran(&mut rocm.record(&full, &[], &[mode, "500"])).succeeds();
+        ran(&mut rocm.record(&place, &["--light", "--sample-every", "4"], &[mode, "500"]))
             .succeeds();
         assert_eq!(place.rows(BY_NAME), full.rows(BY_NAME), "{mode}");
         place.lost_nothing();
         // A kernel is timed until HIP has first reported it, and a graph always is.
-        assert!(mode != "ticks" || timed(&place) < place.count("kernels") * 3 / 4, "{mode}");
+        assert!(mode != "rounds" || timed(&place) < place.count("kernels") * 3 / 4, "{mode}");
         let [exact, estimate] =
             [full, place].map(|place| place.json(&["summary", "rec"])["kernels"][0].clone());
         let [truth, total, margin] =
@@ -105,7 +105,7 @@ fn it_keeps_only_the_last_and_honours_ranges() {
     let script = [&scripted, "opencl", "tock=5", "push=step", "tick=7", "pop", "tock=5", "finish"];
     let place = light(&["--capture-range", "step"], &script);
     assert_eq!(place.rows(BY_NAME), ["tick,1,7"]);
-    let place = light(&["--keep-last", "1m"], &script);
+    let place = light(&["--keep-last", "1min"], &script);
     assert_eq!(place.rows(BY_NAME), ["tick,1,7", "tock,1,10"]);
 }
 

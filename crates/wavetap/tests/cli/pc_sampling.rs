@@ -15,11 +15,15 @@ fn captured(name: &str) -> std::path::PathBuf {
 
 fn record(flags: &[&str], variables: &[(&str, &str)]) -> (Place, Ran) {
     let place = Place::new();
-    let mut command = place.record(flags, &[&build("replay", "replay", &["-lOpenCL"]), "one-kernel"]);
+    let mut command =
+        place.record(flags, &[&build("replay", "replay", &["-lOpenCL"]), "one-kernel"]);
     let stand_in = build_on_cupti("stand-ins/instructions", "instructions/libcupti.so.13", &[]);
     command.env("OWN_CUPTI", stand_in).env("CAPTURE", captured("cupti-13.0.txt"));
-    command.env("INSTRUCTIONS", captured("divergent.txt")).env("MODULE", captured("divergent.cubin"));
-    let output = ran(command.env("WAVETAP_CLOCK", "monotonic").envs(variables.iter().copied())).succeeds();
+    command
+        .env("INSTRUCTIONS", captured("divergent.txt"))
+        .env("MODULE", captured("divergent.cubin"));
+    let output =
+        ran(command.env("WAVETAP_CLOCK", "monotonic").envs(variables.iter().copied())).succeeds();
     assert_eq!(place.count("kernels WHERE name = 'divergent'"), 1);
     (place, output)
 }
@@ -33,7 +37,8 @@ fn has_all(place: &Place, word: &str, columns_and_table: &str) {
 
 #[test]
 fn samples_and_counts_are_decoded_and_joined_at_their_lines() {
-    let (sampled, counted) = (record(&["--pc-sampling"], &[]).0, record(&["--instruction-counts"], &[]).0);
+    let (sampled, counted) =
+        (record(&["--pc-sampling"], &[]).0, record(&["--instruction-counts"], &[]).0);
     has_all(&sampled, "sample", "reason, samples FROM pc_samples");
     has_all(&counted, "count", "executions, active_lanes FROM instruction_counts");
     sampled.lost_nothing();
@@ -41,7 +46,11 @@ fn samples_and_counts_are_decoded_and_joined_at_their_lines() {
     let source = sampled.json(&["source", "rec", counted.path("rec").to_str().unwrap()]);
     let kernel = &source["kernels"][0];
     let top = &kernel["lines"][0];
-    assert_eq!((top["line"].as_i64(), top["active_lanes"].as_f64()), (Some(BODY), Some(8.0)), "{top}");
+    assert_eq!(
+        (top["line"].as_i64(), top["active_lanes"].as_f64()),
+        (Some(BODY), Some(8.0)),
+        "{top}"
+    );
     assert_eq!(top["stalls"][0]["reason"], "mio_throttle");
     assert_eq!(kernel["divergent_branches"][0]["line"], BRANCH);
 }

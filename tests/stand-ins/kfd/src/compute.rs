@@ -19,6 +19,7 @@ const EVENT: u64 = 24;
 const TIMES: [u64; 2] = [32, 40];
 /// The kind of vendor's packet that waits for a signal to have a value.
 const BARRIER_VALUE: u8 = 2;
+const SHORT_TICKS: u64 = 10_000;
 
 fn value(signal: u64) -> i64 {
     long_at(signal + VALUE).load(SeqCst) as i64
@@ -43,6 +44,8 @@ pub fn serve(queue: &Queue) -> Option<()> {
             kind::DISPATCH if executor.wants(&packet) => executor.run(slot, packet),
             kind::DISPATCH => {
                 let end = *end.insert(start + u64::from(packet.global[0]));
+                // Giving way for so short a time would cost a whole time slice on a busy machine.
+                while (1..SHORT_TICKS).contains(&end.saturating_sub(ticks())) {}
                 queue.wait_until(|| ticks() >= end)?
             }
             kind::BARRIER_AND => queue.wait_until(|| awaited().all(|is_done| is_done))?,

@@ -13,7 +13,8 @@ use super::hip_calls::{self, Functions};
 use super::hip_light::Sampling;
 use super::hip_work::{self, Outstanding};
 use super::hook::{Callback, Hook};
-use crate::{guard, link};
+use crate::backend::ExitStage;
+use crate::{guard, link, loading};
 
 pub const MOST_RUNTIMES: usize = 4;
 pub const DECLINE: c_int = -1;
@@ -24,6 +25,7 @@ pub struct Runtime {
     pub path: PathBuf,
     pub major: Option<u32>,
     base: usize,
+    pub ends_in: ExitStage,
     /// The hook, or why there is none.
     hook: Result<Hook, String>,
     reported: AtomicBool,
@@ -64,6 +66,7 @@ pub fn hook(library: &LoadedObject) {
         path: library.path.into(),
         major,
         base: library.base,
+        ends_in: if loading::has_started() { ExitStage::Handlers } else { ExitStage::Libraries },
         hook,
         reported,
         functions,

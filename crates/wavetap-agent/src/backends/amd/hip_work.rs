@@ -18,7 +18,7 @@ use wavetap_wire::record::{Effect, Kernel, Transfer, UNKNOWN, Work, WorkClock};
 
 use super::hip::{DECLINE, Runtime};
 use super::{CALL, IDS, copy_times, queues};
-use crate::backend::{Backend, Progress};
+use crate::backend::{Backend, ExitStage, Progress};
 use crate::kernel_names::{self, KernelNames};
 use crate::link::{self, Link};
 use crate::{ending, guard, thread};
@@ -236,6 +236,19 @@ impl Backend for Runtime {
         state.last_change = Some((received, changed));
         let patience = if state.awaited.is_empty() { BETWEEN_RECORDS } else { LATE_RECORDS };
         Progress { waiting: running || changed.elapsed() < patience, sent: received }
+    }
+
+    /// HIP waits for its devices as it ends, so this holds the program up no longer.
+    fn join_threads(&self, stage: ExitStage) -> bool {
+        let is_running = || {
+            let state = guard::lock(&self.outstanding.state);
+            state.synchronising.as_ref().is_some_and(|thread| !thread.is_finished())
+        };
+        let must_wait = stage == self.ends_in && is_running();
+        while must_wait && is_running() {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        must_wait
     }
 
     fn conclude(&self) {

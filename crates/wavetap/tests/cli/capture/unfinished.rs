@@ -73,7 +73,7 @@ fn work_outside_every_window_is_neither_unfinished_nor_lost() {
 fn a_light_recording_names_what_is_stuck() {
     let place = Place::new();
     let running =
-        waiting(&place, "--light --hang-after 1m", "opencl tick=400 spin tick=3 wait=launched");
+        waiting(&place, "--light --hang-after 1min", "opencl tick=400 spin tick=3 wait=launched");
     eventually(|| place.rows(UNFINISHED) == ["1,spin,running,1", "1,tick,queued,3"]);
     kill(running);
 }
