@@ -1,4 +1,4 @@
-/* wavetap's output plugins. This header is all that one needs: see docs/plugins.md.
+/* wavetap's output plugins. This header is all that one needs: see docs/export.md.
  *
  * A plugin is a shared library that defines wavetap_output_plugin(). It runs in a process of its
  * own, and is called from one thread.

@@ -1,4 +1,4 @@
-/* libwavetap: samples the counters of whole devices, and reads wavetap's recordings. See docs/sdk.md.
+/* libwavetap: samples the counters of whole devices, and reads wavetap's recordings. See docs/device-counters.md.
  *
  * Every function may be called from any thread, and needs no initialisation. A child made by fork
  * must not use the library before it has called exec.
