@@ -12,7 +12,7 @@ import time
 from collections.abc import Sequence
 from functools import partial
 
-from harness import ROOT, Command, Harness, number_after, parser, run, take_turns, words
+from harness import ROOT, Command, Harness, number_after, parser, run, take_turns
 from run import peaks_by_quarter, watch_memory
 from turns import Contender, play
 
@@ -30,7 +30,8 @@ class Benchmarks(Harness):
     def windows(self) -> None:
         """What --light adds in an open window, over a closed one in the same process"""
         for name in ("decode", "train", "gpt"):
-            command: Command = [sys.executable, ROOT / "bench/windows.py", self.seconds, *self.script(name)]
+            seconds = self.seconds // 3 if name == "decode" else self.seconds
+            command: Command = [sys.executable, ROOT / "bench/windows.py", seconds, *self.script(name)]
             output = run(self.under_wavetap(command, LIGHT, "--capture-api", "--quiet"), {"WORKERS": "8"})
             print(f"  {name}: {next(line for line in output.splitlines() if 'step_ms' in line)}", flush=True)
 
@@ -41,9 +42,15 @@ class Benchmarks(Harness):
             for mode in ["untraced", *modes]:
                 self.recording = self.scratch / f"{name}-{len(contenders)}"
                 self.nsys_report = self.recording.with_suffix(".nsys-rep")
-                wrapped = {"untraced": plain, "nsys": self.under_nsys(plain)}
-                command = wrapped.get(mode) or self.under_wavetap(plain, *mode.split()[1:])
-                contenders += [Contender(mode, command, {"WORKERS": "8"})] if mode != "nsys" or copy < 2 else []
+                command, env = plain, {"WORKERS": "8"}
+                if mode.startswith("record"):
+                    command = self.under_wavetap(plain, *mode.split()[1:])
+                elif mode.startswith("bare CUPTI"):
+                    env["CUDA_INJECTION64_PATH"] = str(self.build(self.workloads / "trace.cpp"))
+                    env |= {"OWN_CLOCK": "1"} if "TSC" in mode else {}
+                elif mode == "nsys":
+                    command = self.under_nsys(plain)
+                contenders += [Contender(mode, command, env)] if mode != "nsys" or copy < 2 else []
         ms = play(contenders, rounds)
         base = ms.pop("untraced")
         print(f"  untraced: {statistics.mean(base):.4f} ms")
@@ -54,16 +61,17 @@ class Benchmarks(Harness):
 
     def decode(self) -> None:
         """A step replayed from a graph, in processes that take turns"""
-        self.against_untraced("decode", ["record", f"record {LIGHT}", "nsys"], 3, 12)
+        self.against_untraced("decode", ["record", f"record {LIGHT}", "nsys"], 3, 6)
 
     def train(self) -> None:
         """A step that is bound by launches, in processes that take turns"""
         flags = ["", STACKLESS, LIGHT, f"{LIGHT} {STACKLESS}", "--allocations"]
-        self.against_untraced("train", [*(f"record {flag}" for flag in flags), "nsys"], self.processes, 12)
+        others = ["nsys", "bare CUPTI", "bare CUPTI on the TSC"]
+        self.against_untraced("train", [*(f"record {flag}" for flag in flags), *others], self.processes, 10)
 
     def gpt(self) -> None:
         """A step that is bound by the GPU, in processes that take turns"""
-        self.against_untraced("gpt", ["record", f"record {LIGHT}", "nsys"], 2, 5)
+        self.against_untraced("gpt", ["record", f"record {LIGHT}", "nsys"], 2, 4)
 
     def launch(self) -> None:
         """Launching an empty kernel"""
@@ -79,9 +87,9 @@ class Benchmarks(Harness):
 
     def accuracy(self) -> None:
         """Each kernel's mean time under --light, against the full trace's"""
-        for name, milliseconds in [("decode", 4), ("train", 6), ("gpt", 30)]:
+        for name, milliseconds in [("decode", 5), ("train", 6), ("gpt", 28)]:
             kernels = []
-            for flags, seconds in [([], 5), ([LIGHT], self.seconds)]:
+            for flags, seconds in [([], 3), ([LIGHT], self.seconds)]:
                 steps = str(seconds * 1000 // milliseconds)
                 command = self.under_wavetap([sys.executable, *self.script(name)], *flags)
                 run(command, {"STEPS": steps, "WORKERS": "8"})
@@ -99,11 +107,13 @@ class Benchmarks(Harness):
             print(f"    median error {statistics.median(error for error, _ in errors):+.0f} ns", flush=True)
 
     def flat(self) -> None:
-        """Peak megabytes in each quarter of 100 million launches under --light --keep-last"""
+        """Peak megabytes in each quarter of 100 million graph kernels under --light --keep-last"""
         program = self.build(self.workloads / "launch.cu")
         asked = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits", "--loop=2"]
         with subprocess.Popen(asked, stdout=subprocess.PIPE, text=True) as gpu:
-            collector, traced = watch_memory(self.under_wavetap([program, 20_000_000], LIGHT, "--keep-last", "10s"))
+            collector, traced = watch_memory(
+                self.under_wavetap([program, 20_000_000, "graph"], LIGHT, "--keep-last", "10s")
+            )
             gpu.terminate()
             on_gpu = [float(line) for line in gpu.communicate()[0].split()]
         print(f"  program {peaks_by_quarter(traced)}, collector {peaks_by_quarter(collector)}")
@@ -127,11 +137,11 @@ class Benchmarks(Harness):
 
         def milliseconds(*flags: str) -> float:
             command = self.under_wavetap([sys.executable, *self.script("decode")], *flags)
-            output = run(command, {"STEPS": "1000"})
+            output = run(command, {"STEPS": "600"})
             sizes[" ".join(flags) or "traced"] = number_after("rss_MB", output)
             return number_after("step_ms", output)
 
-        ms = take_turns(3, "ms", {"traced": milliseconds, "sampled": partial(milliseconds, "--pc-sampling")})
+        ms = take_turns(2, "ms", {"traced": milliseconds, "sampled": partial(milliseconds, "--pc-sampling")})
         print(f"  adds {ms['sampled'] / ms['traced'] - 1:+.2%}; the program's peak MiB: {sizes}")
 
     def source(self) -> None:
@@ -145,13 +155,10 @@ class Benchmarks(Harness):
             f"  wavetap {ours:.1f} s, with at least {min(kernel['samples'] for kernel in kernels)} samples", flush=True
         )
         flags: Command = ["--section", "SourceCounters", "--clock-control", "none", "-o", self.scratch / "report", "-f"]
-        step = self.count("kernels") // 5
         began = time.perf_counter()
-        subprocess.run(
-            words(["env", "STEPS=2", "ncu", *flags, "-s", step, "-c", step, *command]), capture_output=True, check=True
-        )
-        theirs = time.perf_counter() - began
-        print(f"  ncu on {step} launches {theirs:.1f} s, which is {theirs / ours:.1f} times as long")
+        output = run(["ncu", *flags, "--filter-mode", "per-launch-config", "-c", 1, *command], {"STEPS": "1"})
+        theirs, launches = time.perf_counter() - began, output.count("==PROF== Profiling")
+        print(f"  ncu on {launches} launches, one of each kernel and shape: {theirs:.1f} s, {theirs / ours:.1f} times")
 
 
 def main() -> None:

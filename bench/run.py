@@ -50,7 +50,7 @@ class Benchmarks(Harness):
 
     def bare_cupti(self) -> dict[str, str]:
         library = self.build(self.workloads / "trace.cpp")
-        return {"CUDA_INJECTION64_PATH": str(library), "PROBE": "kzsf", "PROBE_KB": "64"}
+        return {"CUDA_INJECTION64_PATH": str(library)}
 
     def ranges(self) -> None:
         """An NVTX push and pop"""

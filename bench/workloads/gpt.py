@@ -1,6 +1,6 @@
 """Six layers of GPT-2, trained as a user would write it, with a slow DataLoader and a vocabulary of 50,257.
 
-Usage: gpt.py eager|compiled. STEPS and WORKERS in the environment set the steps and the loader's workers.
+Usage: gpt.py eager|compiled. STEPS, WORKERS (the loader's) and VOCABULARY in the environment change it.
 """
 
 import os
@@ -24,7 +24,7 @@ class SlowTexts:
 
 def main() -> None:
     torch.manual_seed(0)
-    model = GPT2LMHeadModel(GPT2Config(n_layer=6)).cuda()
+    model = GPT2LMHeadModel(GPT2Config(n_layer=6, vocab_size=int(os.environ.get("VOCABULARY", "50257")))).cuda()
     loader = torch.utils.data.DataLoader(SlowTexts(), BATCH, num_workers=int(os.environ.get("WORKERS", "2")))
     optimizer = torch.optim.AdamW(model.parameters(), 1e-4)
     net = torch.compile(model, mode="reduce-overhead") if sys.argv[1] == "compiled" else model

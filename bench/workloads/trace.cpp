@@ -1,7 +1,8 @@
-// Bare CUPTI: kernels, copies, fills and the main calls, counted and thrown away. No tracer that is
-// built on CUPTI can cost less. Load it with CUDA_INJECTION64_PATH. WHOLE_GRAPHS traces graphs, not their nodes.
+// Bare CUPTI: kernels, copies, fills and the main calls, counted and thrown away. Load it with CUDA_INJECTION64_PATH.
+// WHOLE_GRAPHS traces graphs, not their nodes. OWN_CLOCK stamps with the TSC, as wavetap does.
 #include <cupti.h>
 #include <unistd.h>
+#include <x86intrin.h>
 
 #include <atomic>
 #include <cstdio>
@@ -28,6 +29,7 @@ extern "C" int InitializeInjection() {
   uint8_t zeroed = 1;
   size_t size = sizeof zeroed;
   cuptiActivitySetAttribute(CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER, &size, &zeroed);
+  if (getenv("OWN_CLOCK")) cuptiActivityRegisterTimestampCallback([]() -> uint64_t { return __rdtsc(); });
   cuptiActivityRegisterCallbacks(request, complete);
   if (getenv("WHOLE_GRAPHS")) cuptiActivityEnable(CUPTI_ACTIVITY_KIND_GRAPH_TRACE);
   for (auto kind : {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY, CUPTI_ACTIVITY_KIND_MEMSET})

@@ -91,7 +91,9 @@ class SourceChecks(Harness):
     def check_source_goes_on_after_an_overflow(self):
         samples = []
         for steps in ("200", "800"):
-            self.record(sys.executable, self.workloads / "decode.py", flags=["--pc-sampling=2048"], env={"STEPS": steps})
+            self.record(
+                sys.executable, self.workloads / "decode.py", flags=["--pc-sampling=2048"], env={"STEPS": steps}
+            )
             assert self.count("dropped_pc_samples") > 0
             samples += self.query("SELECT sum(samples) FROM pc_samples")[0]
         assert samples[1] > 2 * samples[0], samples
