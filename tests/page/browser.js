@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { createInterface } from "node:readline";
+import { after } from "node:test";
 
 import { chromium } from "playwright-core";
 
@@ -22,7 +23,16 @@ export function launch() {
   return chromium.launch({ executablePath, args: FLAGS });
 }
 
+/** A window for one file's tests. */
+export async function pageForTests() {
+  const browser = await launch();
+  after(() => browser.close());
+  return browser.newPage({ viewport: { width: 1300, height: 800 } });
+}
+
 export const wavetap = (...words) => execFileSync(process.env.WAVETAP, words, { encoding: "utf8", stdio: "pipe" });
+
+export const json = (...words) => JSON.parse(wavetap(...words, "--format", "json"));
 
 /** A query's cells as text, which keeps every digit. */
 export const cells = (recording, sql) =>
@@ -58,6 +68,19 @@ class Visitor {
     );
   }
 
+  /** Follows a link, or goes back, and waits for what that shows. */
+  async go(act) {
+    const main = await this.page.$("main");
+    await act();
+    await this.page.waitForFunction((left) => !left.isConnected, main);
+    await this.settled();
+  }
+
+  async reload() {
+    await this.page.reload();
+    await this.settled();
+  }
+
   async tab(title) {
     await this.page.click(`nav >> text=${title}`);
     await this.page.waitForSelector(`main.tab-${title.toLowerCase()}`);
@@ -66,6 +89,35 @@ class Visitor {
 
   get params() {
     return Object.fromEntries(new URLSearchParams(new URL(this.page.url()).hash.slice(1)));
+  }
+
+  /** The cells of a table under one of its titles. */
+  column(table, title) {
+    return this.page
+      .locator(table)
+      .first()
+      .evaluate((table, title) => {
+        const at = [...table.querySelectorAll("th")].findIndex((header) => header.textContent === title);
+        return [...table.querySelectorAll("tbody tr")].map((row) => row.children[at].textContent);
+      }, title);
+  }
+
+  /** Waits until the timeline shows this span, and little more. */
+  zoomsTo(start, end) {
+    return eventually(() => {
+      const [from, span, length] = [BigInt(this.params.start), BigInt(this.params.span), BigInt(end) - BigInt(start)];
+      assert(from <= start && end <= from + span && span <= 4n * length, `${span} ns from ${from}`);
+    });
+  }
+
+  /** Waits until the tip over a place has these phrases. It changes only when the pointer moves. */
+  tells([x, y], ...phrases) {
+    return eventually(async () => {
+      await this.page.mouse.move(x, y + 1);
+      await this.page.mouse.move(x, y);
+      const text = await this.page.textContent(".tip");
+      for (const phrase of phrases) assert(text.includes(phrase), `no ${phrase} in ${text}`);
+    });
   }
 
   shows(selector, ...phrases) {
@@ -84,18 +136,27 @@ class Visitor {
     return [canvas.x + (Number(BigInt(time) - BigInt(start)) * canvas.width) / Number(span), row.y + 12 + 18 * lane];
   }
 
-  /** How many colours the tracks have in a square around a place. */
-  coloursAround([x, y], radius) {
+  /** The tracks' pixels in a box of the screen, as `#rrggbb`. */
+  pixels([x, y], width, height) {
     return this.page.locator(".tracks canvas").evaluate(
-      (canvas, [x, y, radius]) => {
+      (canvas, [x, y, width, height]) => {
         const { left, top } = canvas.getBoundingClientRect();
-        const { data } = canvas
-          .getContext("2d")
-          .getImageData(x - left - radius, y - top - radius, 2 * radius, 2 * radius);
-        return new Set(new Uint32Array(data.buffer)).size;
+        const { data } = canvas.getContext("2d").getImageData(x - left, y - top, width, height);
+        const hex = (at) => [0, 1, 2].map((channel) => data[4 * at + channel].toString(16).padStart(2, "0")).join("");
+        return Array.from({ length: data.length / 4 }, (_, at) => `#${hex(at)}`);
       },
-      [x, y, radius],
+      [x, y, width, height],
     );
+  }
+
+  /** How many colours the tracks have in a square around a place. */
+  async coloursAround([x, y], radius) {
+    return new Set(await this.pixels([x - radius, y - radius], 2 * radius, 2 * radius)).size;
+  }
+
+  /** One of the style sheet's colours. */
+  colour(name) {
+    return this.page.evaluate((name) => getComputedStyle(document.body).getPropertyValue(`--${name}`), name);
   }
 }
 

@@ -1,13 +1,11 @@
 // The page on other tools' real files. crates/wavetap/tests/cli/view/page.rs runs this.
 
 import assert from "node:assert/strict";
-import { after, test } from "node:test";
+import { test } from "node:test";
 
-import { launch, visit, wavetap } from "./browser.js";
+import { pageForTests, visit, wavetap } from "./browser.js";
 
-const browser = await launch();
-const page = await browser.newPage({ viewport: { width: 1300, height: 800 } });
-after(() => browser.close());
+const page = await pageForTests();
 
 const SAMPLES = process.env.WAVETAP_SAMPLES;
 const column = (number) => page.locator(`tbody td:nth-child(${number})`).allTextContents();

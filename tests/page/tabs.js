@@ -2,13 +2,11 @@
 
 import assert from "node:assert/strict";
 import { statSync } from "node:fs";
-import { after, test } from "node:test";
+import { test } from "node:test";
 
-import { cells, eventually, launch, visit, wavetap } from "./browser.js";
+import { cells, eventually, pageForTests, visit, wavetap } from "./browser.js";
 
-const browser = await launch();
-const page = await browser.newPage({ viewport: { width: 1300, height: 800 } });
-after(() => browser.close());
+const page = await pageForTests();
 
 test("memory findings are on their source lines, above a heatmap", () =>
   visit(page, ["accesses"], async (user) => {

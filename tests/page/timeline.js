@@ -1,13 +1,11 @@
 // The timeline. crates/wavetap/tests/cli/view/page.rs makes the recordings, and runs this.
 
 import assert from "node:assert/strict";
-import { after, test } from "node:test";
+import { test } from "node:test";
 
-import { cells, eventually, launch, visit } from "./browser.js";
+import { cells, eventually, pageForTests, visit } from "./browser.js";
 
-const browser = await launch();
-const page = await browser.newPage({ viewport: { width: 1300, height: 800 } });
-after(() => browser.close());
+const page = await pageForTests();
 
 /** The view after `act`, once the address has it. */
 async function moved(user, act) {
@@ -58,7 +56,7 @@ test("search, the arrow to a launch and the way to a kernel's page need no mouse
     await page.keyboard.press("2");
     await page.waitForSelector(".tracks");
     await user.settled();
-    await page.keyboard.type("/TICK");
+    await page.keyboard.type("0/TICK");
     await user.shows(".tally", `${starts.length} matches`);
     await page.keyboard.press("Enter");
     await user.shows(".panel", "tick", starts[0], "Launched by", "clEnqueueTask");

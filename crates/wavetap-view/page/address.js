@@ -7,6 +7,8 @@ const WRITE_DELAY_MS = 200;
 
 let current = new URLSearchParams();
 let timer = 0;
+/** @type {Map<string, string>} The address at which the user left each tab. */
+const left = new Map();
 
 /** @param {Params} params */
 export function link(params) {
@@ -17,12 +19,24 @@ export function link(params) {
 /** Takes up the address, after the user has gone to another. */
 export function read() {
   clearTimeout(timer);
+  timer = 0;
+  // One kernel's page is not where the tab of all kernels was left.
+  if (!current.has("kernel")) left.set(current.get("tab") ?? "overview", shown());
   current = new URLSearchParams(location.hash.slice(1));
   return new URLSearchParams(current);
 }
 
 /** The address of what is shown, which the browser may not have yet. */
-export const shown = () => `#${current}`;
+const shown = () => `#${current}`;
+
+/** @param {string} key */
+export const param = (key) => current.get(key);
+
+/**
+ * Leads back to a tab as the user left it.
+ * @param {string} tab
+ */
+export const backTo = (tab) => link({ ...Object.fromEntries(new URLSearchParams(left.get(tab)?.slice(1))), tab });
 
 let replaced = "";
 
@@ -30,7 +44,7 @@ let replaced = "";
 export function flush() {
   clearTimeout(timer);
   // If it differs, the user has just gone elsewhere.
-  if (timer && location.hash === replaced) history.replaceState(null, "", shown());
+  if (timer && location.hash === replaced) history.replaceState(null, "", new URL(shown(), location.href));
   timer = 0;
 }
 
@@ -45,11 +59,48 @@ export function remember(params) {
   timer = setTimeout(flush, WRITE_DELAY_MS);
 }
 
+/**
+ * Notes a single choice, which Back or a reload may follow at once.
+ * @param {Params} params
+ */
+export function choose(params) {
+  remember(params);
+  flush();
+}
+
 /** @param {string} href */
 export function go(href) {
   flush();
   location.hash = href;
 }
+
+/**
+ * Follows one of the page's own links. In a notebook's frame, the browser would take it to be the notebook's.
+ * @param {MouseEvent} click
+ */
+export function follow(click) {
+  const href = click.target instanceof Element && click.target.closest("a[href^='#']")?.getAttribute("href");
+  if (!href || click.defaultPrevented || click.ctrlKey || click.metaKey || click.shiftKey) return;
+  click.preventDefault();
+  go(href);
+}
+
+/**
+ * Leads to a span of the timeline, selected and with some room around it.
+ * @param {{start: Exact | bigint, end: Exact | bigint}} span
+ * @param {Params} more
+ */
+export function spanLink({ start, end }, more = {}) {
+  const [from, to] = [BigInt(start), BigInt(end)];
+  return link({ tab: "timeline", start: from - (to - from) / 4n, span: ((to - from) * 3n) / 2n, from, to, ...more });
+}
+
+/**
+ * Leads to the events that have exactly this name.
+ * @param {Kind} kind
+ * @param {string} name
+ */
+export const eventsLink = (kind, name) => link({ tab: "timeline", search: `"${name}"`, kind });
 
 /**
  * @param {URLSearchParams} params

@@ -1,18 +1,30 @@
-// What the timeline shows that is no event: losses, pauses, and launches that never finished.
+// What the timeline shows that is no event: steps, examples of advice, losses, pauses, and launches that never finished.
 
-import { amount, count } from "./format.js";
+import { amount, count, time } from "./format.js";
+import { builtIn } from "./report.js";
+import { ROLES, lengthOf } from "./steps.js";
 
 /**
  * @typedef {object} Band
  * @property {bigint | null} start null if it is not known, as for `end`
  * @property {bigint | null} end
  * @property {string} text
- * @property {"bad" | "warn" | "faint" | "accent"} tone
+ * @property {"bad" | "warn" | "faint" | "accent" | "good"} tone
+ * @property {boolean} [isKnown] the others mark what is not known, and are hatched
+ * @property {{step?: Exact}} [selects] if a click selects its span. For a step, it has the process
  */
 
-/** @typedef {{title: string, lines: Band[][]}} BandRow */
+/**
+ * @typedef {object} BandRow
+ * @property {string} title
+ * @property {Band[][]} lines
+ * @property {boolean} [isAlarm] it shows even in a group that is closed
+ * @property {Band[]} [pauses] when the process's tracks were not recorded
+ * @property {Exact} [awaitsStepsOf] a process, until its steps have been asked for
+ */
 
 const MOST_LINES = 5;
+const CAUSES_IN_BAND = 2;
 const STATES = ["failed", "running", "unknown", "queued"];
 
 /** @param {Exact | null | undefined} time */
@@ -48,35 +60,95 @@ function unfinishedLines(launches) {
 
 /**
  * @param {Recording["windows"]} windows
- * @param {Recording["pauses"]} pauses
- * @returns {Band[][]}
+ * @param {Recording["pauses"]} stretches
+ * @returns {BandRow}
  */
-function captureLines(windows, pauses) {
+function captureRow(windows, stretches) {
   /** @type {(stretch: Stretch, tone: Band["tone"], text: string) => Band} */
   const band = ({ start_ns, end_ns }, tone, text) => ({ start: exact(start_ns), end: exact(end_ns), tone, text });
-  const all = [
-    ...windows.map((one) => band(one, "accent", `Window ${one.window_id}, opened by ${one.opened_by}`)),
-    ...pauses.map((one) =>
-      band(one, "faint", one.reason === "discarded" ? "Discarded by the flight recorder" : "Not recorded: paused"),
-    ),
-  ];
-  return all.length > 0 ? [all] : [];
+  const pauses = stretches.map((one) =>
+    band(one, "faint", one.reason === "discarded" ? "Discarded by the flight recorder" : "Not recorded: paused"),
+  );
+  const opened = windows.map((one) => band(one, "accent", `Window ${one.window_id}, opened by ${one.opened_by}`));
+  const all = [...opened.map((one) => ({ ...one, isKnown: true })), ...pauses];
+  return { title: "Capture", lines: all.length > 0 ? [all] : [], pauses };
+}
+
+/**
+ * @param {Advice[]} advice
+ * @returns {Band[][]}
+ */
+function adviceLines(advice) {
+  const bands = advice.flatMap(({ title, example_ns }) => {
+    const [start, end] = example_ns?.map(BigInt) ?? [];
+    const text = `Example: ${title.slice(title.indexOf(": ") + 2)}`;
+    return example_ns ? [{ start, end, text, tone: /** @type {const} */ ("warn"), isKnown: true, selects: {} }] : [];
+  });
+  // A short one is drawn over a long one.
+  return bands.length > 0 ? [bands.sort((a, b) => Number(b.end - b.start - (a.end - a.start)))] : [];
+}
+
+/**
+ * A band along the whole of a row.
+ * @param {string} text
+ * @returns {Band}
+ */
+export const remark = (text) => ({ start: null, end: null, tone: "faint", text, isKnown: true });
+
+/** @param {Parts | null | undefined} parts */
+function idleText(parts) {
+  if (!parts) return "Click to see where its time went";
+  const causes = parts.idle.slice(0, CAUSES_IN_BAND).map(({ words, ns }) => `${words} for ${time(ns)}`);
+  return `The GPU ${[`runs kernels for ${time(parts.busy_ns)}`, ...causes].join(", and ")}`;
+}
+
+/**
+ * @param {Recording} recording
+ * @param {Exact} process
+ * @param {Steps} listed
+ * @param {Map<number, Parts | null>} explained by the steps' numbers
+ * @returns {Band[]}
+ */
+export function stepBands({ typical_step }, process, { steps, is_cut }, explained) {
+  if (steps.length === 0) return [remark("No steps were found in this process")];
+  /** @type {Band[]} */
+  const bands = steps.map((step) => {
+    const role = step.start === typical_step?.[0] ? "typical" : ROLES[step.role];
+    return {
+      start: BigInt(step.start),
+      end: BigInt(step.end),
+      text: `Step ${step.number} (${role}): ${time(lengthOf(step))}. ${idleText(explained.get(step.number))}`,
+      tone: step.role === "steady" ? "good" : "faint",
+      isKnown: true,
+      selects: { step: process },
+    };
+  });
+  if (!is_cut) return bands;
+  const beyond = remark("Any steps here are not drawn. `wavetap steps` lists them all");
+  return [{ ...beyond, end: bands[0].start }, ...bands, { ...beyond, start: bands[bands.length - 1].end }];
 }
 
 /**
  * Each process's rows, by its id. Those of the whole run are under 0.
  * @param {Recording} recording
  */
-export function bandRows({ losses, unfinished, windows, pauses, summary }) {
-  const ids = new Set([losses, unfinished, windows, pauses].flat().map(({ process }) => process));
+export function bandRows({ losses, unfinished, windows, pauses, summary, tracks }) {
+  const launchers = new Set(tracks.flatMap(({ kind, process }) => (kind === "kernels" ? (process ?? []) : [])));
+  const advised = summary.steady?.process ?? (launchers.size === 1 ? [...launchers][0] : null);
+  const stepping = new Set(
+    builtIn?.steps.map(({ process }) => process) ?? (summary.steady ? [summary.steady.process, ...launchers] : []),
+  );
+  const troubled = [losses, unfinished, windows, pauses].flat().map(({ process }) => process);
   /** @type {Map<Exact, BandRow[]>} */
   const rows = new Map();
-  for (const id of ids) {
+  for (const id of new Set([...troubled, ...stepping, ...launchers])) {
     const isOwn = (/** @type {{process: Exact}} */ { process }) => process === id;
     const all = [
-      { title: "Lost", lines: lossLines(losses.filter(isOwn)) },
-      { title: "Capture", lines: captureLines(windows.filter(isOwn), pauses.filter(isOwn)) },
-      { title: "Unfinished", lines: unfinishedLines(unfinished.filter(isOwn)) },
+      { title: "Lost", lines: lossLines(losses.filter(isOwn)), isAlarm: true },
+      captureRow(windows.filter(isOwn), pauses.filter(isOwn)),
+      { title: "Unfinished", lines: unfinishedLines(unfinished.filter(isOwn)), isAlarm: true },
+      { title: "Steps", lines: stepping.has(id) ? [[remark("Finding the steps…")]] : [], awaitsStepsOf: id },
+      { title: "Advice", lines: id === advised ? adviceLines(summary.advice) : [] },
     ];
     rows.set(
       id,
@@ -86,7 +158,7 @@ export function bandRows({ losses, unfinished, windows, pauses, summary }) {
   if (summary.runs_cut_short > 0) {
     const text = "The recording was cut short, or is still being made. What came later is missing";
     rows.set(0, [
-      { title: "Cut short", lines: [[{ start: null, end: null, tone: "warn", text }]] },
+      { title: "Cut short", lines: [[{ start: null, end: null, tone: "warn", text }]], isAlarm: true },
       ...(rows.get(0) ?? []),
     ]);
   }

@@ -19,6 +19,7 @@ export function setLeadingKernels(labels) {
 const TONES = {
   kernels: "40% 62%",
   copies: "88% 62%",
+  graph_launches: "40% 62%",
   ranges: "46% 78%",
   api_calls: "20% 72%",
   samples: "0% 60%",
@@ -49,6 +50,7 @@ export function themeColours() {
     surface: read("surface"),
     band: read("band"),
     accent: read("accent"),
+    good: read("good"),
     bad: read("bad"),
     warn: read("warn"),
     font: `11px ${read("font")}`,

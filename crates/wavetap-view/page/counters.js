@@ -51,6 +51,7 @@ export function metricsView(metrics) {
     value == null ? null : peak ? (100 * value) / peak : unit === "%" ? value : null;
   const shown = (/** @type {Metric[]} */ rows) =>
     table(
+      "metrics",
       rows,
       [
         { title: "Metric", style: "text", key: (row) => row.id, cell: (row) => h("code", {}, row.id) },
@@ -71,9 +72,9 @@ export function metricsView(metrics) {
     );
   const main = metrics.filter(({ is_main, value }) => is_main && value != null);
   if (main.length < 4) return shown(metrics.toSorted((a, b) => Number(a.value == null) - Number(b.value == null)));
-  return switcher([
-    [`Main (${main.length})`, () => shown(main)],
-    [`All (${metrics.length})`, () => shown(metrics)],
+  return switcher("metrics", [
+    ["main", `Main (${main.length})`, () => shown(main)],
+    ["all", `All (${metrics.length})`, () => shown(metrics)],
   ]);
 }
 
@@ -93,6 +94,7 @@ function byLimiter(diagnoses, kernels) {
     };
   });
   return table(
+    "limiters",
     rows,
     [
       { title: "Limiter", style: "name", cell: (row) => limiterBadge(row.limiter) },
@@ -101,6 +103,33 @@ function byLimiter(diagnoses, kernels) {
     ],
     { sort: "-Share of time" },
   );
+}
+
+/**
+ * @param {Diagnosis[]} diagnoses
+ * @param {Kernel[]} kernels
+ * @param {Roofline} [roofline] the one that is shown
+ */
+function diagnosisTable(diagnoses, kernels, roofline) {
+  const find = kernelFinder(kernels);
+  const points = new Map(roofline?.points.map((point) => [point.kernel, point.percent]));
+  return table("diagnoses", diagnoses, [
+    {
+      title: "Kernel",
+      style: "name",
+      key: (row) => find(row.kernel).label,
+      cell: (row) => kernelLink(find(row.kernel)),
+    },
+    figure("Total", (row) => find(row.kernel).total_ns, time),
+    { title: "Limiter", style: "text", key: (row) => row.limiter, cell: (row) => limiterBadge(row.limiter) },
+    figure("Of roof", (row) => points.get(row.kernel), percent),
+    {
+      title: "Why",
+      style: "wrap",
+      cell: (row) => (row.evidence.length > 0 ? sentence(row.evidence.slice(0, 3).join("; ")) : MISSING),
+    },
+    { title: "Try first", style: "wrap", cell: (row) => (row.advice.length > 0 ? sentence(row.advice[0]) : MISSING) },
+  ]);
 }
 
 /** @param {Visit} visit */
@@ -114,24 +143,13 @@ export async function showCounters({ root, recording, signal }) {
   const sections = [...new Set(diagnoses.kernels.map(({ device }) => device))].map((device) => {
     const own = diagnoses.kernels.filter((one) => one.device === device);
     const levels = diagnoses.rooflines.filter((one) => one.device === device);
-    const points = new Map(levels[0]?.points.map((point) => [point.kernel, point.percent]));
-    const list = table(own, [
-      {
-        title: "Kernel",
-        style: "name",
-        key: (row) => find(row.kernel).label,
-        cell: (row) => kernelLink(find(row.kernel)),
-      },
-      figure("Total", (row) => find(row.kernel).total_ns, time),
-      { title: "Limiter", style: "text", key: (row) => row.limiter, cell: (row) => limiterBadge(row.limiter) },
-      figure("Of roof", (row) => points.get(row.kernel), percent),
-      {
-        title: "Why",
-        style: "wrap",
-        cell: (row) => (row.evidence.length > 0 ? sentence(row.evidence.slice(0, 3).join("; ")) : MISSING),
-      },
-      { title: "Try first", style: "wrap", cell: (row) => (row.advice.length > 0 ? sentence(row.advice[0]) : MISSING) },
-    ]);
+    const list = card("Diagnoses", diagnosisTable(own, kernels));
+    const onLevel = (/** @type {Roofline} */ roofline) =>
+      fill(
+        list,
+        h("h2", {}, "Diagnoses", h("small", {}, `against the ${roofline.level} roofline`)),
+        diagnosisTable(own, kernels, roofline),
+      );
     const [first] = own;
     const longest = card(
       ["Longest: ", kernelLink(find(first.kernel)), limiterBadge(first.limiter)],
@@ -145,10 +163,10 @@ export async function showCounters({ root, recording, signal }) {
       h(
         "div",
         { class: "columns" },
-        card("Roofline", rooflines(recording, levels, kernels)),
+        card("Roofline", rooflines(recording, levels, kernels, { onLevel })),
         h("div", { class: "pile" }, card("Kernel time by limiter", byLimiter(own, kernels)), longest),
       ),
-      card("Diagnoses", list),
+      list,
       later(chart),
     ];
   });

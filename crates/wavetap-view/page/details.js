@@ -7,8 +7,14 @@ import { processTitle } from "./rows.js";
 import { spanOf } from "./viewport.js";
 import { badge, facts, kernelLink, note } from "./widgets.js";
 
-const NOUNS = { kernels: "kernel", copies: "copy", ranges: "range", api_calls: "API call", samples: "sample" };
-const MOST_LINKS_LISTED = 12;
+const NOUNS = {
+  kernels: "kernel",
+  copies: "copy",
+  graph_launches: "graph",
+  ranges: "range",
+  api_calls: "API call",
+  samples: "sample",
+};
 const INNERMOST_RANGES = 4;
 
 /** @param {bigint} ns */
@@ -36,15 +42,33 @@ export function sliceText({ lane: { role, track }, slice, label }) {
   }
   const [, length, tag, events] = slice;
   if (role === "gaps") return [`No value: ${label}`, time(length)];
+  if (track.variety === "untimed") {
+    return events > 1
+      ? [`${count(events)} launches, not timed`, `One is ${label}`]
+      : [label, "launched here, not timed"];
+  }
   if (events > 1) return [`${count(events)} events in ${time(length)}`, `The longest is ${label}`];
   return [label, tag & 1 ? `never ended; open for at least ${time(length)}` : time(length)];
+}
+
+/**
+ * A sample's value, with its unit.
+ * @param {Details} event
+ * @param {Track | undefined} track
+ */
+function sampleValue({ row, start, end }, track) {
+  if (row.value == null) return `none: ${row.reason}`;
+  const value = Number(row.value);
+  if (track?.variety !== "rate") return sample(value, track);
+  const rate = (1e9 * value) / Number(BigInt(end) - BigInt(start));
+  return `${sample(rate, track)} (${sample(value, { ...track, variety: "plain" })} in this sample)`;
 }
 
 /**
  * @param {Recording} recording
  * @param {Details} event
  */
-export function eventFacts({ summary, processes, devices }, event) {
+export function eventFacts({ summary, processes, devices, tracks }, event) {
   const { row, kind, links } = event;
   const { start, end } = spanOf(event);
   const text = (/** @type {string} */ column) => row[column] != null && String(row[column]);
@@ -53,21 +77,19 @@ export function eventFacts({ summary, processes, devices }, event) {
     row[`${name}_x`] != null && ["x", "y", "z"].map((axis) => row[`${name}_${axis}`] ?? "?").join(" × ");
   const process = processes.find((one) => one.process === row.process);
   const device = devices.find((one) => one.device === row.device);
-  const isPlaced = row.timing !== "duration_only" && row.timing !== "untimed";
-  const call = kind !== "api_calls" && links[0];
+  const track = tracks.find(({ lanes }) => lanes.some(({ number }) => number === event.lane));
+  const isTimed = row.timing !== "untimed";
+  const isPlaced = isTimed && row.timing !== "duration_only";
+  const call = isPlaced && kind !== "api_calls" && links[0];
   const length = event.unfinished ? `never ended; at least ${time(Number(end - start))}` : exactly(end - start);
   const moved = row.bytes != null && end > start && row.kind !== "map";
   return [
     facts([
-      ["Duration", row.timing === "untimed" ? "not known" : length],
+      ["Duration", isTimed ? length : "not timed"],
       ["Start", isPlaced ? moment(start - BigInt(summary.start_ns)) : "not known"],
       ["start_ns", isPlaced && String(start)],
       ["Since its launch", call && exactly(start - BigInt(call.start))],
-      [
-        "Value",
-        kind === "samples" &&
-          (row.value == null ? `none: ${row.reason}` : `${number(Number(row.value))} (${row.kind ?? "level"})`),
-      ],
+      ["Value", kind === "samples" && sampleValue(event, track)],
       ["Size", size("bytes")],
       ["Bandwidth", moved && bandwidth((1e9 * Number(row.bytes)) / Number(end - start))],
       ["Grid", shape("grid")],
@@ -75,8 +97,9 @@ export function eventFacts({ summary, processes, devices }, event) {
       ["Threads", row.grid_x == null && shape("global")],
       ["Registers", text("registers")],
       ["Shared memory", size("shared_bytes")],
-      ["Timing", text("timing")],
-      ["Graph", text("graph") && `${row.graph}, node ${row.graph_node ?? "not known"}`],
+      ["Timing", isTimed && text("timing")],
+      ["Stands for", text("weight") && `${number(Number(row.weight))} launches`],
+      ["Graph", kind !== "graph_launches" && text("graph") && `${row.graph}, node ${row.graph_node ?? "not known"}`],
       ["Status", text("status")],
       ["Domain", text("domain")],
       ["Device", text("device") && `${deviceLabel(summary, row.device)}${device?.name ? `: ${device.name}` : ""}`],
@@ -99,11 +122,9 @@ export function eventFacts({ summary, processes, devices }, event) {
 export function eventPanel(recording, event, select) {
   const { kind, label, row, links, link_count } = event;
   const name = String(row.name ?? label);
-  const buttons = links
-    .slice(0, MOST_LINKS_LISTED)
-    .map((other) => h("button", { class: "link", onclick: () => select(other.id) }, other.label));
+  const buttons = links.map((other) => h("button", { class: "link", onclick: () => select(other.id) }, other.label));
   const more = link_count > buttons.length && note(`and ${amount(link_count - buttons.length, "other")}`);
-  const isWork = kind === "kernels" || kind === "copies";
+  const isWork = kind === "kernels" || kind === "copies" || kind === "graph_launches";
   return [
     h("h2", { role: "status" }, badge(NOUNS[kind]), kind === "kernels" ? kernelLink({ name, label }) : name),
     eventFacts(recording, event),

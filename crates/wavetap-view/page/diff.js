@@ -4,9 +4,10 @@ import { askOnce } from "./ask.js";
 import { limiterBadge } from "./counters.js";
 import { fill, h } from "./dom.js";
 import { MISSING, count, number, percent, signed, time } from "./format.js";
+import { placeLabel } from "./memory.js";
 import { builtIn } from "./report.js";
 import { figure, table } from "./table.js";
-import { badge, card, empty, kernelLink, note, switcher, tiles, warnings } from "./widgets.js";
+import { badge, card, disclosure, empty, kernelLink, note, switcher, tiles, warnings } from "./widgets.js";
 
 /** @type {[list: ChangeList, title: string, noun: string, explanation: string][]} */
 const LISTS = [
@@ -32,6 +33,19 @@ function effect({ presence, change_ns, a, b }) {
   return change_ns;
 }
 
+/**
+ * What is new has grown by more than anything else, and what is gone has shrunk by all of itself.
+ * @param {string} title
+ * @returns {import("./table.js").Column<{presence?: Change["presence"], change_percent: number | null}>}
+ */
+function relativeChange(title) {
+  return {
+    title,
+    key: (row) => (row.presence === "new" ? Infinity : row.presence === "gone" ? -100 : row.change_percent),
+    cell: (row) => signed(row.change_percent, percent),
+  };
+}
+
 /** @param {Change} row */
 function verdict({ presence, exceeds_spread, change_ns }) {
   if (presence === "new" || presence === "gone") return badge(presence, "warn");
@@ -42,10 +56,11 @@ function verdict({ presence, exceeds_spread, change_ns }) {
 }
 
 /**
+ * @param {string} id
  * @param {Change[]} rows
  * @param {string} noun
  */
-export function changeTable(rows, noun) {
+export function changeTable(id, rows, noun) {
   const largest = rows.reduce((most, row) => Math.max(most, Math.abs(effect(row) ?? 0)), 1);
   const bar = (/** @type {Change} */ row) => {
     const ns = effect(row) ?? 0;
@@ -59,20 +74,13 @@ export function changeTable(rows, noun) {
   const name = (/** @type {Change} */ row) =>
     noun === "Kernel" && row.b ? kernelLink(row) : h("span", { title: row.name }, row.label ?? row.name);
   return table(
+    id,
     rows,
     [
       { title: noun, style: "name", key: (row) => row.label ?? row.name, cell: name },
       { title: "", style: "text", cell: bar },
-      figure(
-        "Change",
-        (row) => row.change_ns,
-        (ns) => signed(ns, time),
-      ),
-      figure(
-        "%",
-        (row) => row.change_percent,
-        (value) => signed(value, percent),
-      ),
+      figure("Change", effect, (ns) => signed(ns, time)),
+      relativeChange("%"),
       {
         ...figure(
           "Spread",
@@ -82,10 +90,10 @@ export function changeTable(rows, noun) {
         hint: "The change that chance can explain",
       },
       { title: "Verdict", style: "text", cell: verdict },
-      figure("Before", (row) => row.a?.total_ns, time),
-      figure("After", (row) => row.b?.total_ns, time),
-      figure("Count before", (row) => row.a?.count, count),
-      figure("Count after", (row) => row.b?.count, count),
+      figure("Before (A)", (row) => row.a?.total_ns, time),
+      figure("After (B)", (row) => row.b?.total_ns, time),
+      figure("Count in A", (row) => row.a?.count, count),
+      figure("Count in B", (row) => row.b?.count, count),
     ],
     { page: 25 },
   );
@@ -96,26 +104,23 @@ export function changeTable(rows, noun) {
  * @returns {import("./table.js").Column<Row>[]}
  */
 function unitAndChange() {
-  return [
-    { title: "Unit", style: "text", cell: (row) => row.unit },
-    figure(
-      "Change",
-      (row) => row.change_percent,
-      (value) => signed(value, percent),
-    ),
-  ];
+  return [{ title: "Unit", style: "text", cell: (row) => row.unit }, relativeChange("Change")];
 }
 
-/** @param {Diff["metrics"][0]} own */
-export function metricChanges({ a_limiter, b_limiter, metrics }) {
+/**
+ * @param {string} id
+ * @param {Diff["metrics"][0]} own
+ */
+export function metricChanges(id, { a_limiter, b_limiter, metrics }) {
   return [
     h("p", {}, "Limiter: ", limiterBadge(a_limiter), " → ", limiterBadge(b_limiter)),
     table(
+      id,
       metrics,
       [
         { title: "Metric", style: "name", key: (row) => row.id, cell: (row) => h("code", {}, row.id) },
-        figure("Before", (row) => row.a, number),
-        figure("After", (row) => row.b, number),
+        figure("Before (A)", (row) => row.a, number),
+        figure("After (B)", (row) => row.b, number),
         ...unitAndChange(),
       ],
       { page: 12 },
@@ -130,26 +135,23 @@ export function metricChanges({ a_limiter, b_limiter, metrics }) {
 function memoryChanges(rows, labelOf) {
   const site = (/** @type {MemoryChange} */ row) => row.b ?? row.a;
   return table(
+    "memory",
     rows,
     [
-      {
-        title: "Line",
-        style: "text",
-        cell: (row) => h("code", { title: site(row)?.place }, site(row)?.place.replace(/^.*\//, "")),
-      },
+      { title: "Line", style: "text", cell: (row) => placeLabel(site(row)?.place ?? "") },
       { title: "Code", style: "name", cell: (row) => h("code", {}, site(row)?.code) },
       {
         title: "Kernel",
         style: "text",
-        cell: (row) => h("span", { title: row.kernel }, labelOf(row.kernel).slice(0, 40)),
+        cell: (row) => h("span", { class: "cut", title: row.kernel }, labelOf(row.kernel)),
       },
       {
         title: "Access",
         style: "text",
         cell: (row) => [`${row.space} ${row.kind} `, row.presence !== "both" && badge(row.presence, "warn")],
       },
-      figure("Wasted before", (row) => row.a?.excess, number),
-      figure("Wasted after", (row) => row.b?.excess, number),
+      figure("Wasted in A", (row) => row.a?.excess, number),
+      figure("Wasted in B", (row) => row.b?.excess, number),
       ...unitAndChange(),
     ],
     { page: 12 },
@@ -185,16 +187,11 @@ export async function showDiff({ root, recording }) {
     );
   }
   const lists = LISTS.filter(([list]) => diff[list].length > 0);
-  const first = Math.max(
-    0,
-    lists.findIndex(([list]) => list === diff.matching.basis),
-  );
   const labels = new Map(diff.kernels.map(({ name, label }) => [name, label]));
   const labelOf = (/** @type {string} */ kernel) => labels.get(kernel) ?? kernel;
   const metrics = diff.metrics.map((own, at) => {
-    const body = h("div");
-    const ontoggle = () => body.childElementCount === 0 && fill(body, metricChanges(own));
-    return h("details", { open: at === 0, ontoggle }, h("summary", { title: own.kernel }, labelOf(own.kernel)), body);
+    const title = h("span", { title: own.kernel }, labelOf(own.kernel));
+    return disclosure(`metrics${at}`, title, () => metricChanges(`metrics${at}`, own), at === 0);
   });
   const side = (/** @type {string | null} */ title, /** @type {Diff["a"]} */ { devices }) => [
     h("span", { class: "path", title }, title?.replace(/^.*\/(?=.)/, "")),
@@ -203,17 +200,17 @@ export async function showDiff({ root, recording }) {
   /** @type {[string, string, string][]} */
   const step = [diff.step ?? []]
     .flat()
-    .map(({ a_ns, b_ns, a_steps, b_steps }) => [
+    .map(({ a_ns, b_ns, a_steps, b_steps, change_percent }) => [
       "A step",
-      `${time(a_ns)} → ${time(b_ns)}`,
-      `Totals here are over ${count(Math.min(a_steps, b_steps))} steady steps of each`,
+      signed(change_percent, percent),
+      `${time(a_ns)} → ${time(b_ns)}. Totals here are over ${count(Math.min(a_steps, b_steps))} steady steps of each`,
     ]);
   const [before, after] = [side(recording.baseline, diff.a), side(recording.title, diff.b)];
   fill(
     root,
     tiles([
-      ["Before", before[0], before[1]],
-      ["After", after[0], after[1]],
+      ["Before (A)", before[0], before[1]],
+      ["After (B)", after[0], after[1]],
       ...step,
       total("In kernels", diff.kernel_time),
       total("In copies", diff.copy_time),
@@ -223,11 +220,13 @@ export async function showDiff({ root, recording }) {
       "Changes in time",
       lists.length === 0 && note("Neither recording has kernels, copies or ranges."),
       switcher(
+        "list",
         lists.map(([list, title, noun, explanation]) => [
+          list,
           title,
-          () => [explanation && note(explanation), changeTable(diff[list], noun)],
+          () => [explanation && note(explanation), changeTable(list, diff[list], noun)],
         ]),
-        first,
+        diff.matching.basis,
       ),
     ),
     diff.memory.length > 0 &&

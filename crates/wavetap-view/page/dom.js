@@ -75,3 +75,11 @@ export function isShortcut(event) {
   const isTyping = event.target instanceof Element && event.target.matches("input, textarea, select, dialog *");
   return !isTyping && !event.ctrlKey && !event.metaKey && !event.altKey;
 }
+
+/**
+ * Gives an element the keys, unless the page is in a frame and the user is working outside it.
+ * @param {HTMLElement} element
+ */
+export function takeFocus(element) {
+  if (window === top || document.hasFocus()) element.focus({ preventScroll: true });
+}

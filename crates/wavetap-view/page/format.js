@@ -109,6 +109,7 @@ export const plural = (noun) => noun + (noun.endsWith("s") ? "es" : "s");
 export const KIND_TITLES = {
   kernels: "Kernels",
   copies: "Copies",
+  graph_launches: "Graphs",
   ranges: "Ranges",
   api_calls: "API calls",
   samples: "Samples",

@@ -7,6 +7,27 @@ import { note } from "./widgets.js";
 const ROWS = /** @type {const} */ (["loads", "stores"]);
 /** The faintest cell that was touched. */
 const LEAST_OPACITY = 0.14;
+const AXIS_SHARES = [0, 0.25, 0.5, 0.75, 1];
+
+/**
+ * Offsets from an allocation's start.
+ * @param {Allocation} allocation
+ */
+function axis({ cells, cell_bytes }) {
+  const ticks = AXIS_SHARES.map((share) => h("span", {}, bytes(Math.round(share * cells.length * cell_bytes))));
+  return h("div", { class: "axis" }, ticks);
+}
+
+/**
+ * @param {typeof ROWS[number]} name
+ * @param {number} coldest in requests for each byte, as `hottest` is
+ * @param {number} hottest
+ */
+function colourScale(name, coldest, hottest) {
+  const [least, most] = [coldest, hottest].map((heat) => number(1000 * heat));
+  const shades = hottest > coldest ? [least, h("i", { class: `ramp ${name}` })] : h("i", { class: `swatch ${name}` });
+  return h("span", { class: "scale" }, shades, `${most} ${name} a kB`);
+}
 
 /** @param {Memory} memory */
 export function heatmap({ allocations, allocation_count }) {
@@ -46,18 +67,25 @@ export function heatmap({ allocations, allocation_count }) {
     };
     const frame = h("div", { onpointermove: describe }, picture);
     const sizes = `${bytes(one.bytes)}, ${amount(one.loads, "load")}, ${amount(one.stores, "store")}`;
-    return [h("div", {}, title, hasSeveralProcesses && ` of process ${one.process}`, h("small", {}, sizes)), frame];
+    return [
+      h("div", {}, title, hasSeveralProcesses && ` of process ${one.process}`, h("small", {}, sizes)),
+      h(
+        "div",
+        { class: "kinds" },
+        ROWS.map((name) => h("span", {}, name)),
+      ),
+      h("div", {}, frame, axis(one)),
+    ];
   });
 
-  const scale = `from ${number(coldest * 1000)} to ${number(hottest * 1000)} requests a kB, on a logarithmic scale`;
   return [
-    h("div", { class: "heatmap" }, strips),
     h(
       "div",
       { class: "legend" },
-      ROWS.map((name) => h("span", {}, h("i", { class: `swatch ${name}` }), name)),
-      densities.length > 0 && h("span", {}, scale),
+      densities.length > 0 && ROWS.map((name) => colourScale(name, coldest, hottest)),
+      hottest > coldest && h("span", {}, "The shades are on a logarithmic scale."),
     ),
+    h("div", { class: "heatmap" }, strips),
     allocations.length < allocation_count &&
       note(`These are the busiest ${count(allocations.length)} of ${count(allocation_count)} allocations.`),
   ];

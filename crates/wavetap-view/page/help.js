@@ -8,7 +8,7 @@ const SECTIONS = [
   [
     "Everywhere",
     [
-      ["1 … 7", "Go to a tab"],
+      ["1, 2, …", "Go to a tab"],
       ["/", "Search, or filter"],
       ["T", "Light or dark"],
       ["Ctrl+Enter", "Run the SQL"],
@@ -20,7 +20,8 @@ const SECTIONS = [
       ["W S, or the wheel", "Zoom in and out"],
       ["A D, or drag", "Pan"],
       ["0", "Show everything"],
-      ["Click", "Select an event"],
+      ["H", "Show the typical step"],
+      ["Click", "Select an event or a step"],
       ["← →", "Select the previous or next event of the lane"],
       ["↑ ↓", "Select in the lane above or below"],
       ["L", "Follow the arrow between a launch and its work"],

@@ -1,19 +1,20 @@
 // All that is known about one kernel.
 
-import { link } from "./address.js";
+import { backTo, eventsLink, link, spanLink } from "./address.js";
 import { ask, askOnce } from "./ask.js";
 import { colourOf } from "./colours.js";
 import { COUNTER_FLAGS, diagnosisView, limiterBadge, metricsView } from "./counters.js";
 import { eventFacts } from "./details.js";
 import { changeTable, metricChanges } from "./diff.js";
 import { fill, h } from "./dom.js";
+import { figureOf, isSampled, totalTime } from "./estimate.js";
 import { bandwidth, count, deviceLabel, percent, time } from "./format.js";
 import { histogram } from "./histogram.js";
 import { MEMORY_FLAGS, memoryView } from "./memory.js";
 import { memoryChartCard } from "./memory-chart.js";
 import { builtIn } from "./report.js";
 import { rooflines } from "./roofline.js";
-import { card, command, facts, later, note, recordAgain, tiles } from "./widgets.js";
+import { card, command, facts, later, note, recordAgain, swatch, tiles } from "./widgets.js";
 
 /**
  * @param {Visit} visit
@@ -36,7 +37,7 @@ async function counters({ recording, signal }, kernels, kernel) {
         "div",
         { class: "columns" },
         card(["What limits it", limiterBadge(diagnosis.limiter), device], diagnosisView(diagnosis)),
-        card("Roofline", rooflines(recording, levels, kernels, kernel)),
+        card("Roofline", rooflines(recording, levels, kernels, { chosen: kernel })),
       ),
       later(metrics.then((devices) => memoryChartCard(devices[at].memory_chart))),
       card(
@@ -71,8 +72,17 @@ async function change({ baseline }, kernel) {
   const diff = baseline != null && (await askOnce("diff"));
   if (!diff) return null;
   const own = diff.kernels.filter(({ name }) => name === kernel);
-  const metrics = diff.metrics.filter((one) => one.kernel === kernel).map(metricChanges);
-  return own.length > 0 && card(["Change", h("small", {}, `from ${baseline}`)], changeTable(own, "Kernel"), metrics);
+  const metrics = diff.metrics
+    .filter((one) => one.kernel === kernel)
+    .map((one) => metricChanges("metric-changes", one));
+  return (
+    own.length > 0 &&
+    card(
+      ["Change", h("small", {}, `A is ${baseline}, and B is this recording`)],
+      changeTable("change", own, "Kernel"),
+      metrics,
+    )
+  );
 }
 
 /**
@@ -98,19 +108,30 @@ function sampled({ summary }, kernel) {
 }
 
 /**
+ * A report has few launches' details, but knows where each kernel's longest is.
+ * @param {Kernel} kernel
+ * @param {string} id
+ */
+function longestLink({ max_ns }, id) {
+  if (builtIn?.details.some(({ event }) => event?.id === id) ?? true) return link({ tab: "timeline", event: id });
+  const start = BigInt(id.split(".")[2]);
+  return spanLink({ start, end: start + BigInt(max_ns ?? 0) });
+}
+
+/**
  * @param {Visit} visit
  * @param {Kernel[]} kernels
  * @param {string} name
  */
 export function showKernel(visit, kernels, name) {
   const { root, recording, signal } = visit;
-  const back = h("a", { href: link({ tab: "kernels" }) }, "← All kernels");
+  const back = h("a", { href: backTo("kernels") }, "← All kernels");
   const kernel = kernels.find((kernel) => kernel.name === name);
   if (!kernel)
     return fill(root, back, note(`This ${builtIn ? "report" : "recording"} lists no kernel called ${name}.`));
   const { label, longest } = kernel;
-  const button = (/** @type {string} */ text, /** @type {import("./address.js").Params} */ params) =>
-    h("a", { class: "button", href: link(params) }, text);
+  const isTimed = kernel.max_ns != null;
+  const button = (/** @type {string} */ text, /** @type {string} */ href) => h("a", { class: "button", href }, text);
   const sql = `SELECT * FROM kernels\nWHERE name = '${name.replaceAll("'", "''")}'\nORDER BY end_ns - start_ns DESC LIMIT 100`;
   const launch = longest && ask("event", { id: longest }, signal).then((details) => eventFacts(recording, details));
   fill(
@@ -119,24 +140,29 @@ export function showKernel(visit, kernels, name) {
       "div",
       { class: "toolbar" },
       back,
-      h("h1", {}, h("i", { class: "swatch", style: { background: colourOf("kernels", label) } }), label),
-      button("Launches on the timeline", { tab: "timeline", search: name }),
-      longest && button("Longest launch", { tab: "timeline", event: longest }),
-      !builtIn && button("SQL", { tab: "sql", sql }),
+      h("h1", {}, swatch(colourOf("kernels", label)), label),
+      button("Launches on the timeline", eventsLink("kernels", name)),
+      longest && isTimed && button("Longest launch", longestLink(kernel, longest)),
+      !builtIn && button("SQL", link({ tab: "sql", sql })),
     ),
     name !== label && h("p", { class: "full-name mono", tabindex: 0 }, name),
     tiles([
-      ["Total", time(kernel.total_ns), `${percent(kernel.share_percent)} of the time in kernels`],
-      ["Launches", count(kernel.count)],
-      ["Mean", time(kernel.mean_ns), `from ${time(kernel.min_ns)} to ${time(kernel.max_ns)}`],
-      ["Median", time(kernel.p50_ns)],
-      ["p99", time(kernel.p99_ns), `p90 ${time(kernel.p90_ns)}`],
+      ["Total", totalTime(kernel), isTimed ? `${percent(kernel.share_percent)} of the time in kernels` : "not timed"],
+      ["Launches", count(kernel.count), isSampled(kernel) && `${count(kernel.timed)} of them timed`],
+      [
+        "Mean",
+        figureOf(kernel, time(kernel.mean_ns)),
+        isTimed && `from ${time(kernel.min_ns)} to ${time(kernel.max_ns)}`,
+      ],
+      ["Median", figureOf(kernel, time(kernel.p50_ns))],
+      ["p99", figureOf(kernel, time(kernel.p99_ns)), isTimed && `p90 ${time(kernel.p90_ns)}`],
     ]),
     h(
       "div",
       { class: "columns" },
-      kernel.count > 1 && card("Durations", histogram(kernel)),
-      launch && card(kernel.count > 1 ? "Longest launch" : "Its launch", later(launch)),
+      kernel.count > 1 &&
+        card(["Durations", isSampled(kernel) && h("small", {}, "of the timed launches")], histogram(kernel)),
+      launch && card(kernel.count === 1 ? "Its launch" : isTimed ? "Longest launch" : "One launch", later(launch)),
       sampled(recording, name),
     ),
     later(change(recording, name)),

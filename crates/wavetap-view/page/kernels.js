@@ -4,10 +4,11 @@ import { remember } from "./address.js";
 import { askOnce } from "./ask.js";
 import { limiterBadge } from "./counters.js";
 import { fill, h } from "./dom.js";
+import { isSampled } from "./estimate.js";
 import { MISSING, amount, count, time } from "./format.js";
 import { sparkline } from "./histogram.js";
 import { showKernel } from "./kernel.js";
-import { SHARE } from "./lists.js";
+import { SHARE, TIMES } from "./lists.js";
 import { figure, table } from "./table.js";
 import { empty, kernelLink, recordAgain } from "./widgets.js";
 
@@ -46,9 +47,8 @@ export async function showKernels(visit) {
     { title: "Kernel", style: "name", key: (row) => row.label, cell: kernelLink },
     ...limiterColumn(diagnoses),
     SHARE,
-    figure("Total", (row) => row.total_ns, time),
-    figure("Count", (row) => row.count, count),
-    figure("Mean", (row) => row.mean_ns, time),
+    ...TIMES,
+    ...(kernels.some(isSampled) ? [figure("Timed", (/** @type {Kernel} */ row) => row.timed, count)] : []),
     figure("Least", (row) => row.min_ns, time),
     figure("p50", (row) => row.p50_ns, time),
     figure("p99", (row) => row.p99_ns, time),
@@ -56,22 +56,23 @@ export async function showKernels(visit) {
     { title: "Durations", style: "text", hint: "From the least to the most, on a logarithmic scale", cell: sparkline },
   ];
 
-  let sort = params.get("sort") ?? "-Total";
   const [list, tally] = [h("section", { class: "card" }), h("span", { class: "note", role: "status" })];
   const show = () => {
     const wanted = filter.value.toLowerCase();
-    const rows = kernels.filter(({ name }) => name.toLowerCase().includes(wanted));
+    const rows = kernels.filter(({ name, label }) => [name, label].some((text) => text.toLowerCase().includes(wanted)));
     const all = recording.name_counts.kernels;
     fill(tally, rows.length < all && `${count(rows.length)} of `, amount(all, "kernel"));
-    fill(list, table(rows, columns, { sort, onSort: (chosen) => remember({ sort: (sort = chosen) }) }));
-    remember({ search: filter.value });
+    fill(list, table("kernels", rows, columns, { sort: "-Total" }));
   };
   const filter = h("input", {
     type: "search",
     placeholder: "Filter by name ( / )",
     "aria-label": "Filter by name",
     value: params.get("search"),
-    oninput: show,
+    oninput: () => {
+      remember({ search: filter.value });
+      show();
+    },
   });
   show();
   fill(root, h("div", { class: "toolbar" }, filter, tally), list);

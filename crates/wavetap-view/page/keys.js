@@ -53,6 +53,7 @@ export function listenToKeys(timeline, pointerX) {
   /** @type {Record<string, () => unknown>} */
   const actions = {
     0: () => timeline.move((view) => view.showAll()),
+    h: () => timeline.showTypicalStep(),
     f: () => selection.zoom(),
     l: () => selection.followLink(),
     m: () => selection.mark(),
@@ -65,16 +66,17 @@ export function listenToKeys(timeline, pointerX) {
 
   /** @param {KeyboardEvent} event */
   function onKeyDown(event) {
-    const scrollsPanel = /^Arrow(Up|Down)/.test(event.key) && selection.panel.contains(document.activeElement);
+    const scrollsPanel = /^Arrow(Up|Down)/.test(event.key) && selection.panel.hasFocus;
     if (!isShortcut(event) || scrollsPanel) return;
+    const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
     if (MOTIONS.has(event.code)) {
       if (!held.has(event.code)) {
         apply(event.code, TAP_SECONDS);
         held.set(event.code, performance.now() / 1000 + TAP_SECONDS);
       }
       frame ||= requestAnimationFrame(onFrame);
-    } else if (Object.hasOwn(actions, event.key)) {
-      actions[event.key]();
+    } else if (Object.hasOwn(actions, key)) {
+      actions[key]();
     } else {
       return;
     }

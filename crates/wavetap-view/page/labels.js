@@ -11,6 +11,8 @@ function hint({ title, detail, track }) {
     `${title} ${detail}`,
     size,
     track?.description,
+    track?.variety === "untimed" && "Each mark is a launch. When the work ran, and for how long, is not known.",
+    track?.variety === "sampled" && "Only these launches were timed, so the gaps between them are not idle time.",
     isCrowded && "Its last lane holds all that overlaps more deeply.",
   ];
   return lines.filter(Boolean).join("\n");
@@ -43,7 +45,7 @@ export function labelsOf({ layout, toggled, pinned }, flip) {
       canFold && button("fold", toggled, toggled.has(key) ? "▸" : "▾", "Fold to one lane"),
       h("span", {}, pinned.has(key) && layout.headers.length > 1 && `${group.title}: `, title),
       h("small", {}, detail),
-      track && button("pin", pinned, "↑", "Pin to the top"),
+      (track || title === "Steps") && button("pin", pinned, "↑", "Pin to the top"),
     ];
     return {
       top,
@@ -54,5 +56,8 @@ export function labelsOf({ layout, toggled, pinned }, flip) {
       ),
     };
   });
-  return [...headers, ...rows].sort((a, b) => a.top - b.top).map(({ element }) => element);
+  const all = [...headers, ...rows].sort((a, b) => a.top - b.top);
+  const elements = (/** @type {boolean} */ arePinned) =>
+    all.filter(({ top }) => top < layout.pinnedHeight === arePinned).map(({ element }) => element);
+  return [h("div", { class: "pinned" }, elements(true)), elements(false)];
 }

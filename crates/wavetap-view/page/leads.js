@@ -1,39 +1,63 @@
 // What to look at first: the conclusions that wavetap has drawn, each with where to go next.
 
-import { link } from "./address.js";
+import { link, spanLink } from "./address.js";
 import { h } from "./dom.js";
+import { estimateBadge, figureOf } from "./estimate.js";
 import { amount, percent, sentence, time } from "./format.js";
+import { typicalStepLink } from "./steps.js";
 import { kernelFinder, kernelLink } from "./widgets.js";
 
 /**
  * @typedef {object} Lead
  * @property {Child} headline
- * @property {string} detail
- * @property {[text: string, href: string]} next
+ * @property {Child[]} details a paragraph each
+ * @property {Record<string, string | null | undefined | false>} evidence addresses, by their buttons' text
  */
 
-/** @param {{total_ns: number | null}[]} rows */
-export const totalOf = (rows) => rows.reduce((sum, row) => sum + Number(row.total_ns), 0);
+/** @param {Omit<Lead, "evidence">} lead */
+function textOf({ headline, details }) {
+  return h(
+    "div",
+    { class: "lead" },
+    h("strong", {}, headline),
+    details.map((detail) => h("p", {}, detail)),
+  );
+}
 
-/** @param {Pick<Gap, "start_ns" | "length_ns">} gap */
-export function gapLink({ start_ns, length_ns }) {
-  const [from, length] = [BigInt(start_ns), BigInt(length_ns)];
-  return link({ tab: "timeline", start: from - length / 4n, span: (length * 3n) / 2n, from, to: from + length });
+/** @param {Advice} advice */
+function adviceText({ title, evidence, remedy, gain_range_ns }) {
+  const basis = gain_range_ns ? "The gain rests on a rule of thumb" : "The gain comes from replaying the recording";
+  return { headline: [title, " ", estimateBadge(basis)], details: [evidence, remedy] };
+}
+
+/** @param {Advice} advice */
+export const adviceView = (advice) => textOf(adviceText(advice));
+
+/**
+ * @param {Summary} summary
+ * @param {Advice | undefined} advice
+ */
+export function exampleLink({ steady }, advice) {
+  const [start, end] = advice?.example_ns ?? [];
+  return start != null && end != null ? spanLink({ start, end }, { reveal: steady?.process }) : undefined;
 }
 
 /**
+ * @param {Recording} recording
  * @param {Advice} advice
  * @returns {Lead}
  */
-function advised({ title, evidence, remedy, example_ns }) {
-  const [start_ns, end_ns] = example_ns ?? [];
+function advised(recording, advice) {
+  const example = exampleLink(recording.summary, advice);
+  const isOfRanks = ["straggler", "exposed_collective"].includes(advice.id) && recording.summary.ranks.length > 1;
   return {
-    headline: title,
-    detail: `${evidence} ${remedy}`,
-    next:
-      start_ns != null && end_ns != null
-        ? ["Example", gapLink({ start_ns, length_ns: Number(BigInt(end_ns) - BigInt(start_ns)) })]
-        : ["Timeline", link({ tab: "timeline" })],
+    ...adviceText(advice),
+    evidence: {
+      Example: example,
+      Kernel: advice.kernel != null && link({ tab: "kernels", kernel: advice.kernel }),
+      Ranks: isOfRanks && link({ tab: "ranks" }),
+      Timeline: !example && (typicalStepLink(recording) ?? link({ tab: "timeline" })),
+    },
   };
 }
 
@@ -48,17 +72,21 @@ function longestKernel({ steady }, kernels, diagnoses) {
   const kernel = kernels.find(({ name }) => name === inStep?.name) ?? kernels[0];
   if (!kernel?.share_percent) return [];
   const diagnosis = diagnoses.find((one) => one.kernel === kernel.name);
-  const times = `${amount(kernel.count, "launch", "launches")} of ${time(kernel.mean_ns)} on average.`;
+  const times = [
+    `${amount(kernel.count, "launch", "launches")} of `,
+    figureOf(kernel, time(kernel.mean_ns)),
+    " on average.",
+  ];
   const verdict = diagnosis ? [diagnosis.evidence[0], diagnosis.advice[0]].filter(Boolean).map(sentence) : [];
   const share =
     inStep?.name === kernel.name
-      ? `${time(inStep.ns)} of a step`
-      : `${percent(kernel.share_percent)} of the time in kernels`;
+      ? [figureOf(kernel, time(inStep.ns)), " of a step"]
+      : [figureOf(kernel, percent(kernel.share_percent)), " of the time in kernels"];
   return [
     {
-      headline: [kernelLink(kernel), ` takes ${share}`],
-      detail: [times, ...verdict].join(" "),
-      next: ["Kernel", link({ tab: "kernels", kernel: kernel.name })],
+      headline: [kernelLink(kernel), " takes ", share],
+      details: [[times, " ", verdict.join(" ")]],
+      evidence: { Kernel: link({ tab: "kernels", kernel: kernel.name }) },
     },
   ];
 }
@@ -74,8 +102,8 @@ function wastedMemory(worst, kernels) {
   return [
     {
       headline: [h("code", {}, worst.place), " in ", kernelLink(kernel), " wastes the most memory bandwidth"],
-      detail: [worst.pattern, worst.remedy].flatMap((text) => (text ? [sentence(text)] : [])).join(" "),
-      next: ["Memory", link({ tab: "memory" })],
+      details: [worst.pattern, worst.remedy].flatMap((text) => (text ? [sentence(text)] : [])),
+      evidence: { Memory: link({ tab: "memory" }) },
     },
   ];
 }
@@ -90,8 +118,10 @@ function unfinishedWork({ unfinished }) {
   return [
     {
       headline: `${amount(unfinished.length, "launch", "launches")} never finished`,
-      detail: `${first.name ?? "Unnamed work"} (${first.state})${first.range_names ? `, launched in ${first.range_names}` : ""}.`,
-      next: ["Timeline", link({ tab: "timeline" })],
+      details: [
+        `${first.name ?? "Unnamed work"} (${first.state})${first.range_names ? `, launched in ${first.range_names}` : ""}.`,
+      ],
+      evidence: { Timeline: link({ tab: "timeline", reveal: first.process }) },
     },
   ];
 }
@@ -104,10 +134,16 @@ function unfinishedWork({ unfinished }) {
  */
 export function leads(recording, kernels, diagnoses, findings) {
   const { summary } = recording;
-  return [
+  const all = [
     ...unfinishedWork(recording),
     ...wastedMemory(findings[0], kernels),
-    ...summary.advice.map(advised),
+    ...summary.advice.map((advice) => advised(recording, advice)),
     ...longestKernel(summary, kernels, diagnoses),
   ];
+  return all.map((lead) => {
+    const buttons = Object.entries(lead.evidence).map(
+      ([text, href]) => href && h("a", { href, class: "button" }, `${text} →`),
+    );
+    return h("li", {}, textOf(lead), h("div", { class: "evidence" }, buttons));
+  });
 }

@@ -1,31 +1,37 @@
 // The overview's tables.
 
-import { link } from "./address.js";
+import { eventsLink, spanLink } from "./address.js";
 import { h } from "./dom.js";
+import { figureOf, totalTime } from "./estimate.js";
 import * as format from "./format.js";
-import { gapLink } from "./leads.js";
 import { figure, table } from "./table.js";
-import { badge, card, kernelFinder, kernelLink, meter } from "./widgets.js";
+import { card, kernelFinder, kernelLink, meter } from "./widgets.js";
 
 const { count, percent, time } = format;
 const ROWS = { page: 8 };
 
 /** @type {import("./table.js").Column<Times>[]} */
-const TIMES = [
-  figure("Total", (row) => row.total_ns, time),
+export const TIMES = [
+  { title: "Total", key: (row) => row.total_ns, cell: totalTime },
   figure("Count", (row) => row.count, count),
-  figure("Mean", (row) => row.mean_ns, time),
+  { title: "Mean", key: (row) => row.mean_ns, cell: (row) => figureOf(row, time(row.mean_ns)) },
 ];
 
 /** @type {import("./table.js").Column<Timed>} */
 export const SHARE = {
   title: "Share",
   key: (row) => row.share_percent,
-  cell: (row) => meter(row.share_percent, percent(row.share_percent)),
+  cell: (row) => meter(row.share_percent, figureOf(row, percent(row.share_percent))),
 };
 
-/** @param {string} name */
-const searchLink = (name, text = name) => h("a", { href: link({ tab: "timeline", search: name }), title: name }, text);
+/**
+ * @param {Kind} kind
+ * @param {string} name
+ */
+const searchLink = (kind, name, text = name) => h("a", { href: eventsLink(kind, name), title: name }, text);
+
+/** @param {Gap} gap */
+const gapLink = ({ start_ns, length_ns }) => spanLink({ start: start_ns, end: BigInt(start_ns) + BigInt(length_ns) });
 
 /**
  * @param {string} noun
@@ -36,30 +42,6 @@ const listTitle = (noun, shown, all) => [
   noun,
   shown < all && h("small", {}, `longest ${count(shown)} of ${count(all)}`),
 ];
-
-/** @param {Summary} summary */
-function rankTable({ ranks, stragglers }) {
-  const marks = (/** @type {Rank} */ { rank, state }) => [
-    state !== "whole" && badge(state.replace("_", " "), "bad"),
-    stragglers.some((one) => one.rank === rank) && badge("straggler", "warn"),
-  ];
-  return table(
-    ranks,
-    [
-      {
-        title: "Rank",
-        style: "name",
-        key: (row) => row.rank,
-        cell: (row) => [`${row.rank}${row.host ? ` on ${row.host}` : ""} `, marks(row)],
-      },
-      figure("Kernels", (row) => row.kernels, count),
-      figure("Compute", (row) => row.compute_ns, time),
-      figure("Collectives", (row) => row.collective_ns, time),
-      figure("Exposed", (row) => row.exposed_ns, time),
-    ],
-    ROWS,
-  );
-}
 
 /**
  * @param {Recording} recording
@@ -79,19 +61,20 @@ export function lists({ summary, name_counts, tracks }, kernels) {
     kernels.length > 0 &&
       card(
         listTitle("Kernels", kernels.length, name_counts.kernels),
-        table(kernels, [{ title: "Kernel", style: "name", cell: kernelLink }, SHARE, ...TIMES], ROWS),
+        table("kernels", kernels, [{ title: "Kernel", style: "name", cell: kernelLink }, SHARE, ...TIMES], ROWS),
       ),
     ranges.length > 0 &&
       card(
         listTitle("Ranges", ranges.length, name_counts.ranges),
         table(
+          "ranges",
           ranges,
           [
             {
               title: "Range",
               style: "name",
               cell: (row) => [
-                searchLink(bare(row.name)),
+                searchLink("ranges", bare(row.name)),
                 row.unfinished > 0 && ` (${count(row.unfinished)} never ended)`,
               ],
             },
@@ -103,16 +86,21 @@ export function lists({ summary, name_counts, tracks }, kernels) {
           ROWS,
         ),
       ),
-    summary.ranks.length > 1 && card("Ranks", rankTable(summary)),
     calls.length > 0 &&
       card(
         listTitle("API calls", calls.length, name_counts.calls),
-        table(calls, [{ title: "Call", style: "name", cell: (row) => searchLink(row.name) }, SHARE, ...TIMES], ROWS),
+        table(
+          "calls",
+          calls,
+          [{ title: "Call", style: "name", cell: (row) => searchLink("api_calls", row.name) }, SHARE, ...TIMES],
+          ROWS,
+        ),
       ),
     gaps.length > 0 &&
       card(
         "Longest waits of a device",
         table(
+          "gaps",
           gaps,
           [
             {
@@ -130,8 +118,12 @@ export function lists({ summary, name_counts, tracks }, kernels) {
     copies.length > 0 &&
       card(
         "Copies",
-        table(copies, [
-          { title: "Kind", style: "name", cell: (row) => searchLink(row.kind, row.kind.replaceAll("_", " ")) },
+        table("copies", copies, [
+          {
+            title: "Kind",
+            style: "name",
+            cell: (row) => searchLink("copies", row.kind, row.kind.replaceAll("_", " ")),
+          },
           ...TIMES,
           figure("Size", (row) => row.bytes, format.bytes),
           figure("Bandwidth", (row) => row.bytes_per_second, format.bandwidth),
@@ -141,6 +133,7 @@ export function lists({ summary, name_counts, tracks }, kernels) {
       card(
         "Device counters",
         table(
+          "counters",
           sampled.counters,
           [
             {

@@ -5,14 +5,17 @@ import { ask } from "./ask.js";
 import { setLeadingKernels } from "./colours.js";
 import { showCounters } from "./counters.js";
 import { showDiff } from "./diff.js";
-import { fill, h, isShortcut } from "./dom.js";
+import { fill, h, isShortcut, takeFocus } from "./dom.js";
 import { amount } from "./format.js";
 import { helpDialog } from "./help.js";
 import { showKernels } from "./kernels.js";
 import { showMemory } from "./memory.js";
 import { showOverview } from "./overview.js";
+import { showRanks } from "./ranks.js";
 import { builtIn } from "./report.js";
+import { keepScroll } from "./scroll.js";
 import { showSql } from "./sql.js";
+import { themeButton } from "./theme.js";
 import { showTimeline } from "./timeline.js";
 import { failure, isAbort, note, warnings } from "./widgets.js";
 
@@ -20,6 +23,7 @@ import { failure, isAbort, note, warnings } from "./widgets.js";
 const TABS = [
   ["overview", "Overview", showOverview],
   ["timeline", "Timeline", showTimeline],
+  ["ranks", "Ranks", showRanks],
   ["kernels", "Kernels", showKernels],
   ["counters", "Counters", showCounters],
   ["memory", "Memory", showMemory],
@@ -30,39 +34,24 @@ const TABS = [
 /** The timeline and the editor fill the window, and a diff has both recordings' caveats. */
 const WITHOUT_CAVEATS = ["timeline", "sql", "diff"];
 
-/** It follows the system's until the user chooses. */
-function themeButton() {
-  const system = matchMedia("(prefers-color-scheme: dark)");
-  const setDark = (/** @type {boolean} */ isDark) => {
-    document.documentElement.dataset.theme = isDark ? "dark" : "light";
-    fill(button, isDark ? "Light" : "Dark");
-    dispatchEvent(new Event("themechange"));
-  };
-  const toggle = () => setDark(document.documentElement.dataset.theme !== "dark");
-  const button = h("button", { onclick: toggle, title: "Change the theme (T)", id: "theme" });
-  system.addEventListener("change", () => setDark(system.matches));
-  setDark(system.matches);
-  return button;
-}
-
 /**
  * @param {Recording} recording
  * @param {HTMLElement} theme
  */
 function start(recording, theme) {
   setLeadingKernels(recording.leading_kernels);
-  const tabs = TABS.filter(([id]) => !(builtIn && id === "sql"));
-  /** Where the user was in the tabs that take effort to set up. */
-  const left = new Map();
+  const { ranks, missing_ranks } = recording.summary;
+  /** @type {Record<string, boolean>} */
+  const isAbsent = { sql: builtIn != null, ranks: ranks.length + missing_ranks.length < 2 };
+  const tabs = TABS.filter(([id]) => !isAbsent[id]);
   let [visiting, shownId] = [new AbortController(), ""];
 
   /** @param {string} id */
   function open(id) {
-    address.go((id !== shownId && left.get(id)) || address.link({ tab: id }));
+    if (id !== shownId || address.param("kernel") != null) address.go(address.backTo(id));
   }
 
   async function show() {
-    if (["timeline", "sql"].includes(shownId)) left.set(shownId, address.shown());
     const params = address.read();
     const [id, title, showTab] = tabs.find(([id]) => id === params.get("tab")) ?? tabs[0];
     visiting.abort();
@@ -71,9 +60,10 @@ function start(recording, theme) {
     document.title = `${title} · ${recording.title} · wavetap`;
     const root = h("main", { class: `tab-${id}`, tabindex: -1, "aria-busy": "true" });
     document.querySelector("main")?.replaceWith(root);
-    root.focus();
+    takeFocus(root);
+    const { signal } = visiting;
     try {
-      await showTab({ root, recording, params, signal: visiting.signal });
+      await showTab({ root, recording, params, signal });
     } catch (error) {
       if (!isAbort(error)) fill(root, failure(error));
     }
@@ -81,6 +71,7 @@ function start(recording, theme) {
       root.prepend(warnings(recording.warnings) || "");
       root.append(...recording.notes.map((line) => note(line)));
     }
+    if (id !== "timeline" && !signal.aborted) keepScroll(root, signal);
     root.removeAttribute("aria-busy");
   }
 
@@ -112,13 +103,15 @@ function start(recording, theme) {
 
   addEventListener("hashchange", show);
   addEventListener("click", address.flush, { capture: true });
+  addEventListener("click", address.follow);
+  addEventListener("pagehide", address.flush);
   addEventListener("keydown", (event) => {
     if (!isShortcut(event)) return;
     const tab = /^[1-9]$/.test(event.key) && tabs[Number(event.key) - 1];
     const search = document.querySelector("input[type=search], textarea");
     if (tab) open(tab[0]);
     else if (event.key === "?") help.showModal();
-    else if (event.key === "t") theme.click();
+    else if (event.key.toLowerCase() === "t") theme.click();
     else if (event.key === "/" && search instanceof HTMLElement) search.focus();
     else return;
     event.preventDefault();

@@ -5,10 +5,11 @@ import { fill, h } from "./dom.js";
 import { MISSING, amount, count, percent, plural, sentence } from "./format.js";
 import { heatmap } from "./heatmap.js";
 import { figure, table } from "./table.js";
-import { badge, card, empty, kernelFinder, kernelLink, meter, note, recordAgain } from "./widgets.js";
+import { badge, card, disclosure, empty, kernelFinder, kernelLink, meter, note, recordAgain } from "./widgets.js";
 
 export const MEMORY_FLAGS = "--memory";
-const MOST_LISTINGS = 20;
+const FIRST_LISTINGS = 20;
+const FIRST_SOURCELESS = 5;
 
 /** @param {Finding} finding */
 const excess = ({ used, needed }) => Math.max(0, used - needed);
@@ -33,10 +34,41 @@ function annotation(finding) {
 }
 
 /**
- * One kernel's excerpts of one file, joined, with each wasteful access explained under its line.
- * @param {Finding[]} findings
+ * A finding's place, cut to fit a column. With no line it is a function and an offset, and the offset tells it apart.
+ * @param {string} place
  */
-function listing(findings) {
+export function placeLabel(place) {
+  const [, name, ending] = /^(.*?)((?::\d+|\+0x[\da-f]+)?)$/s.exec(place) ?? [];
+  const cut = h("span", { class: "cut" }, ending.startsWith(":") ? name.replace(/^.*\//, "") : name);
+  return h("span", { class: "place mono", title: place }, cut, ending);
+}
+
+/**
+ * The first few of a list, and then the rest behind their count.
+ * @param {string} name
+ * @param {Child[]} all
+ * @param {number} first
+ * @param {string} noun
+ */
+function firstAndRest(name, all, first, noun) {
+  const rest = all.slice(first);
+  const hidden = rest.length > 0 && disclosure(name, amount(rest.length, `more ${noun}`), () => rest);
+  // A finding's link must reach it before it has been opened.
+  if (hidden) fill(/** @type {Element} */ (hidden.lastElementChild), rest);
+  return [all.slice(0, first), hidden];
+}
+
+/**
+ * One kernel's excerpts of one file, joined, with each wasteful access explained under its line.
+ * @param {string} name
+ * @param {Finding[]} findings
+ * @param {Map<Finding, HTMLElement>} places is given the element that shows each finding
+ */
+function listing(name, findings, places) {
+  const placed = (/** @type {Finding} */ finding, /** @type {HTMLElement} */ element) => {
+    places.set(finding, element);
+    return element;
+  };
   const texts = new Map(findings.flatMap(({ source }) => source.map(({ line, text }) => [line, text])));
   const numbers = [...texts.keys()].sort((a, b) => a - b);
   const lines = numbers.map((number, at) => {
@@ -44,27 +76,42 @@ function listing(findings) {
     const ratios = own.map((one) =>
       badge(`${one.kind} ${one.needed > 0 ? (one.used / one.needed).toFixed(1) : MISSING}×`, tone(one)),
     );
+    const line = h(
+      "div",
+      { class: `line ${own.length > 0 ? tone(own[0]) : ""}` },
+      h("span", {}, String(number)),
+      h("code", {}, texts.get(number)),
+      ratios,
+    );
+    own.forEach((one) => placed(one, line));
     return [
       at > 0 && number > numbers[at - 1] + 1 && h("div", { class: "line gap" }, h("span", {}, "⋯")),
-      h(
-        "div",
-        { class: `line ${own.length > 0 ? tone(own[0]) : ""}` },
-        h("span", {}, String(number)),
-        h("code", {}, texts.get(number)),
-        ratios,
-      ),
-      own.filter(excess).map((one) => annotation(one)),
+      line,
+      own.filter(excess).map((one) => placed(one, annotation(one))),
     ];
   });
-  const sourceless = findings.filter((one) => one.source.length === 0 && excess(one));
+  const sourceless = findings.filter((one) => !places.has(one) && excess(one));
+  const explained = sourceless.map((one) =>
+    placed(one, h("div", { class: "sourceless" }, h("h3", {}, placeLabel(one.place)), annotation(one))),
+  );
   const remedy = sourceless.some(({ line }) => line == null)
     ? "Compile with line information (nvcc -lineinfo) to see the source."
     : "This source was left out, or the recording lacks it. Give its folder with --source.";
   return [
     numbers.length > 0 && h("div", { class: "listing" }, lines),
-    sourceless.slice(0, MOST_LISTINGS).map((one) => [h("h3", { class: "mono" }, one.place), annotation(one)]),
+    firstAndRest(name, explained, FIRST_SOURCELESS, "finding"),
     sourceless.length > 0 && note(remedy),
   ];
+}
+
+/** @param {HTMLElement} element */
+function reveal(element) {
+  for (let outer = element.closest("details"); outer; outer = outer.parentElement?.closest("details") ?? null) {
+    outer.open = true;
+  }
+  element.tabIndex = -1;
+  element.scrollIntoView({ block: "center" });
+  element.focus({ preventScroll: true });
 }
 
 /**
@@ -78,22 +125,25 @@ export function memoryView(memory, kernels) {
   const byFile = new Map();
   const keyOf = (/** @type {Finding} */ { kernel, file }) => JSON.stringify([kernel, file]);
   for (const finding of findings) byFile.set(keyOf(finding), [...(byFile.get(keyOf(finding)) ?? []), finding]);
-  const listed = [...byFile]
-    .filter(([, own]) => own.some((one) => excess(one) || one.source.length > 0))
-    .slice(0, MOST_LISTINGS);
-  const listings = new Map(
-    listed.map(([key, own]) => [
-      key,
-      card([kernelLink(find(own[0].kernel)), h("small", { class: "mono" }, own[0].file)], listing(own)),
-    ]),
-  );
+  /** @type {Map<Finding, HTMLElement>} */
+  const places = new Map();
+  const listings = [...byFile.values()]
+    .filter((own) => own.some((one) => excess(one) || one.source.length > 0))
+    .map((own, at) => {
+      const title = [kernelLink(find(own[0].kernel)), h("small", { class: "mono" }, own[0].file)];
+      return { isWasteful: own.some(excess), card: card(title, listing(`findings${at}`, own, places)) };
+    });
+  const cards = (/** @type {boolean} */ areWasteful) => {
+    const own = listings.filter(({ isWasteful }) => isWasteful === areWasteful).map(({ card }) => card);
+    return firstAndRest(areWasteful ? "wasteful" : "efficient", own, FIRST_LISTINGS, "listing");
+  };
 
   const place = (/** @type {Finding} */ finding) => {
-    const [target, text] = [listings.get(keyOf(finding)), finding.place.replace(/^.*\//, "")];
-    const onclick = () => target?.scrollIntoView({ block: "start" });
-    return h(target ? "button" : "span", { class: target ? "link mono" : "mono", title: finding.place, onclick }, text);
+    const [target, label] = [places.get(finding), placeLabel(finding.place)];
+    return target ? h("button", { class: "link", onclick: () => reveal(target) }, label) : label;
   };
   const list = table(
+    "findings",
     findings,
     [
       { title: "Line", style: "text", key: (row) => row.place, cell: place },
@@ -113,7 +163,7 @@ export function memoryView(memory, kernels) {
     ],
     { page: 8 },
   );
-  const how = `${amount(memory.dispatches, "dispatch", "dispatches")}, judged as ${model.name}${memory.simulator ? `, simulated by ${memory.simulator}` : ""}`;
+  const how = `${amount(memory.dispatches, "dispatch", "dispatches")}, hardware model ${model.name}${memory.simulator ? `, simulated by ${memory.simulator}` : ""}`;
   const cut =
     findings.length < finding_count &&
     note(`These are the worst ${count(findings.length)} of ${count(finding_count)}.`);
@@ -123,10 +173,10 @@ export function memoryView(memory, kernels) {
       findings.length > 0 ? list : note("No accesses were seen."),
       cut,
     ),
-    listed.filter(([, own]) => own.some(excess)).map(([key]) => listings.get(key)),
+    cards(true),
     memory.allocations.length > 0 &&
       card(["Heatmap", h("small", {}, "requests by place in each allocation")], heatmap(memory)),
-    listed.filter(([, own]) => !own.some(excess)).map(([key]) => listings.get(key)),
+    cards(false),
   ];
 }
 

@@ -4,11 +4,30 @@ import { link } from "./address.js";
 import { askOnce } from "./ask.js";
 import { colourOf } from "./colours.js";
 import { fill, h } from "./dom.js";
+import { estimate, isSampled } from "./estimate.js";
 import { amount, count, percent, time } from "./format.js";
-import { leads, totalOf } from "./leads.js";
+import { leads } from "./leads.js";
 import { lists } from "./lists.js";
 import { builtIn } from "./report.js";
-import { card, empty, later, note, recordAgain, tiles, warnings } from "./widgets.js";
+import { kernelsInStep, steadyCard, stepsCard } from "./steady.js";
+import { card, empty, later, legend, note, recordAgain, stack, tiles, warnings } from "./widgets.js";
+
+const MOST_DEVICES = 16;
+const LEADING_KERNELS = 12;
+
+/** @param {Times[]} rows */
+const totalOf = (rows) => rows.reduce((sum, row) => sum + Number(row.total_ns), 0);
+
+/**
+ * The time of all the rows, which is not known if none was timed.
+ * @param {Times[]} rows
+ */
+function timeOfAll(rows) {
+  if (rows.every(({ total_ns }) => total_ns == null)) return time(null);
+  return rows.some(isSampled)
+    ? estimate(time(totalOf(rows)), "Estimated from a sample of the launches")
+    : time(totalOf(rows));
+}
 
 /**
  * @param {Recording} recording
@@ -24,29 +43,15 @@ function headline({ summary, tables, name_counts }, kernels) {
   const isKnown = summary.devices.length > 0 && summary.devices.every((use) => use.idle_ns != null);
   const seen = summary.devices.reduce((sum, use) => sum + Number(use.captured_ns ?? summary.wall_ns), 0);
   const share = isKnown && seen > 0 ? (100 * busy) / seen : null;
-  const isTimed = kernels.some(({ total_ns }) => total_ns != null);
   return tiles([
     [summary.imported ? "First to last event" : "Wall time", time(summary.wall_ns), ending],
-    ...(summary.steady
-      ? [
-          /** @type {[string, string, string]} */ ([
-            "A step",
-            time(summary.steady.step_ns),
-            `the mean of ${count(summary.steady.steps)}`,
-          ]),
-        ]
-      : []),
     ["Device busy", percent(share), amount(summary.devices.length, "device")],
     [
       "In kernels",
-      time(isTimed ? totalOf(kernels) : null),
+      timeOfAll(kernels),
       `${amount(rowsOf("kernels"), "launch", "launches")} of ${amount(name_counts.kernels, "kernel")}`,
     ],
-    [
-      "In copies",
-      time(summary.copies.length > 0 ? totalOf(summary.copies) : null),
-      amount(rowsOf("copies"), "copy", "copies"),
-    ],
+    ["In copies", timeOfAll(summary.copies), amount(rowsOf("copies"), "copy", "copies")],
     [
       "Processes",
       count(summary.processes),
@@ -61,15 +66,7 @@ function headline({ summary, tables, name_counts }, kernels) {
  */
 async function firstLook(recording, kernels) {
   const [diagnoses, memory] = await Promise.all([askOnce("diagnoses"), askOnce("memory")]);
-  const items = leads(recording, kernels, diagnoses.kernels, memory.findings).map(
-    ({ headline, detail, next: [text, href] }) =>
-      h(
-        "li",
-        {},
-        h("div", {}, h("strong", {}, headline), h("p", {}, detail)),
-        h("a", { href, class: "button" }, `${text} →`),
-      ),
-  );
+  const items = leads(recording, kernels, diagnoses.kernels, memory.findings);
   const withheld = recording.summary.advice_withheld;
   return items.length > 0
     ? h("div", {}, h("ol", { class: "leads" }, items), withheld && note(withheld))
@@ -80,79 +77,76 @@ async function firstLook(recording, kernels) {
  * @param {Summary} summary
  * @param {Kernel[]} kernels
  */
-function whereTimeWent({ devices, wall_ns, imported, steady }, kernels) {
-  /** @param {[ns: number, title: string, colour: string, href?: string][]} parts */
-  const bar = (parts) => {
-    const whole = parts.reduce((sum, [ns]) => sum + ns, 0);
-    const part = (/** @type {typeof parts[0]} */ [ns, title, background, href]) =>
-      ns > 0 &&
-      h(
-        "a",
-        { href, tabindex: -1, title: `${title}: ${time(ns)}`, style: { flexGrow: String(ns), background } },
-        href && ns > whole / 16 && title,
-      );
-    return h("div", { class: "stack" }, parts.map(part));
-  };
-  const key = (/** @type {string} */ background, /** @type {string} */ text) =>
-    h("span", {}, h("i", { class: "swatch", style: { background } }), text);
+function whereTimeWent({ devices, wall_ns, imported }, kernels) {
   const outside = "Before its first work or after its last";
-  const rows = devices
-    .slice(0, 16)
-    .map(({ label, name, busy_ns, busy_is_lower_bound, idle_ns, active_ns, captured_ns }) => {
-      const idle = active_ns == null ? 0 : active_ns - busy_ns;
-      const times = `${busy_is_lower_bound ? "at least " : ""}${time(busy_ns)} busy, ${idle_ns == null ? "idle time not known" : `${time(idle_ns)} idle`}`;
-      return [
-        h("p", {}, h("span", {}, `Device ${label} · ${name ?? "unknown"}`), h("span", {}, times)),
-        idle_ns != null &&
-          bar([
-            [busy_ns, "Busy", "var(--accent)"],
-            [idle, "Idle between work", "var(--idle)"],
-            [Number(captured_ns ?? wall_ns) - Number(active_ns), outside, "var(--band)"],
-          ]),
-      ];
-    });
-  const top = kernels.slice(0, 12);
+  const shown = devices.slice(0, MOST_DEVICES);
+  const rows = shown.map(({ label, name, busy_ns, busy_is_lower_bound, idle_ns, active_ns, captured_ns }) => {
+    const times = [
+      busy_ns > 0 && `${busy_is_lower_bound ? "at least " : ""}${time(busy_ns)} busy, `,
+      idle_ns == null ? "idle time not known" : `${time(idle_ns)} idle`,
+    ];
+    return [
+      h("p", {}, h("span", {}, `Device ${label} · ${name ?? "unknown"}`), h("span", {}, times)),
+      idle_ns != null &&
+        stack([
+          { ns: busy_ns, title: "Busy", colour: "var(--accent)" },
+          { ns: (active_ns ?? busy_ns) - busy_ns, title: "Idle between work", colour: "var(--idle)" },
+          { ns: Number(captured_ns ?? wall_ns) - Number(active_ns), title: outside, colour: "var(--band)" },
+        ]),
+    ];
+  });
+  const byKernel = kernels.slice(0, LEADING_KERNELS).map(({ name, label, total_ns }) => ({
+    ns: Number(total_ns),
+    title: label,
+    colour: colourOf("kernels", label),
+    href: link({ tab: "kernels", kernel: name }),
+    hasLabel: true,
+  }));
+  const others = { title: "All others", colour: "hsl(215 12% 68%)", href: link({ tab: "kernels" }), hasLabel: true };
   return card(
     "Where the time went",
     h(
       "div",
       { class: "stacks" },
-      steady && [
-        h("p", {}, h("span", {}, "In a steady step, the GPU"), h("span", {}, time(steady.step_ns))),
-        [{ words: "runs kernels", ns: steady.busy_ns }, ...steady.idle].map(({ words, ns }) =>
-          h("p", { class: "part" }, h("span", {}, words), h("span", {}, time(ns))),
-        ),
-        bar([
-          [steady.busy_ns, "Runs kernels", "var(--accent)"],
-          [steady.step_ns - steady.busy_ns, "Runs none", "var(--idle)"],
-        ]),
-      ],
       rows,
       devices.length > rows.length && note(`${amount(devices.length - rows.length, "more device")} not shown.`),
-      h(
-        "div",
-        { class: "legend" },
-        key("var(--accent)", "Busy"),
-        key("var(--idle)", "Idle between work"),
-        key("var(--band)", imported ? outside : `${outside}, such as start-up`),
-      ),
-      totalOf(kernels) > 0 && [
-        h("p", {}, h("span", {}, "Time in kernels, by kernel"), h("span", {}, time(totalOf(kernels)))),
-        bar([
-          ...top.map(
-            ({ name, label, total_ns }) =>
-              /** @type {[number, string, string, string]} */ ([
-                Number(total_ns),
-                label,
-                colourOf("kernels", label),
-                link({ tab: "kernels", kernel: name }),
-              ]),
-          ),
-          [totalOf(kernels.slice(top.length)), "All others", "hsl(215 12% 68%)", link({ tab: "kernels" })],
+      shown.some(({ idle_ns }) => idle_ns != null) &&
+        legend([
+          ["var(--accent)", "Busy"],
+          ["var(--idle)", "Idle between work"],
+          ["var(--band)", imported ? outside : `${outside}, such as start-up`],
         ]),
+      totalOf(kernels) > 0 && [
+        h("p", {}, h("span", {}, "Time in kernels, by kernel"), h("span", {}, timeOfAll(kernels))),
+        stack([...byKernel, { ...others, ns: totalOf(kernels.slice(LEADING_KERNELS)) }]),
       ],
     ),
   );
+}
+
+/**
+ * The steady step comes first, since a whole run's totals are mostly start-up.
+ * @param {Recording} recording
+ * @param {Kernel[]} kernels
+ */
+function sections(recording, kernels) {
+  const { summary } = recording;
+  const columns = (/** @type {Child[]} */ ...cards) => h("div", { class: "columns" }, cards);
+  const first = card("Look at first", later(firstLook(recording, kernels)));
+  const rest = [summary.devices.length > 0 && whereTimeWent(summary, kernels), lists(recording, kernels)];
+  if (!summary.steady) return [headline(recording, kernels), columns(first, rest)];
+  const isNarrowed = summary.caveats.some(({ kind }) => kind === "selected");
+  return [
+    columns(
+      steadyCard(recording, summary.steady),
+      first,
+      kernelsInStep(summary.steady, kernels),
+      stepsCard(summary.steady),
+    ),
+    h("h1", {}, isNarrowed ? "All of the chosen part" : "The whole run"),
+    headline(recording, kernels),
+    columns(rest),
+  ];
 }
 
 /** @param {Visit} visit */
@@ -172,15 +166,6 @@ export async function showOverview({ root, recording }) {
           "The program used no CUDA, HIP, OpenCL, NVTX or ROCTx that wavetap could see. `wavetap doctor` checks this machine.",
           recordAgain(recording, ""),
         )
-      : [
-          headline(recording, kernels),
-          h(
-            "div",
-            { class: "columns" },
-            card("Look at first", later(firstLook(recording, kernels))),
-            summary.devices.length > 0 && whereTimeWent(summary, kernels),
-            lists(recording, kernels),
-          ),
-        ],
+      : sections(recording, kernels),
   );
 }

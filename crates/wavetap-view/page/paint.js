@@ -1,18 +1,22 @@
 // Draws the tracks, and what lies over them.
 
+import { paintSelection } from "./arrows.js";
 import { TEXT_ON_SLICES, colourOf, themeColours } from "./colours.js";
 import { visible } from "./dom.js";
 import { LANE_HEIGHT, counterScale } from "./rows.js";
 import { ticks } from "./ruler.js";
 import { Strip, channelsOf } from "./strip.js";
-import { spanOf } from "./viewport.js";
 
 /** @typedef {import("./scene.js").Scene} Scene */
+/** @typedef {import("./rows.js").Box} Box */
 /** @typedef {import("./rows.js").PlacedLane} PlacedLane */
 
 const SHORTEST_LABELLED = 22;
 const THIN_PIXELS = 4;
 const HATCH_STEP = 7;
+const HIT_PIXELS = 2;
+/** The height of a launch's mark, which must not pass for work that took no time. */
+const UNTIMED_PIXELS = 5;
 
 /**
  * Sizes a canvas to its box, at the screen's resolution, and clears it.
@@ -53,23 +57,46 @@ export class Painter {
     this.width = scene.viewport.width;
     this.charWidth = pen.measureText("elementwise_kernel").width / 18;
     this.strip = new Strip(this.width);
-    pen.translate(0, -scene.scrollTop);
   }
 
   paint() {
     const { scene } = this;
-    this.#backdrop();
-    for (const [number, lane] of scene.visibleLanes()) {
+    this.#layer(false);
+    if (scene.stuckHeight > 0) this.#layer(true);
+    if (scene.marked) this.#mark(scene.marked);
+    if (scene.selected) paintSelection(this, scene, scene.selected);
+  }
+
+  /**
+   * The rows that scroll or, over those, the ones that are pinned.
+   * @param {boolean} isStuck
+   */
+  #layer(isStuck) {
+    const { pen, scene, theme, width } = this;
+    const isOwn = (/** @type {Box} */ box) => scene.isVisible(box) && scene.isStuck(box) === isStuck;
+    const height = isStuck ? scene.stuckHeight : scene.height;
+    if (isStuck) this.#box(theme.surface, 1, 0, 0, width, height);
+    for (const { x } of ticks(scene.viewport, scene.origin)) this.#box(theme.rule, 0.55, Math.round(x), 0, 1, height);
+    pen.save();
+    pen.translate(0, isStuck ? 0 : -scene.scrollTop);
+    const rows = scene.layout.rows.filter(isOwn);
+    for (const box of rows) this.#box(theme.rule, 0.7, 0, box.top + box.height - 1, width, 1);
+    for (const header of scene.layout.headers.filter(isOwn)) {
+      this.#box(theme.band, 1, 0, header.top, width, header.height);
+      if (header.isOpen) this.#label(header.group.detail, theme.faint, 4, width, header.top + header.height / 2);
+    }
+    for (const [number, lane] of scene.visibleLanes().filter(([, lane]) => isOwn(lane))) {
       const slices = scene.drawn.lanes.get(number) ?? [];
       if (lane.role === "values") this.#counter(lane, slices);
       else this.#events(lane, slices);
+      this.#hits(number, lane);
     }
-    for (const { row, top } of scene.layout.rows.filter((box) => scene.isVisible(box))) {
-      row.lines?.forEach((bands, at) => bands.forEach((band) => this.#band(band, top + 3 + at * LANE_HEIGHT)));
+    for (const { row, group, ...box } of rows) {
+      row.lines?.forEach((bands, at) => bands.forEach((band) => this.#band(band, box.top + 3 + at * LANE_HEIGHT)));
+      if (row.track) this.#pauses(group, box);
     }
-    this.#pauses();
-    if (scene.marked) this.#mark(scene.marked);
-    if (scene.selected) this.#selection(scene.selected);
+    pen.restore();
+    if (isStuck) this.#box(theme.faint, 1, 0, height - 1, width, 1);
   }
 
   /** @type {(colour: string, alpha: number, x: number, y: number, width: number, height: number) => void} */
@@ -85,18 +112,6 @@ export class Painter {
    */
   #near(x) {
     return Math.max(-8, Math.min(this.width + 8, x));
-  }
-
-  #backdrop() {
-    const { scene, theme, width } = this;
-    for (const { x } of ticks(scene.viewport, scene.origin))
-      this.#box(theme.rule, 0.55, Math.round(x), scene.scrollTop, 1, scene.height);
-    for (const box of scene.layout.rows)
-      if (scene.isVisible(box)) this.#box(theme.rule, 0.7, 0, box.top + box.height - 1, width, 1);
-    for (const header of scene.layout.headers.filter((box) => scene.isVisible(box))) {
-      this.#box(theme.band, 1, 0, header.top, width, header.height);
-      if (header.isOpen) this.#label(header.group.detail, theme.faint, 4, width, header.top + header.height / 2);
-    }
   }
 
   /** @type {(text: string, colour: string, left: number, right: number, y: number) => void} */
@@ -135,7 +150,7 @@ export class Painter {
    * @param {PlacedLane} lane
    * @param {Slice[]} slices
    */
-  #events({ top, height, track: { kind }, role }, slices) {
+  #events({ top, height, track: { kind, variety }, role }, slices) {
     const { scene, theme } = this;
     const [shift, scale] = scene.placing();
     const matches = scene.matches?.[kind];
@@ -154,7 +169,7 @@ export class Painter {
       // Merged events are as strong as they are dense.
       const alpha = isDimmed ? 0.16 : count > 1 ? 0.5 + cover / 200 : 1;
       const colour = (colours[tag >> 1] ??= colourOf(kind, label));
-      if (right - left <= THIN_PIXELS) {
+      if (right - left <= THIN_PIXELS || variety === "untimed") {
         this.strip.add((channels[tag >> 1] ??= channelsOf(colour)), alpha, left, right);
         continue;
       }
@@ -164,7 +179,8 @@ export class Painter {
       if (count === 1 || role === "crowded")
         this.#label(text, isDimmed ? theme.faint : TEXT_ON_SLICES, left, right, top + height / 2);
     }
-    this.strip.flush(this.pen, top, height - 1);
+    const tall = variety === "untimed" ? UNTIMED_PIXELS : height - 1;
+    this.strip.flush(this.pen, top + height - 1 - tall, tall);
   }
 
   /**
@@ -198,19 +214,36 @@ export class Painter {
     if (right < 0 || left > this.width) return;
     const colour = this.theme[band.tone];
     this.#box(colour, 0.14, left, top, Math.max(1, right - left), LANE_HEIGHT - 1);
-    if (band.tone !== "accent" && right - left > 2) this.#hatch(colour, 0.3, left, right, top, LANE_HEIGHT - 1);
-    this.#box(colour, 1, left, top, 1.5, LANE_HEIGHT - 1);
+    if (!band.isKnown && right - left > 2) this.#hatch(colour, 0.3, left, right, top, LANE_HEIGHT - 1);
+    // The edges of many thin steps would make one solid bar.
+    const isCrowded = band.selects?.step != null && right - left < THIN_PIXELS;
+    if (!isCrowded) this.#box(colour, 1, left, top, 1.5, LANE_HEIGHT - 1);
     this.#label(band.text, this.theme.text, left + 2, right, top + LANE_HEIGHT / 2);
   }
 
-  /** Shades a process's tracks where it was not recorded, which would otherwise pass for idle time. */
-  #pauses() {
-    const { scene, theme } = this;
-    for (const { group, top, height } of scene.layout.rows.filter((box) => box.row.track && scene.isVisible(box))) {
-      for (const band of group.rows.flatMap(({ lines = [] }) => lines.flat()).filter(({ tone }) => tone === "faint")) {
-        const [left, right] = scene.edgesOf(band).map((x) => this.#near(x));
-        this.#box(theme.faint, 0.13, left, top, right - left, height);
-      }
+  /**
+   * Shades a process's track where it was not recorded, which would otherwise pass for idle time.
+   * @param {import("./rows.js").Group} group
+   * @param {Box} box
+   */
+  #pauses(group, { top, height }) {
+    for (const band of group.rows.flatMap(({ pauses = [] }) => pauses)) {
+      const [left, right] = this.scene.edgesOf(band).map((x) => this.#near(x));
+      this.#box(this.theme.faint, 0.13, left, top, right - left, height);
+    }
+  }
+
+  /**
+   * Marks where a search's matches start, since a short one is merged with its neighbours.
+   * @param {number} number
+   * @param {PlacedLane} lane
+   */
+  #hits(number, { top, height }) {
+    const { hits, viewport } = this.scene;
+    if (!hits) return;
+    const [shift, scale] = [viewport.x(hits.start), (hits.cellNs * viewport.width) / viewport.span];
+    for (const cell of hits.lanes.get(number) ?? []) {
+      this.#box(this.theme.accent, 1, Math.round(shift + cell * scale), top, HIT_PIXELS, height - 1);
     }
   }
 
@@ -218,52 +251,7 @@ export class Painter {
   #mark({ start, end }) {
     const { scene, theme } = this;
     const [left, right] = [start, end].map((time) => this.#near(scene.viewport.x(time)));
-    this.#box(theme.accent, 0.12, left, scene.scrollTop, right - left, scene.height);
-    for (const x of [left, right - 1]) this.#box(theme.accent, 1, x, scene.scrollTop, 1, scene.height);
-  }
-
-  /** @param {Placed & Partial<Details>} event */
-  #selection(event) {
-    const { pen, scene, theme } = this;
-    Object.assign(pen, { globalAlpha: 1, strokeStyle: theme.text, fillStyle: theme.text, lineWidth: 1.5 });
-    const [own, ...others] = [event, ...(event.links ?? [])].map((one) => {
-      const [lane, span] = [scene.layout.lanes.get(one.lane), spanOf(one)];
-      const [left, right] = [scene.viewport.x(span.start), scene.viewport.x(span.end)];
-      if (lane)
-        pen.strokeRect(
-          this.#near(left),
-          lane.top - 0.5,
-          Math.max(1, this.#near(right) - this.#near(left)),
-          lane.height,
-        );
-      return lane && { left, right, y: lane.top + lane.height / 2 };
-    });
-    for (const other of others) {
-      const [call, work] = event.kind === "api_calls" ? [own, other] : [other, own];
-      if (call && work)
-        this.#arrow(
-          Math.min((call.left + call.right) / 2, Math.max(call.left, work.left - 12)),
-          call.y,
-          work.left,
-          work.y,
-        );
-    }
-  }
-
-  /** @type {(fromX: number, fromY: number, toX: number, toY: number) => void} */
-  #arrow(fromX, fromY, toX, toY) {
-    const { pen } = this;
-    const [from, to] = [fromX, toX].map((x) => Math.max(-4 * this.width, Math.min(5 * this.width, x)));
-    const bend = Math.max(24, (to - from) / 2);
-    pen.beginPath();
-    pen.moveTo(from, fromY);
-    pen.bezierCurveTo(from + bend / 2, fromY, to - bend - 7, toY, to - 7, toY);
-    pen.stroke();
-    pen.beginPath();
-    pen.arc(from, fromY, 2.5, 0, 2 * Math.PI);
-    pen.moveTo(to, toY);
-    pen.lineTo(to - 8, toY - 4.5);
-    pen.lineTo(to - 8, toY + 4.5);
-    pen.fill();
+    this.#box(theme.accent, 0.07, left, 0, right - left, scene.height);
+    for (const x of [left, right - 1]) this.#box(theme.accent, 1, x, 0, 1, scene.height);
   }
 }

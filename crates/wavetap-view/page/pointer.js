@@ -2,36 +2,10 @@
 
 import { sliceText } from "./details.js";
 import { fill, h } from "./dom.js";
+import { drag } from "./drag.js";
 
-/** A press that moves less is a click. */
-const SLOP_PIXELS = 4;
 const WHEEL_PIXELS_TO_DOUBLE = 260;
 const LINE_PIXELS = 32;
-
-/**
- * Follows a press until it is let go.
- * @param {PointerEvent} press
- * @param {(event: PointerEvent) => void} onMove
- * @param {(hasMoved: boolean) => void} onEnd
- */
-function drag(press, onMove, onEnd) {
-  if (press.button === 2) return;
-  const target = /** @type {HTMLElement} */ (press.currentTarget);
-  const listening = new AbortController();
-  let hasMoved = false;
-  const move = (/** @type {PointerEvent} */ event) => {
-    hasMoved ||= Math.hypot(event.clientX - press.clientX, event.clientY - press.clientY) >= SLOP_PIXELS;
-    if (hasMoved) onMove(event);
-  };
-  const end = (/** @type {PointerEvent} */ event) => {
-    listening.abort();
-    onEnd(hasMoved || event.type === "pointercancel");
-  };
-  target.setPointerCapture(press.pointerId);
-  target.addEventListener("pointermove", move, { signal: listening.signal });
-  target.addEventListener("pointerup", end, { signal: listening.signal });
-  target.addEventListener("pointercancel", end, { signal: listening.signal });
-}
 
 /**
  * @param {import("./timeline.js").Timeline} timeline
@@ -43,6 +17,9 @@ export function listenToPointer(timeline) {
   const tip = visit.root.appendChild(h("div", { class: "tip", hidden: true }));
   /** @type {number | undefined} */
   let pointerX;
+  let wasDragged = false;
+  /** @type {Span | undefined} What the last single click selected. */
+  let clicked;
 
   /** @param {MouseEvent} event */
   function placeOf({ clientX, clientY }) {
@@ -58,18 +35,46 @@ export function listenToPointer(timeline) {
       scene.marked = anchor < other ? { start: anchor, end: other } : { start: other, end: anchor };
       timeline.update();
     };
-    drag(press, stretch, (hasMoved) => hasMoved && selection.showSpan());
+    drag(press, stretch, (hasMoved) => (wasDragged = hasMoved) && selection.showSpan());
   }
 
   /** @param {PointerEvent} press */
-  function panOrSelect(press) {
-    const [{ start }, { scrollTop }, hit] = [viewport, scroller, scene.sliceAt(...placeOf(press))];
+  function pan(press) {
+    const [{ start }, { scrollTop }] = [viewport, scroller];
     const follow = (/** @type {PointerEvent} */ event) => {
       scroller.scrollTop = scrollTop - (event.clientY - press.clientY);
       viewport.set(start + viewport.time(press.clientX) - viewport.time(event.clientX), viewport.span);
       timeline.update();
     };
-    drag(press, follow, (hasMoved) => !hasMoved && (hit ? selection.selectSlice(hit) : selection.clear()));
+    drag(press, follow, (hasMoved) => (wasDragged = hasMoved));
+  }
+
+  /** @param {MouseEvent} click */
+  function select(click) {
+    if (wasDragged || click.shiftKey) return;
+    const [hit, band] = [scene.sliceAt(...placeOf(click)), scene.bandAt(...placeOf(click))];
+    if (hit) {
+      clicked = hit.span;
+      void selection.selectSlice(hit);
+    } else if (band?.selects && band.start != null && band.end != null) {
+      scene.marked = clicked = { start: band.start, end: band.end };
+      selection.showSpan(band.selects.step);
+    } else {
+      selection.clear();
+    }
+  }
+
+  /**
+   * The first click opens the panel and may scroll the tracks, so the second can land on anything.
+   * @param {MouseEvent} click
+   */
+  function zoomIfSecond(click) {
+    const span = click.detail > 1 && clicked;
+    if (click.detail <= 1) clicked = undefined;
+    if (!span) return;
+    click.preventDefault();
+    click.stopPropagation();
+    if (click.type === "click") timeline.move((view) => view.show(span, 1.5));
   }
 
   /** @param {PointerEvent} event */
@@ -96,19 +101,18 @@ export function listenToPointer(timeline) {
     const hit = event.buttons === 0 ? scene.sliceAt(...place) : undefined;
     const band = event.buttons === 0 ? scene.bandAt(...place) : undefined;
     const [title, detail] = hit ? sliceText(hit) : [band?.text];
-    [pointerX, tip.hidden, canvas.style.cursor] = [place[0], !hit && !band, hit ? "pointer" : ""];
+    [pointerX, tip.hidden, canvas.style.cursor] = [place[0], !hit && !band, hit || band?.selects ? "pointer" : ""];
     fill(tip, h("strong", {}, title), detail);
     tip.style.left = `${Math.max(0, Math.min(event.clientX + 14, innerWidth - tip.offsetWidth - 8))}px`;
     tip.style.top = `${Math.min(event.clientY + 16, innerHeight - tip.offsetHeight - 8)}px`;
   }
 
-  canvas.addEventListener("pointerdown", (press) => (press.shiftKey ? markSpan(press) : panOrSelect(press)));
+  canvas.addEventListener("pointerdown", (press) => (press.shiftKey ? markSpan(press) : pan(press)));
+  canvas.addEventListener("click", select);
   canvas.addEventListener("pointermove", showTip);
   canvas.addEventListener("pointerleave", () => ([pointerX, tip.hidden] = [undefined, true]));
-  canvas.addEventListener("dblclick", (event) => {
-    const hit = scene.sliceAt(...placeOf(event));
-    if (hit) timeline.move((view) => view.show(hit.span, 1.5));
-  });
+  visit.root.addEventListener("mousedown", zoomIfSecond, { capture: true });
+  visit.root.addEventListener("click", zoomIfSecond, { capture: true });
   ruler.addEventListener("pointerdown", markSpan);
   map.addEventListener("pointerdown", (press) => drag(press, centreOn, (hasMoved) => !hasMoved && centreOn(press)));
   for (const surface of [canvas, ruler, map]) surface.addEventListener("wheel", onWheel, { passive: false });

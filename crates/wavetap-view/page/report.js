@@ -11,6 +11,9 @@ export const builtIn = embedded("answers");
 /** @type {ReducedTimeline | null} */
 export const reduced = embedded("slices");
 
+/** What a report lacks by design, which is no failure. */
+export class LeftOut extends Error {}
+
 /**
  * @param {BuiltIn} answers
  * @param {Span} span
@@ -30,20 +33,24 @@ function slicesIn(answers, span, lanes) {
 
 /**
  * A report's search only lights up the labels that match.
- * @param {string} text
+ * @param {BuiltIn} answers
+ * @param {Wanted} wanted
  * @returns {Matches}
  */
-function matches(text) {
+function matches({ kernels, recording }, { text, kind: onlyKind }) {
   /** @type {Matches["names"]} */
-  const names = { kernels: [], copies: [], ranges: [], api_calls: [], samples: [] };
+  const names = { kernels: [], copies: [], graph_launches: [], ranges: [], api_calls: [], samples: [] };
   const { lanes = [], slices } = reduced ?? {};
-  const kernel = builtIn?.kernels.find(({ name }) => name === text);
-  const wanted = (kernel?.label ?? text).toLowerCase();
-  for (const track of builtIn?.recording.tracks.filter(({ kind }) => kind !== "samples") ?? []) {
-    const own = track.lanes.flatMap(({ number }) => slices?.lanes[lanes.indexOf(number)] ?? []);
-    for (const position of new Set(own.map(([, , tag]) => tag >> 1))) {
+  const whole = /^"(.*)"$/s.exec(text)?.[1];
+  const fits = (/** @type {string} */ name) =>
+    whole == null ? name.toLowerCase().includes(text.toLowerCase()) : name === whole;
+  const kernelLabels = new Set(kernels.filter(({ name }) => fits(name)).map(({ label }) => label));
+  for (const { kind, lanes: own } of recording.tracks) {
+    if (onlyKind ? kind !== onlyKind : kind === "samples") continue;
+    const drawn = own.flatMap(({ number }) => slices?.lanes[lanes.indexOf(number)] ?? []);
+    for (const position of new Set(drawn.map(([, , tag]) => tag >> 1))) {
       const [label, number] = slices?.names[position] ?? ["", 0];
-      if (label.toLowerCase().includes(wanted)) names[track.kind].push(number);
+      if (fits(label) || (kind === "kernels" && kernelLabels.has(label))) names[kind].push(number);
     }
   }
   return { count: null, names };
@@ -51,35 +58,76 @@ function matches(text) {
 
 /**
  * @param {BuiltIn} answers
+ * @param {Wanted & {span: Span, cells: number, lanes: number[]}} question
+ * @returns {Answers["hits"]}
+ */
+function hits(answers, { span, cells, lanes, ...wanted }) {
+  const [found, drawn] = [matches(answers, wanted).names, slicesIn(answers, span, lanes)];
+  const cellNs = Number(span.end - span.start) / cells;
+  return drawn.lanes.map((slices, at) => {
+    const track = answers.recording.tracks.find((one) => one.lanes.some(({ number }) => number === lanes[at]));
+    const names = new Set(track && found[track.kind]);
+    const own = names.size > 0 ? slices.filter(([, , tag]) => names.has(drawn.names[tag >> 1][1])) : [];
+    return [...new Set(own.map(([start]) => Math.floor(start / cellNs)))];
+  });
+}
+
+/**
+ * Of a launch's call, a report has only the name and the times.
+ * @param {BuiltIn} answers
+ * @param {string} id
+ * @returns {Details | undefined}
+ */
+function eventCalled({ details }, id) {
+  for (const event of details.flatMap(({ event }) => event ?? [])) {
+    if (event.id === id) return event;
+    const call = event.links.find((other) => other.id === id);
+    if (call) return { ...call, links: [event], link_count: 1, linked_spans: [event], ranges: [], row: {} };
+  }
+}
+
+/**
+ * @param {BuiltIn} answers
  * @param {keyof Answers} question
- * @param {Record<string, any>} details
+ * @param {any} details
  * @returns {any}
  */
 export function builtInAnswer(answers, question, details) {
-  const own = answers.details.find(({ kernel, event }) =>
-    details.id ? event?.id === details.id : kernel === details.kernel,
-  );
-  const lacking = () => {
-    throw new Error(
-      `this report leaves that out, to stay small. \`wavetap view ${answers.recording.argument}\` has it`,
-    );
+  const kernel = answers.details.find(({ kernel }) => kernel === details.kernel);
+  const steps = answers.steps.find(({ process }) => String(process) === details.process);
+  const lacking = (/** @type {string} */ what) => {
+    const remedy = `\`wavetap view ${answers.recording.argument}\` has everything.`;
+    throw new LeftOut(`to stay small, this report leaves out ${what}. ${remedy}`);
   };
   switch (question) {
     case "slices":
       return slicesIn(answers, details.span, details.lanes);
-    case "search":
-      return matches(details.text);
+    case "matches":
+      return matches(answers, details);
+    case "hits":
+      return hits(answers, details);
+    case "place":
+      return null;
     case "event":
+      return eventCalled(answers, details.id) ?? lacking("this event's details");
     case "metrics":
-      return own?.[question] ?? lacking();
+      return kernel?.metrics ?? lacking("this kernel's metrics");
     case "memory":
-      return details.kernel == null ? answers.memory : (own?.memory ?? lacking());
+      return details.kernel == null ? answers.memory : (kernel?.memory ?? lacking("this kernel's memory accesses"));
+    case "steps":
+      return steps?.listed ?? lacking("the list of steps");
+    case "step":
+      return steps?.explained && steps.explained.number === details.number
+        ? steps.explained.parts
+        : lacking("the causes of idle time in all steps but the typical one");
+    case "statistics":
+      return lacking("the statistics of spans");
     case "recording":
     case "kernels":
     case "diagnoses":
     case "diff":
       return answers[question];
     default:
-      return lacking();
+      return lacking("that");
   }
 }

@@ -127,14 +127,23 @@ function caption({ points, absent }, chosen) {
  * @param {Recording} recording
  * @param {Roofline[]} levels
  * @param {Kernel[]} kernels
- * @param {string} [chosen]
+ * @param {object} options
+ * @param {string} [options.chosen] the kernel that stands out
+ * @param {(shown: Roofline) => void} [options.onLevel]
  */
-export function rooflines(recording, levels, kernels, chosen) {
+export function rooflines(recording, levels, kernels, { chosen, onLevel }) {
   const drawable = levels.filter(({ points }) => points.length > 0);
   if (drawable.length === 0) {
     const remedy = (/** @type {Roofline} */ { needed_counters }) =>
       needed_counters && command(recordAgain(recording, `--counters ${needed_counters}`));
     return levels.slice(0, 1).map((first) => [caption(first, chosen), remedy(first)]);
   }
-  return switcher(drawable.map((one) => [one.level, () => [chart(one, kernels, chosen), caption(one, chosen)]]));
+  const show = (/** @type {Roofline} */ one) => {
+    onLevel?.(one);
+    return [chart(one, kernels, chosen), caption(one, chosen)];
+  };
+  return switcher(
+    `level.${drawable[0].device}`,
+    drawable.map((one) => [one.level, one.level, () => show(one)]),
+  );
 }

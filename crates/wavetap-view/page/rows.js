@@ -3,15 +3,7 @@
 import { bandRows } from "./bands.js";
 import { deviceLabel, sample } from "./format.js";
 
-/**
- * @typedef {object} Row
- * @property {string} key
- * @property {string} title
- * @property {string} detail
- * @property {Track} [track]
- * @property {import("./bands.js").Band[][]} [lines]
- */
-
+/** @typedef {Partial<import("./bands.js").BandRow> & {key: string, title: string, detail: string, track?: Track}} Row */
 /** @typedef {{key: string, title: string, detail: string, rows: Row[]}} Group */
 /** @typedef {{top: number, height: number}} Box */
 /** @typedef {Box & {track: Track, role: Track["lanes"][0]["role"], isPreview?: boolean}} PlacedLane */
@@ -21,6 +13,7 @@ import { deviceLabel, sample } from "./format.js";
  * @property {(Box & {group: Group, isOpen: boolean})[]} headers
  * @property {(Box & {row: Row, group: Group})[]} rows
  * @property {Map<number, PlacedLane>} lanes top first
+ * @property {number} pinnedHeight that of the rows which the user pinned, which come first
  * @property {number} height
  */
 
@@ -35,14 +28,15 @@ const VARIETIES = {
   rate: "",
   unnested: "start and end",
   duration_only: "laid end to end",
-  untimed: "no times",
+  untimed: "not timed",
+  sampled: "timed sample",
 };
 
 /** @type {(a: Exact | null, b: Exact | null) => number} */
 const compare = (a, b) => Number(BigInt(a ?? -1) - BigInt(b ?? -1));
 
 /** @param {Track} track */
-const isOnDevice = ({ kind }) => kind === "kernels" || kind === "copies";
+const isOnDevice = ({ kind }) => kind === "kernels" || kind === "copies" || kind === "graph_launches";
 
 /**
  * @param {string} tid
@@ -74,7 +68,10 @@ function trackRow(track, threadName, showsDevice) {
   const key = String(track.lanes[0].number);
   if (kind === "samples")
     return { key, track, title: label ?? "", detail: bounds ? `at most ${sample(bounds[1], track)}` : "no values" };
-  const what = kind === "ranges" ? (label ?? "ranges") : kind.replace("api_calls", "API calls");
+  const what =
+    kind === "ranges"
+      ? (label ?? "ranges")
+      : kind.replace("api_calls", "API calls").replace("graph_launches", "graphs");
   const owner = isOnDevice(track)
     ? `${showsDevice ? `Device ${device} queue` : "Queue"} ${place}`
     : threadTitle(String(place), threadName);
@@ -117,7 +114,7 @@ export function groupsOf(recording) {
   const ids = new Set([...bands.keys(), ...recording.tracks.flatMap(({ process }) => process ?? [])]);
   for (const id of [...ids].sort((a, b) => compare(rank(a), rank(b)) || compare(a, b))) {
     processGroup(id).rows.push(
-      ...(bands.get(id) ?? []).map(({ title, lines }) => ({ key: `${id}${title}`, title, detail: "", lines })),
+      ...(bands.get(id) ?? []).map((row) => ({ ...row, key: `${id}${row.title}`, detail: "" })),
     );
   }
   // Calls come next to the device's work and deep stacks last, which keeps the arrows of launches short.
@@ -147,7 +144,7 @@ export function groupsOf(recording) {
  */
 export function layOut(groups, toggled, pinned) {
   /** @type {Layout} */
-  const layout = { headers: [], rows: [], lanes: new Map(), height: 0 };
+  const layout = { headers: [], rows: [], lanes: new Map(), pinnedHeight: 0, height: 0 };
 
   /** @type {(row: Row, group: Group) => void} */
   const place = (row, group) => {
@@ -163,6 +160,7 @@ export function layOut(groups, toggled, pinned) {
   };
 
   for (const group of groups) group.rows.filter(({ key }) => pinned.has(key)).forEach((row) => place(row, group));
+  layout.pinnedHeight = layout.height;
   for (const group of groups) {
     const rows = group.rows.filter(({ key }) => !pinned.has(key));
     const isOpen = (groups.length <= MOST_OPEN_GROUPS || group === groups[0]) !== toggled.has(group.key);
@@ -176,7 +174,7 @@ export function layOut(groups, toggled, pinned) {
       if (track) layout.lanes.set(track.lanes[0].number, { ...box, track, role: track.lanes[0].role, isPreview: true });
     }
     // What is missing is never folded away.
-    rows.filter((row) => isOpen || (row.lines && row.title !== "Capture")).forEach((row) => place(row, group));
+    rows.filter((row) => isOpen || row.isAlarm).forEach((row) => place(row, group));
   }
   return layout;
 }

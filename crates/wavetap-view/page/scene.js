@@ -2,12 +2,17 @@
 
 import { integer } from "./address.js";
 import { groupsOf, layOut } from "./rows.js";
-import { Viewport } from "./viewport.js";
+import { Viewport, spanOf } from "./viewport.js";
 
+/** @typedef {import("./rows.js").Box} Box */
 /** @typedef {NonNullable<ReturnType<Scene["nearest"]>>} Hit */
 
 /** How near the pointer must be to a thin slice. */
 const REACH_PIXELS = 3;
+/** Pinned rows that take more of the height than this scroll with the rest, which they would hide. */
+const MOST_STUCK = 0.6;
+/** How many times a step's length is shown when the view goes to it. */
+export const STEP_ROOM = 1.1;
 
 /** @param {Recording} recording */
 function extentOf({ extent, summary, unfinished }) {
@@ -29,6 +34,8 @@ export class Scene {
   selected = null;
   /** @type {Record<Kind, Set<number>> | null} The names that the search lights up. */
   matches = null;
+  /** @type {{start: bigint, cellNs: number, lanes: Map<number, number[]>} | null} The cells in which those start. */
+  hits = null;
 
   /**
    * @param {Recording} recording
@@ -40,9 +47,15 @@ export class Scene {
     /** The ruler counts from here. */
     this.origin = BigInt(recording.summary.start_ns);
     this.viewport = new Viewport(extentOf(recording));
-    if (start != null && span != null) this.viewport.set(start, Number(span));
     /** @type {Span | null} */
     this.marked = from != null && to != null && from <= to ? { start: from, end: to } : null;
+    const typical = recording.typical_step;
+    this.typicalStep = typical && spanOf({ start: typical[0], end: typical[1] });
+    // A search is of everything, and a hang is at the end.
+    const wantsAll = params.has("search") || params.has("event") || recording.unfinished.length > 0;
+    if (start != null && span != null) this.viewport.set(start, Number(span));
+    else if (this.marked) this.viewport.show(this.marked, STEP_ROOM);
+    else if (this.typicalStep && !wantsAll) this.viewport.show(this.typicalStep, STEP_ROOM);
     this.groups = groupsOf(recording);
     this.toggled = set("toggled");
     this.pinned = set("pinned");
@@ -72,9 +85,37 @@ export class Scene {
     this.layout = layOut(this.groups, this.toggled, this.pinned);
   }
 
-  /** @param {import("./rows.js").Box} box */
-  isVisible({ top, height }, margin = 0) {
-    return top + height >= this.scrollTop - margin && top <= this.scrollTop + this.height + margin;
+  /** The height at the top that does not scroll. */
+  get stuckHeight() {
+    const { pinnedHeight } = this.layout;
+    return pinnedHeight <= this.height * MOST_STUCK ? pinnedHeight : 0;
+  }
+
+  /** @param {Box} box */
+  isStuck({ top }) {
+    return top < this.stuckHeight;
+  }
+
+  /**
+   * Where its top is on the canvas.
+   * @param {Box} box
+   */
+  y(box) {
+    return box.top - (this.isStuck(box) ? 0 : this.scrollTop);
+  }
+
+  /** @param {Box} box */
+  isVisible(box, margin = 0) {
+    const top = this.y(box);
+    return this.isStuck(box) || (top + box.height >= this.stuckHeight - margin && top <= this.height + margin);
+  }
+
+  /**
+   * @param {Box} box
+   * @param {number} y on the canvas
+   */
+  #isAt(box, y) {
+    return this.y(box) <= y && y < this.y(box) + box.height && this.isStuck(box) === y < this.stuckHeight;
   }
 
   visibleLanes(margin = 0) {
@@ -114,9 +155,7 @@ export class Scene {
    * @param {number} y
    */
   sliceAt(x, y) {
-    const lanes = this.visibleLanes().filter(
-      ([, { top, height }]) => top <= y + this.scrollTop && y + this.scrollTop < top + height,
-    );
+    const lanes = this.visibleLanes().filter(([, lane]) => this.#isAt(lane, y));
     const hits = lanes
       .flatMap(([number]) => this.nearest(number, x) ?? [])
       .filter(({ distance }) => distance <= REACH_PIXELS);
@@ -128,13 +167,13 @@ export class Scene {
    * @param {number} y
    */
   bandAt(x, y) {
-    const box = this.layout.rows.find(
-      ({ top, height }) => top <= y + this.scrollTop && y + this.scrollTop < top + height,
-    );
-    const line = box?.row.lines?.[Math.floor(((y + this.scrollTop - box.top) / box.height) * box.row.lines.length)];
-    return line?.findLast((band) => {
-      const [left, right] = this.edgesOf(band);
-      return left - REACH_PIXELS <= x && x <= right + REACH_PIXELS;
-    });
+    const box = this.layout.rows.find((box) => this.#isAt(box, y));
+    const line = box?.row.lines?.[Math.floor(((y - this.y(box)) / box.height) * box.row.lines.length)];
+    const within = (/** @type {number} */ reach) =>
+      line?.findLast((band) => {
+        const [left, right] = this.edgesOf(band);
+        return left - reach <= x && x <= right + reach;
+      });
+    return within(0) ?? within(REACH_PIXELS);
   }
 }

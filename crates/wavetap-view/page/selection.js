@@ -3,7 +3,7 @@
 import { remember } from "./address.js";
 import { ask } from "./ask.js";
 import { eventPanel, slicePanel } from "./details.js";
-import { fill, h } from "./dom.js";
+import { Panel } from "./panel.js";
 import { builtIn } from "./report.js";
 import { spanPanel } from "./statistics.js";
 import { spanOf } from "./viewport.js";
@@ -13,7 +13,7 @@ import { failure, isAbort } from "./widgets.js";
 const ROOM = 3;
 
 export class Selection {
-  panel = h("aside", { class: "panel", hidden: true, "aria-label": "Selection" });
+  panel = new Panel(() => this.clear());
   #asking = new AbortController();
 
   /** @param {import("./timeline.js").Timeline} timeline */
@@ -32,27 +32,27 @@ export class Selection {
 
   /** @param {Child} contents */
   #show(contents) {
-    const close = h(
-      "button",
-      { class: "close", title: "Close (Esc)", "aria-label": "Close", onclick: () => this.clear() },
-      "×",
-    );
-    if (this.panel.contains(document.activeElement)) this.timeline.scroller.focus({ preventScroll: true });
-    this.panel.hidden = false;
-    fill(this.panel, close, contents);
+    if (this.panel.hasFocus) this.timeline.scroller.focus({ preventScroll: true });
+    this.panel.show(contents);
+    this.#changed();
+  }
+
+  #changed() {
     this.timeline.measure();
+    this.timeline.search.showTally();
   }
 
   clear() {
     this.#restart();
-    [this.scene.selected, this.scene.marked, this.panel.hidden] = [null, null, true];
-    remember({ event: null });
-    this.timeline.measure();
+    [this.scene.selected, this.scene.marked] = [null, null];
+    this.panel.hide();
+    remember({ event: null, step: null });
+    this.#changed();
   }
 
   /**
    * @param {string | ((signal: AbortSignal) => Promise<string | null | undefined>)} which an id, or how to find one
-   * @param {"stay" | "reveal" | "zoom"} motion what the view does
+   * @param {"stay" | "scroll" | "reveal" | "zoom"} motion what the view does, each of which includes those before it
    */
   async select(which, motion) {
     const { timeline, scene } = this;
@@ -67,7 +67,8 @@ export class Selection {
       if (motion === "stay") return;
       const span = spanOf(event);
       const isTooThin = scene.viewport.x(span.end) - scene.viewport.x(span.start) < 4 && span.end > span.start;
-      timeline.move((view) => (motion === "zoom" && isTooThin ? view.show(span, 4 * ROOM) : view.reveal(span)));
+      if (motion !== "scroll")
+        timeline.move((view) => (motion === "zoom" && isTooThin ? view.show(span, 4 * ROOM) : view.reveal(span)));
       timeline.revealLane(event.lane);
     } catch (error) {
       if (!isAbort(error)) this.#show(failure(error));
@@ -76,13 +77,8 @@ export class Selection {
 
   /** @param {import("./scene.js").Hit} hit */
   async selectSlice(hit) {
-    const { number: lane, span, label, slice } = hit;
-    if (!builtIn) {
-      // The middle of one event is in no neighbour.
-      const middle = (span.start + span.end) / 2n;
-      const within = hit.lane.role === "values" || slice[3] > 1 ? span : { start: middle, end: middle };
-      return this.select((signal) => ask("pick", { lane, span: within }, signal), "stay");
-    }
+    const { number: lane, span, label } = hit;
+    if (!builtIn) return this.select((signal) => ask("pick", { lane, span }, signal), "scroll");
     const event = {
       id: "",
       kind: hit.lane.track.kind,
@@ -94,6 +90,7 @@ export class Selection {
     };
     this.scene.selected = event;
     this.#show(slicePanel(this.timeline.visit.recording, hit, builtIn.kernels));
+    this.timeline.revealLane(lane);
   }
 
   /**
@@ -104,8 +101,8 @@ export class Selection {
     const { selected } = this.scene;
     if (!selected) return this.stepLane(1);
     if (builtIn) return this.timeline.move((view) => view.pan(view.width * (backwards ? -0.1 : 0.1)));
-    const search = { text: "", lane: selected.lane, from: selected.id, backwards };
-    return this.select(async (signal) => (await ask("search", search, signal)).found, "reveal");
+    const search = { lane: selected.lane, from: selected.id, backwards };
+    return this.select((signal) => ask("search", search, signal), "reveal");
   }
 
   /**
@@ -149,11 +146,12 @@ export class Selection {
     this.showSpan();
   }
 
-  showSpan() {
+  /** @param {Exact | null} [step] a process, if the span is one of its steps */
+  showSpan(step) {
     const { marked } = this.scene;
     if (!marked) return;
     this.scene.selected = null;
-    remember({ event: null });
-    this.#show(spanPanel(this.timeline.visit.recording, marked, this.#restart()));
+    remember({ event: null, step });
+    this.#show(spanPanel(this.timeline.visit.recording, marked, step, this.#restart()));
   }
 }

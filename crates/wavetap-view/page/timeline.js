@@ -2,7 +2,8 @@
 
 import { integer, remember } from "./address.js";
 import { ask } from "./ask.js";
-import { fill, h } from "./dom.js";
+import { remark, stepBands } from "./bands.js";
+import { fill, h, takeFocus } from "./dom.js";
 import { count, time } from "./format.js";
 import { listenToKeys } from "./keys.js";
 import { labelsOf } from "./labels.js";
@@ -10,9 +11,10 @@ import { Painter, blank } from "./paint.js";
 import { listenToPointer } from "./pointer.js";
 import { builtIn, reduced } from "./report.js";
 import { activityOf, paintMap, paintRuler } from "./ruler.js";
-import { Scene } from "./scene.js";
-import { searchBox } from "./search.js";
+import { STEP_ROOM, Scene } from "./scene.js";
+import { Search } from "./search.js";
 import { Selection } from "./selection.js";
+import { partsOf, stepsOf } from "./steps.js";
 import { empty, failure, isAbort, recordAgain } from "./widgets.js";
 
 /** Events are merged to cells this many pixels wide. */
@@ -42,6 +44,7 @@ export class Timeline {
     this.visit = visit;
     this.scene = new Scene(visit.recording, visit.params);
     this.selection = new Selection(this);
+    this.search = new Search(this);
   }
 
   /** Call after any change to the scene. */
@@ -49,6 +52,7 @@ export class Timeline {
     if (this.visit.signal.aborted) return;
     remember(this.scene.params);
     void this.#fetch();
+    this.#fetchSteps();
     // Drawing the old slices would only delay an answer that is about to come.
     if (!(this.#isFetching && this.#isQuick)) this.#repaint();
   }
@@ -87,12 +91,37 @@ export class Timeline {
         lanes: new Map(lanes.map((lane, at) => [lane, answer.lanes[at]])),
       };
       this.status.querySelector(".failure")?.remove();
+      this.search.markHits();
     } catch (error) {
       this.fail(error);
     }
     [this.#isFetching, this.#isQuick] = [false, performance.now() - began < QUICK_MS];
     this.#repaint();
     this.update();
+  }
+
+  /** A process's steps are asked for when their row first comes into view. */
+  #fetchSteps() {
+    const { scene, visit } = this;
+    for (const { row, ...box } of scene.layout.rows) {
+      const process = row.awaitsStepsOf;
+      if (process == null || !scene.isVisible(box)) continue;
+      delete row.awaitsStepsOf;
+      const draw = (/** @type {import("./bands.js").Band[]} */ line) => {
+        row.lines = [line];
+        this.update();
+      };
+      const drawSteps = async () => {
+        const listed = await stepsOf(process);
+        draw(stepBands(visit.recording, process, listed, new Map()));
+        // The view opens on the typical step, so its causes of idle time show unasked.
+        const typical = listed.steps.find(({ start }) => start === visit.recording.typical_step?.[0]);
+        if (!typical || process !== visit.recording.summary.steady?.process) return;
+        const parts = await partsOf(process, typical.number);
+        draw(stepBands(visit.recording, process, listed, new Map([[typical.number, parts]])));
+      };
+      drawSteps().catch((error) => draw([remark(`The steps cannot be shown: ${error.message}`)]));
+    }
   }
 
   /** @param {unknown} error */
@@ -103,9 +132,10 @@ export class Timeline {
   async fetchActivity() {
     const { tracks } = this.visit.recording;
     const own =
-      [tracks.filter(({ kind }) => kind === "kernels"), tracks.filter(({ kind }) => kind !== "samples")].find(
-        (some) => some.length > 0,
-      ) ?? [];
+      [
+        tracks.filter(({ kind, variety }) => kind === "kernels" && variety !== "sampled"),
+        tracks.filter(({ kind }) => kind !== "samples"),
+      ].find((some) => some.length > 0) ?? [];
     const lanes = own
       .sort((a, b) => b.count - a.count)
       .slice(0, MAP_LANES)
@@ -126,6 +156,7 @@ export class Timeline {
       scroller.clientHeight,
       scroller.scrollTop,
     ];
+    this.labels.classList.toggle("stuck", scene.stuckHeight > 0);
     this.update();
   }
 
@@ -159,13 +190,29 @@ export class Timeline {
     if (row && !scene.layout.lanes.has(number) && scene.toggled.has(row.key)) this.flip(scene.toggled, row.key);
     if (group && !scene.layout.lanes.has(number)) this.flip(scene.toggled, group.key);
     const lane = scene.layout.lanes.get(number);
-    if (
-      lane &&
-      (lane.top < scroller.scrollTop || lane.top + lane.height > scroller.scrollTop + scroller.clientHeight)
-    ) {
-      scroller.scrollTop = lane.top - scroller.clientHeight / 3;
+    if (lane && !scene.isStuck(lane)) {
+      const [top, { stuckHeight, height }] = [scene.y(lane), scene];
+      if (top < stuckHeight || top + lane.height > height) {
+        scroller.scrollTop = lane.top - stuckHeight - (height - stuckHeight) / 3;
+      }
     }
     this.measure();
+  }
+
+  /**
+   * Opens a process's group, and scrolls to it.
+   * @param {string} process
+   */
+  revealProcess(process) {
+    const header = () => this.scene.layout.headers.find(({ group }) => group.key === `p${process}`);
+    if (header()?.isOpen === false) this.flip(this.scene.toggled, `p${process}`);
+    this.scroller.scrollTop = (header()?.top ?? 0) - this.scene.stuckHeight;
+    this.measure();
+  }
+
+  showTypicalStep() {
+    const { typicalStep } = this.scene;
+    if (typicalStep) this.move((view) => view.show(typicalStep, STEP_ROOM));
   }
 
   /** @param {(viewport: Scene["viewport"]) => void} change */
@@ -179,7 +226,7 @@ export class Timeline {
 function reduction({ tracks, argument }) {
   const lanes = tracks.reduce((sum, track) => sum + track.lanes.length, 0);
   const ways = [
-    reduced?.cell_ns != null && `events within ${time(reduced.cell_ns)} are merged`,
+    reduced?.cell_ns != null && `events within ${time(reduced.cell_ns)} may be merged`,
     builtIn && lanes < builtIn.lane_count && `${count(lanes)} of ${count(builtIn.lane_count)} lanes are kept`,
   ].filter(Boolean);
   return ways.length > 0 && `Reduced: ${ways.join(", and ")}. \`wavetap view ${argument}\` has it all.`;
@@ -189,7 +236,7 @@ function reduction({ tracks, argument }) {
 export async function showTimeline(visit) {
   const { root, recording, params, signal } = visit;
   const timeline = new Timeline(visit);
-  const { scene, scroller, selection } = timeline;
+  const { scene, scroller, selection, search } = timeline;
   if (scene.groups.length === 0) {
     return fill(
       root,
@@ -199,10 +246,10 @@ export async function showTimeline(visit) {
   /** @type {(text: string, title: string, change: (viewport: Scene["viewport"]) => void) => HTMLElement} */
   const button = (text, title, change) =>
     h("button", { title, "aria-label": title, onclick: () => timeline.move(change) }, text);
-  const search = searchBox(timeline);
   const zoom = [
     button("−", "Zoom out (S)", (view) => view.zoom(2)),
     button("+", "Zoom in (W)", (view) => view.zoom(0.5)),
+    scene.typicalStep && button("Step", "Show the typical step (H)", () => timeline.showTypicalStep()),
     button("All", "Show everything (0)", (view) => view.showAll()),
   ];
   fill(
@@ -214,12 +261,17 @@ export async function showTimeline(visit) {
     h("div", { class: "toolbar" }, search.elements, timeline.status, zoom),
     h("div", { class: "axes" }, timeline.spanLabel, timeline.map, timeline.ruler),
     scroller,
-    selection.panel,
+    selection.panel.element,
   );
   timeline.showLabels();
+  const [event, hasView, revealed] = [params.get("event"), params.has("start"), params.get("reveal")];
+  // The panel takes room from the tracks, which can then scroll further.
+  if (event || scene.marked) selection.panel.show(null);
   scroller.scrollTop = Number(integer(params, "scroll") ?? 0);
   timeline.measure();
-  scroller.focus({ preventScroll: true });
+  if (revealed) timeline.revealProcess(revealed);
+  remember({ reveal: null });
+  takeFocus(scroller);
 
   const resizes = new ResizeObserver(() => timeline.measure());
   resizes.observe(scroller);
@@ -228,8 +280,7 @@ export async function showTimeline(visit) {
   addEventListener("themechange", () => timeline.update(), { signal });
   listenToKeys(timeline, listenToPointer(timeline));
 
-  const [event, hasView] = [params.get("event"), params.has("start")];
-  if (scene.marked) selection.showSpan();
+  if (scene.marked) selection.showSpan(params.get("step"));
   const restored = event && selection.select(event, hasView ? "stay" : "zoom");
-  await Promise.all([restored, search.restore(), timeline.fetchActivity().catch((error) => timeline.fail(error))]);
+  await Promise.all([restored, search.lightUp(), timeline.fetchActivity().catch((error) => timeline.fail(error))]);
 }

@@ -2,7 +2,7 @@
 
 /** An integer, which is sent as text if a number would round it. */
 type Exact = number | string;
-type Kind = "kernels" | "copies" | "ranges" | "api_calls" | "samples";
+type Kind = "kernels" | "copies" | "graph_launches" | "ranges" | "api_calls" | "samples";
 type Child = Node | string | null | undefined | false | Child[];
 type Span = { start: bigint; end: bigint };
 
@@ -16,6 +16,9 @@ interface Visit {
 
 interface Times {
   count: number;
+  /** Under `--light`: how many of them were timed, and the 95% interval of the total that is estimated from those. */
+  timed?: number;
+  margin_ns?: number | null;
   total_ns: number | null;
   mean_ns: number | null;
   min_ns: number | null;
@@ -62,25 +65,62 @@ interface Rank {
   rank: number;
   host: string | null;
   state: string;
+  was_paused: boolean;
+  is_approximate: boolean;
   kernels: number;
+  active_ns: number | null;
   compute_ns: number | null;
   collective_ns: number | null;
   exposed_ns: number | null;
 }
 
 interface Advice {
+  id: string;
+  gain_range_ns: [number, number] | null;
+  kernel: string | null;
   title: string;
   evidence: string;
   remedy: string;
   example_ns: [Exact, Exact] | null;
 }
 
-interface Steady {
-  steps: number;
+/** Where a step's time goes. */
+interface Parts {
   step_ns: number;
   busy_ns: number;
-  idle: { words: string; ns: number }[];
-  by_kernel: { name: string; ns: number }[];
+  idle: { cause: string; words: string; ns: number }[];
+}
+
+interface Steady extends Parts {
+  steps: number;
+  found_by: "marker" | "graph" | "period";
+  marker: string | null;
+  process: Exact;
+  rank: number | null;
+  is_sample: boolean;
+  min_ns: number;
+  max_ns: number;
+  gpu_ns: number;
+  kernels: number;
+  start_up_ns: number;
+  warm_up_steps: number;
+  warm_up_ns: number;
+  by_kernel: { name: string; launches: number; ns: number }[];
+}
+
+interface Step {
+  number: number;
+  start: Exact;
+  end: Exact;
+  role: "warm_up" | "steady" | "irregular" | "paused" | "last";
+  kernels: number;
+  /** The sum of its kernels' times, less collectives. Null unless all were timed. */
+  compute_ns: number | null;
+}
+
+interface Steps {
+  steps: Step[];
+  is_cut: boolean;
 }
 
 interface Summary {
@@ -101,7 +141,10 @@ interface Summary {
   calls: Timed[];
   ranges: (Times & { name: string; unfinished: number; kernels: number; device_ns: number })[];
   gaps: Gap[];
+  caveats: { kind: string; text: string }[];
+  hosts: number;
   ranks: Rank[];
+  missing_ranks: number[];
   stragglers: { rank: number; cause: "compute" | "idle"; excess_ns: number; median_ns: number }[];
   collectives: { total_ns: number; exposed_ns: number } | null;
   sampled: {
@@ -116,7 +159,7 @@ interface Track {
   device: Exact | null;
   place: Exact;
   label: string | null;
-  variety: "plain" | "unnested" | "duration_only" | "untimed" | "rate";
+  variety: "plain" | "unnested" | "duration_only" | "untimed" | "sampled" | "rate";
   count: number;
   lanes: { number: number; role: "slices" | "crowded" | "values" | "gaps" }[];
   unit?: string;
@@ -162,6 +205,7 @@ interface Recording {
   warnings: string[];
   notes: string[];
   leading_kernels: string[];
+  typical_step: [Exact, Exact] | null;
   extent: [Exact, Exact] | null;
   tracks: Track[];
   processes: Process[];
@@ -195,8 +239,15 @@ interface Placed {
 interface Details extends Placed {
   links: Placed[];
   link_count: number;
+  /** For each lane, from the first of all the linked events to the last. */
+  linked_spans: { lane: number; start: Exact; end: Exact }[];
   ranges: string[];
   row: Record<string, Exact | null>;
+}
+
+interface Wanted {
+  text: string;
+  kind: Kind | null;
 }
 
 interface Matches {
@@ -208,12 +259,13 @@ interface SpanRow {
   name: string;
   label: string;
   count: number;
-  total_ns: number;
-  max_ns: number;
+  /** Null unless all were timed. */
+  total_ns: number | null;
+  max_ns: number | null;
 }
 
 interface SpanStatistics {
-  tables: { kind: Kind; count: number; total_ns: number; names: number; rows: SpanRow[] }[];
+  tables: { kind: Kind; count: number; total_ns: number | null; names: number; rows: SpanRow[] }[];
   counters: { lane: number; least: number; mean: number | null; most: number }[];
 }
 
@@ -363,7 +415,7 @@ type ChangeList = "kernels" | "operators" | "copies" | "ranges" | "ranges_on_dev
 interface Diff extends Record<ChangeList, Change[]> {
   a: { command: string; wall_ns: number | null; devices: string[] };
   b: Diff["a"];
-  step: { a_ns: number; b_ns: number; a_steps: number; b_steps: number } | null;
+  step: { a_ns: number; b_ns: number; a_steps: number; b_steps: number; change_percent: number | null } | null;
   kernel_time: Change;
   copy_time: Change;
   matching: { basis: "kernels" | "operators" | "nothing" };
@@ -385,7 +437,13 @@ interface Answers {
   slices: Slices;
   pick: string | null;
   event: Details;
-  search: Matches & { found?: string | null };
+  matches: Matches;
+  /** For each lane, the cells in which a match starts. */
+  hits: number[][];
+  place: number | null;
+  search: string | null;
+  steps: Steps;
+  step: Parts | null;
   statistics: SpanStatistics;
   kernels: Kernel[];
   diagnoses: Diagnoses;
@@ -398,6 +456,7 @@ interface Answers {
 /** What a report has built in. */
 interface BuiltIn extends Pick<Answers, "recording" | "kernels" | "diagnoses" | "memory" | "diff"> {
   details: { kernel: string; metrics: Answers["metrics"]; memory: Memory; event: Details | null }[];
+  steps: { process: Exact; listed: Steps; explained: { number: number; parts: Parts | null } | null }[];
   lane_count: number;
   /** Set if any list or name was cut. */
   most_rows: number | null;

@@ -1,8 +1,10 @@
 // Pieces that several tabs share.
 
-import { link } from "./address.js";
+import { choose, link, param } from "./address.js";
 import { colourOf } from "./colours.js";
 import { fill, h } from "./dom.js";
+import { time } from "./format.js";
+import { LeftOut } from "./report.js";
 
 /**
  * @param {Child} title
@@ -32,7 +34,8 @@ export function warnings(lines) {
 /** @param {unknown} error */
 export function failure(error) {
   const text = error instanceof Error ? error.message : String(error);
-  return h("p", { class: "failure", role: "alert" }, text.charAt(0).toUpperCase() + text.slice(1));
+  const capitalised = text.charAt(0).toUpperCase() + text.slice(1);
+  return error instanceof LeftOut ? note(capitalised) : h("p", { class: "failure", role: "alert" }, capitalised);
 }
 
 /** @param {unknown} error */
@@ -108,7 +111,7 @@ export function facts(pairs) {
 
 /**
  * @param {number | null} percent
- * @param {string} text
+ * @param {Child} text
  */
 export function meter(percent, text) {
   const width = `${Math.min(100, Math.max(0, percent ?? 0))}%`;
@@ -123,10 +126,38 @@ export function badge(text, tone = "") {
   return h("span", { class: `badge ${tone}` }, text);
 }
 
+/** @param {string} background */
+export const swatch = (background) => h("i", { class: "swatch", style: { background } });
+
+/**
+ * A bar whose parts are as wide as they are long.
+ * @param {{ns: number, title: string, colour: string, href?: string, hasLabel?: boolean}[]} parts
+ */
+export function stack(parts) {
+  const whole = parts.reduce((sum, { ns }) => sum + ns, 0);
+  const part = (/** @type {typeof parts[0]} */ { ns, title, colour, href, hasLabel }) =>
+    ns > 0 &&
+    h(
+      "a",
+      { href, tabindex: -1, title: `${title}: ${time(ns)}`, style: { flexGrow: String(ns), background: colour } },
+      hasLabel && ns > whole / 16 && title,
+    );
+  return h("div", { class: "stack" }, parts.map(part));
+}
+
+/** @param {[colour: string, meaning: string][]} keys */
+export function legend(keys) {
+  return h(
+    "div",
+    { class: "legend" },
+    keys.map(([colour, meaning]) => h("span", {}, swatch(colour), meaning)),
+  );
+}
+
 /** @param {{name: string, label?: string}} kernel */
 export function kernelLink({ name, label = name }) {
-  const swatch = h("i", { class: "swatch", style: { background: colourOf("kernels", label) } });
-  return h("a", { href: link({ tab: "kernels", kernel: name }), title: name, class: "kernel" }, swatch, label);
+  const href = link({ tab: "kernels", kernel: name });
+  return h("a", { href, title: name, class: "kernel" }, swatch(colourOf("kernels", label)), label);
 }
 
 /**
@@ -140,17 +171,44 @@ export function kernelFinder(kernels) {
 }
 
 /**
- * Buttons of which one is pressed, above what it shows.
- * @param {[label: string, show: () => Child][]} choices
- * @param {number} first
+ * Buttons of which one is pressed, above what it shows. The address keeps which.
+ * @param {string} name what tells it from the tab's others
+ * @param {[id: string, label: string, show: () => Child][]} choices
+ * @param {string} [first] an id
  */
-export function switcher(choices, first = 0) {
+export function switcher(name, choices, first) {
   const shown = h("div");
-  const choose = (/** @type {number} */ chosen) => {
-    buttons.forEach((button, at) => button.setAttribute("aria-pressed", String(at === chosen)));
-    fill(shown, choices[chosen]?.[1]());
+  const show = (/** @type {string | undefined} */ wanted) => {
+    const chosen = choices.find(([id]) => id === wanted) ?? choices[0];
+    buttons.forEach((button, at) => button.setAttribute("aria-pressed", String(choices[at] === chosen)));
+    fill(shown, chosen?.[2]());
   };
-  const buttons = choices.map(([label], at) => h("button", { onclick: () => choose(at) }, label));
-  choose(first);
+  const press = (/** @type {string} */ id) => {
+    choose({ [`show.${name}`]: id });
+    show(id);
+  };
+  const buttons = choices.map(([id, label]) => h("button", { onclick: () => press(id) }, label));
+  show(param(`show.${name}`) ?? first);
   return [h("div", { class: "switcher" }, buttons), shown];
+}
+
+/**
+ * Contents that open under a title. The address keeps whether they are open.
+ * @param {string} name what tells it from the tab's others
+ * @param {Child} title
+ * @param {() => Child} contents made when they are first shown
+ */
+export function disclosure(name, title, contents, isOpenAtFirst = false) {
+  const [key, body] = [`open.${name}`, h("div", { class: "pile" })];
+  let isOpen = Boolean(Number(param(key) ?? isOpenAtFirst));
+  const make = () => isOpen && body.childElementCount === 0 && fill(body, contents());
+  const ontoggle = () => {
+    if (details.open === isOpen) return;
+    isOpen = details.open;
+    choose({ [key]: Number(isOpen) });
+    make();
+  };
+  const details = h("details", { open: isOpen, ontoggle }, h("summary", {}, title), body);
+  make();
+  return details;
 }

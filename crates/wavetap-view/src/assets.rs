@@ -10,12 +10,13 @@ macro_rules! files {
 
 const FILES: &[(&str, &str)] = files!(
     "index.html" "base.css" "widgets.css" "tabs.css" "timeline.css"
-    "address.js" "ask.js" "bands.js" "colours.js" "counters.js" "details.js" "diff.js" "dom.js"
-    "format.js" "heatmap.js" "help.js" "histogram.js" "kernel.js" "kernels.js" "keys.js"
-    "labels.js" "leads.js" "lists.js" "main.js" "memory.js" "memory-chart.js" "overview.js"
-    "paint.js" "pointer.js" "report.js" "roofline.js" "rows.js" "ruler.js" "scene.js"
-    "search.js" "selection.js" "sql.js" "statistics.js" "strip.js" "table.js" "timeline.js"
-    "viewport.js" "widgets.js"
+    "address.js" "arrows.js" "ask.js" "bands.js" "colours.js" "counters.js" "details.js"
+    "diff.js" "dom.js" "drag.js" "estimate.js" "format.js" "heatmap.js" "help.js" "histogram.js"
+    "kernel.js" "kernels.js" "keys.js" "labels.js" "leads.js" "lists.js" "main.js"
+    "memory-chart.js" "memory.js" "overview.js" "paint.js" "panel.js" "pointer.js"
+    "rank-steps.js" "ranks.js" "report.js" "roofline.js" "rows.js" "ruler.js" "scene.js"
+    "scroll.js" "search.js" "selection.js" "sql.js" "statistics.js" "steady.js" "steps.js"
+    "strip.js" "table.js" "theme.js" "timeline.js" "viewport.js" "widgets.js"
 );
 
 /// A report may run its own scripts, and may fetch nothing.

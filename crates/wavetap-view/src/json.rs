@@ -26,10 +26,10 @@ pub fn make_exact(value: &mut Value) {
     }
 }
 
-/// Reads a time that was sent as text. A view may reach past the clock's ends.
-pub fn time<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<i64, D::Error> {
-    let time: i128 = String::deserialize(from)?.parse().map_err(D::Error::custom)?;
-    Ok(time.clamp(i64::MIN.into(), i64::MAX.into()) as i64)
+/// Reads an id or a time that was sent as text. A view may reach past the clock's ends.
+pub fn exact<'de, D: Deserializer<'de>>(from: D) -> std::result::Result<i64, D::Error> {
+    let number: i128 = String::deserialize(from)?.parse().map_err(D::Error::custom)?;
+    Ok(number.clamp(i64::MIN.into(), i64::MAX.into()) as i64)
 }
 
 /// The batch must have all of the table's columns.

@@ -76,11 +76,13 @@ pub struct Options<'a> {
 /// An analysis that is made when it is first asked for.
 struct Lazy<T>(OnceLock<std::result::Result<T, String>>);
 
-impl<T> Lazy<T> {
-    fn new() -> Self {
+impl<T> Default for Lazy<T> {
+    fn default() -> Self {
         Self(OnceLock::new())
     }
+}
 
+impl<T> Lazy<T> {
     fn get<E: ToString>(&self, make: impl FnOnce() -> std::result::Result<T, E>) -> Result<&T> {
         let made = self.0.get_or_init(|| make().map_err(|error| error.to_string()));
         made.as_ref().map_err(|problem| Error::Analysis(problem.clone()))
@@ -114,6 +116,7 @@ pub struct Viewer {
     profile: Lazy<Profile>,
     memory: Lazy<wavetap_memory::Report>,
     comparison: Lazy<serde_json::Value>,
+    steps: tabs::steps::Found,
 }
 
 impl Viewer {
@@ -121,7 +124,16 @@ impl Viewer {
     pub fn open(recording: Arc<Recording>, options: Options) -> Result<Self> {
         let index = Index::of(&recording, &options)?;
         let Options { title, baseline, sources, .. } = options;
-        let (profile, memory, comparison) = (Lazy::new(), Lazy::new(), Lazy::new());
-        Ok(Self { title, recording, index, baseline, sources, profile, memory, comparison })
+        Ok(Self {
+            title,
+            recording,
+            index,
+            baseline,
+            sources,
+            profile: Lazy::default(),
+            memory: Lazy::default(),
+            comparison: Lazy::default(),
+            steps: tabs::steps::Found::default(),
+        })
     }
 }

@@ -3,7 +3,9 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::tabs::{counters, diff, kernels, memory, overview, sql};
+use crate::tabs::{counters, diff, kernels, memory, overview, sql, steps};
+use crate::timeline::matches::Wanted;
+use crate::timeline::slices::View;
 use crate::timeline::{EventId, Span, details, search, slices, statistics};
 use crate::{Cancel, Result, Viewer, json};
 
@@ -24,7 +26,32 @@ pub enum Question {
     Event {
         id: EventId,
     },
+    Matches(Wanted),
+    /// Where in some lanes the matches are.
+    Hits {
+        #[serde(flatten)]
+        wanted: Wanted,
+        span: Span,
+        cells: u32,
+        lanes: Vec<usize>,
+    },
+    /// Which of the matches an event is.
+    Place {
+        #[serde(flatten)]
+        wanted: Wanted,
+        id: EventId,
+    },
     Search(search::Search),
+    Steps {
+        #[serde(deserialize_with = "json::exact")]
+        process: i64,
+    },
+    /// Where one step's time went.
+    Step {
+        #[serde(deserialize_with = "json::exact")]
+        process: i64,
+        number: u64,
+    },
     Statistics {
         span: Span,
     },
@@ -48,11 +75,21 @@ impl Viewer {
         let mut answer = match question {
             Question::Recording => overview::recording(self)?,
             Question::Slices { span, pixels, lanes } => {
-                json!(slices::of(index, span, pixels, &lanes)?)
+                json!(slices::of(index, View::even(span, pixels), &lanes)?)
             }
             Question::Pick { span, lane } => json!(search::pick(index, lane, span)?),
             Question::Event { id } => details::of(self, id, cancel)?,
-            Question::Search(search) => index.reading_ahead(|| search.run(index, cancel))?,
+            Question::Matches(wanted) => wanted.matches(index)?.described(),
+            Question::Hits { wanted, span, cells, lanes } => {
+                json!(wanted.matches(index)?.cells(index, span, cells, &lanes, cancel)?)
+            }
+            Question::Place { wanted, id } => {
+                let matches = wanted.matches(index)?;
+                json!(index.reading_ahead(|| matches.place_of(index, id, cancel))?)
+            }
+            Question::Search(search) => json!(index.reading_ahead(|| search.run(index, cancel))?),
+            Question::Steps { process } => steps::of(self, process, steps::MOST_STEPS)?,
+            Question::Step { process, number } => steps::parts(self, process, number)?,
             Question::Statistics { span } => {
                 index.reading_ahead(|| statistics::of(index, span, cancel))?
             }
@@ -71,7 +108,7 @@ impl Viewer {
         let bytes = match question {
             // These come with every frame, so they are spared the tree of values.
             Question::Slices { span, pixels, lanes } => {
-                serde_json::to_vec(&slices::of(&self.index, span, pixels, &lanes)?)
+                serde_json::to_vec(&slices::of(&self.index, View::even(span, pixels), &lanes)?)
             }
             question => serde_json::to_vec(&self.answer(question, cancel)?),
         };

@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+use crate::index::Kind;
 use crate::question::Question;
-use crate::timeline::slices::{self, MOST_PIXELS};
+use crate::tabs::steps;
+use crate::timeline::slices::{self, MOST_PIXELS, View};
 use crate::timeline::{Span, tracks};
-use crate::{Cancel, Result, Viewer, assets};
+use crate::{Cancel, Result, Viewer, assets, json};
 
 /// Under 5 MB, however those are counted.
 const MOST_BYTES: usize = 4_900_000;
@@ -16,6 +18,13 @@ const MOST_LANES: usize = 240;
 const FIRST_PIXELS: u32 = 64;
 /// The longest kernels have their own metrics and heatmaps.
 const DETAILED_KERNELS: usize = 40;
+/// The examples of this many items of advice are kept in detail, as the typical step is.
+const DETAILED_ADVICE: usize = 3;
+/// Of all processes together.
+const MOST_STEPS: usize = 3000;
+const MOST_PROCESSES_WITH_STEPS: usize = 32;
+/// Listing steps reads every event, which would take a long job's report far longer than all the rest.
+const MOST_KERNELS_IN_STEPS: u64 = 2_000_000;
 const MOST_TEXT_CHARS: usize = 20_000;
 
 /// JSON that cannot end the script element that it is in.
@@ -66,12 +75,29 @@ impl Viewer {
         lanes.into_iter().take(MOST_LANES).map(|(_, number)| number).collect()
     }
 
+    /// What the overview's links show of the timeline, with some room around each.
+    fn close_ups(&self) -> Vec<Span> {
+        let advice = self.index.summary["advice"].as_array().into_iter().flatten();
+        let examples = advice
+            .filter_map(|item| item["example_ns"][0].as_i64().zip(item["example_ns"][1].as_i64()));
+        let widened = |(start, end): (i64, i64)| {
+            let room = end.abs_diff(start) / 2;
+            Span {
+                start: start.saturating_sub_unsigned(room),
+                end: end.saturating_add_unsigned(room),
+            }
+        };
+        examples.take(DETAILED_ADVICE).chain(self.index.typical_step).map(widened).collect()
+    }
+
     /// The whole recording at the finest resolution that fits.
     fn reduced_timeline(&self, lanes: &[usize]) -> Result<Value> {
         let Some((start, end)) = self.index.extent() else { return Ok(Value::Null) };
         let (mut pixels, mut best) = (FIRST_PIXELS, Value::Null);
+        let close_ups = &self.close_ups();
         while pixels <= MOST_PIXELS {
-            let slices = slices::of(&self.index, Span { start, end }, pixels, lanes)?;
+            let view = View { span: Span { start, end }, pixels, close_ups };
+            let slices = slices::of(&self.index, view, lanes)?;
             let cell_ns = slices.is_merged.then(|| end.abs_diff(start) / u64::from(pixels));
             let reduced = json!({ "lanes": lanes, "cell_ns": cell_ns, "slices": slices });
             if embedded(&reduced).len() > TIMELINE_BYTES {
@@ -84,6 +110,43 @@ impl Viewer {
             }
         }
         Ok(best)
+    }
+
+    /// Those of the process that stands for the job, and of as many others as there is room for.
+    fn reported_steps(&self) -> Result<Value> {
+        let Some(chief) = self.index.summary["steady"]["process"].as_i64() else {
+            return Ok(json!([]));
+        };
+        let kernels = self.index.lanes.iter().filter(|lane| lane.kind == Kind::Kernels);
+        let others = BTreeSet::from_iter(kernels.filter_map(|lane| lane.key.process));
+        let mut kernels = 0;
+        let processes = [chief].into_iter().chain(others.into_iter().filter(|&id| id != chief));
+        let processes =
+            Vec::from_iter(processes.take(MOST_PROCESSES_WITH_STEPS).take_while(|&id| {
+                kernels += self.index.kernel_lanes(id).map(|lane| lane.root.count).sum::<u64>();
+                kernels <= MOST_KERNELS_IN_STEPS
+            }));
+        let typical_start = self.index.typical_step.map(|(start, _)| start);
+        let mut all = Vec::new();
+        for &process in &processes {
+            // Of several ranks, one that is damaged is passed over: the summary names it.
+            let Ok(listed) = steps::of(self, process, MOST_STEPS / processes.len()) else {
+                continue;
+            };
+            let mut each = listed["steps"].as_array().into_iter().flatten();
+            let typical =
+                each.find(|step| process == chief && step["start"].as_i64() == typical_start);
+            let explained = match typical.and_then(|step| step["number"].as_u64()) {
+                Some(number) => {
+                    json!({ "number": number, "parts": steps::parts(self, process, number)? })
+                }
+                None => Value::Null,
+            };
+            all.push(json!({ "process": process, "listed": listed, "explained": explained }));
+        }
+        let mut all = all.into();
+        json::make_exact(&mut all);
+        Ok(all)
     }
 
     fn answers(&self, lanes: &[usize]) -> Result<Value> {
@@ -109,6 +172,7 @@ impl Viewer {
             "diagnoses": ask(Question::Diagnoses)?,
             "memory": ask(Question::Memory { kernel: None })?,
             "diff": ask(Question::Diff)?,
+            "steps": self.reported_steps()?,
             "lane_count": self.index.lanes.len(),
         }))
     }

@@ -11,6 +11,7 @@ mod keeping;
 pub mod names;
 mod rows;
 pub mod tree;
+mod typical;
 
 use std::fs::{self, File};
 use std::io::Read;
@@ -20,14 +21,14 @@ use std::{env, panic, thread};
 
 use memmap2::{Advice, Mmap, UncheckedAdvice};
 use serde::{Deserialize, Serialize};
-use wavetap_store::Recording;
 use wavetap_store::schema::Table;
+use wavetap_store::{Recording, Span};
 use wavetap_summary::Summary;
 
 use self::arena::SharedFile;
 use self::build::Builder;
 use self::names::Name;
-pub use self::rows::{Kind, TrackKey};
+pub use self::rows::{Kind, TrackKey, Variety};
 use self::tree::{Node, Part};
 use crate::{Error, Options, Result};
 
@@ -65,7 +66,15 @@ pub struct TableIndex {
     pub names: Vec<Name>,
     lanes: Vec<Lane>,
     /// Each run, and the number of its first row.
-    pub first_rows: Vec<(u64, u64)>,
+    first_rows: Vec<(u64, u64)>,
+}
+
+impl TableIndex {
+    /// The run that a row is of, and the row's place among that run's.
+    pub fn run_of(&self, row: u64) -> Option<(u64, u64)> {
+        let (run, first) = self.first_rows.iter().rfind(|(_, first)| *first <= row)?;
+        Some((*run, row - first))
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -75,6 +84,7 @@ struct Catalogue {
     tables: Vec<TableIndex>,
     summary: serde_json::Value,
     summary_text: String,
+    typical_step: Option<Span>,
 }
 
 pub struct Index {
@@ -85,6 +95,8 @@ pub struct Index {
     pub lanes: Vec<Lane>,
     pub summary: serde_json::Value,
     pub summary_text: String,
+    /// The steady step of median length.
+    pub typical_step: Option<Span>,
 }
 
 /// The rows that the runs say a table has, less those that a flight recorder has let go.
@@ -165,18 +177,19 @@ impl Index {
         let builder = &Builder { recording, output: &output, folder, advance: &advance };
         let (summary, tables) = thread::scope(|scope| {
             let threads = Kind::ALL.map(|kind| scope.spawn(move || builder.index(kind)));
-            let summary = Summary::of(recording);
+            let summary = Summary::of(recording)
+                .and_then(|summary| Ok((typical::step(recording, &summary)?, summary)));
             (
                 summary,
                 threads.map(|thread| thread.join().unwrap_or_else(|why| panic::resume_unwind(why))),
             )
         });
-        let (summary, tables) = (summary?, tables.into_iter().collect::<Result<_>>()?);
+        let (typical_step, summary) = summary?;
+        let tables = tables.into_iter().collect::<Result<_>>()?;
         let summary_text = (options.summary_text)(&summary);
         let summary = serde_json::json!(summary);
-        let catalogue =
-            serde_json::to_vec(&Catalogue { fingerprint, tables, summary, summary_text })
-                .expect("a catalogue has only text keys");
+        let catalogue = Catalogue { fingerprint, tables, summary, summary_text, typical_step };
+        let catalogue = serde_json::to_vec(&catalogue).expect("a catalogue has only text keys");
         let footer = [output.append(&catalogue)?, crc32fast::hash(&catalogue).into()];
         output.append(footer.map(u64::to_le_bytes).as_flattened())?;
         Ok(output.file)
@@ -197,9 +210,9 @@ impl Index {
         }
         // Otherwise each node that is read from disk would bring megabytes of its neighbours.
         let _ = file.advise(Advice::Random);
-        let Catalogue { mut tables, summary, summary_text, .. } = catalogue;
+        let Catalogue { mut tables, summary, summary_text, typical_step, .. } = catalogue;
         let lanes = tables.iter_mut().flat_map(|table| std::mem::take(&mut table.lanes)).collect();
-        Some(Self { file, kept_at: None, tables, lanes, summary, summary_text })
+        Some(Self { file, kept_at: None, tables, lanes, summary, summary_text, typical_step })
     }
 
     pub fn table(&self, kind: Kind) -> &TableIndex {
@@ -212,6 +225,13 @@ impl Index {
 
     pub fn lane(&self, number: usize) -> Result<&Lane> {
         self.lanes.get(number).ok_or_else(|| Error::Request(format!("there is no lane {number}")))
+    }
+
+    /// Those of a process's kernels.
+    pub fn kernel_lanes(&self, process: i64) -> impl Iterator<Item = &Lane> {
+        let is_own =
+            move |lane: &&Lane| lane.kind == Kind::Kernels && lane.key.process == Some(process);
+        self.lanes.iter().filter(is_own)
     }
 
     /// The first start and the last end, if there are any events.

@@ -5,7 +5,8 @@ use wavetap_base::names::operator;
 use wavetap_store::RecordBatch;
 use wavetap_store::column::Nullable;
 use wavetap_store::schema::{
-    RangeKind, SampleKind, Table, Timing, Word, api_calls, copies, kernels, ranges, samples,
+    RangeKind, SampleKind, Table, Timing, Word, api_calls, copies, graph_launches, kernels, ranges,
+    samples,
 };
 
 use super::event::{Event, NO_LINK, link_of};
@@ -17,6 +18,7 @@ use super::names::Names;
 pub enum Kind {
     Kernels,
     Copies,
+    GraphLaunches,
     Ranges,
     ApiCalls,
     Samples,
@@ -29,11 +31,30 @@ pub enum Variety {
     Plain,
     /// Ranges that may end on any thread, and so do not nest.
     Unnested,
-    /// Kernels whose file gave no starts, or no times.
+    /// Kernels whose file gave no starts.
     DurationOnly,
+    /// Work of which only the launch is known.
     Untimed,
+    /// The few launches that were timed, which stand for the untimed ones too.
+    Sampled,
     /// Samples of an amount, as that for each second.
     Rate,
+}
+
+impl Variety {
+    fn of_work(timing: Option<Word<Timing>>) -> Self {
+        match timing.and_then(|timing| timing.known()) {
+            Some(Timing::DurationOnly) => Self::DurationOnly,
+            Some(Timing::Untimed) => Self::Untimed,
+            Some(Timing::Sampled) => Self::Sampled,
+            _ => Self::Plain,
+        }
+    }
+
+    /// Whether adding up its events' lengths gives the time that such work took.
+    pub fn adds_up(self) -> bool {
+        !matches!(self, Self::Untimed | Self::Sampled)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default, Serialize, Deserialize)]
@@ -48,18 +69,31 @@ pub struct TrackKey {
 }
 
 impl Kind {
-    pub const ALL: [Self; 5] =
-        [Self::Kernels, Self::Copies, Self::Ranges, Self::ApiCalls, Self::Samples];
+    pub const ALL: [Self; 6] = [
+        Self::Kernels,
+        Self::Copies,
+        Self::GraphLaunches,
+        Self::Ranges,
+        Self::ApiCalls,
+        Self::Samples,
+    ];
 
     pub fn table(self) -> &'static Table {
-        [&kernels::TABLE, &copies::TABLE, &ranges::TABLE, &api_calls::TABLE, &samples::TABLE]
-            [self as usize]
+        match self {
+            Self::Kernels => &kernels::TABLE,
+            Self::Copies => &copies::TABLE,
+            Self::GraphLaunches => &graph_launches::TABLE,
+            Self::Ranges => &ranges::TABLE,
+            Self::ApiCalls => &api_calls::TABLE,
+            Self::Samples => &samples::TABLE,
+        }
     }
 
     pub fn needs(self, column: &str) -> bool {
         let own: &[_] = match self {
             Self::Kernels => &["device", "queue", "name", "timing"],
-            Self::Copies => &["device", "queue", "kind"],
+            Self::Copies => &["device", "queue", "kind", "timing"],
+            Self::GraphLaunches => &["device", "queue", "graph"],
             Self::Ranges => &["tid", "name", "kind", "domain"],
             Self::ApiCalls => &["tid", "name"],
             Self::Samples => return true,
@@ -79,6 +113,7 @@ pub fn read(
 ) {
     match kind {
         Kind::Kernels | Kind::Copies => read_work(kind, batch, names, each),
+        Kind::GraphLaunches => read_graphs(graph_launches::Columns(batch), names, each),
         Kind::Ranges => read_ranges(ranges::Columns(batch), names, reach, each),
         Kind::ApiCalls => read_calls(api_calls::Columns(batch), names, each),
         Kind::Samples => read_samples(samples::Columns(batch), names, each),
@@ -99,23 +134,42 @@ fn read_work(
 ) {
     // Copies have these columns too.
     let rows = kernels::Columns(batch);
-    let (texts, timing) = match kind {
-        Kind::Kernels => (rows.name(), Some(rows.timing())),
-        _ => (copies::Columns(batch).kind().texts, None),
+    let texts = match kind {
+        Kind::Kernels => rows.name(),
+        _ => copies::Columns(batch).kind().texts,
     };
+    let timing = rows.timing();
     let [process, device, queue, start, end] =
         [rows.process(), rows.device(), rows.queue(), rows.start_ns(), rows.end_ns()]
             .map(|column| column.values());
     let link = rows.correlation_id();
     for (at, name) in names.numbers(texts, |name| name).into_iter().enumerate() {
-        let variety = match timing.as_ref().and_then(|timing| timing.get(at)?.known()) {
-            Some(Timing::DurationOnly) => Variety::DurationOnly,
-            Some(Timing::Untimed) => Variety::Untimed,
-            _ => Variety::Plain,
-        };
+        let variety = Variety::of_work(timing.get(at));
         let (process, device) = (Some(process[at]), Some(device[at]));
         let key = TrackKey { process, device, place: queue[at], label: None, variety };
         each(key, event(start[at], end[at], name, link.get(at)));
+    }
+}
+
+fn read_graphs(
+    rows: graph_launches::Columns,
+    names: &mut Names,
+    mut each: impl FnMut(TrackKey, Event),
+) {
+    let [process, device, queue, link, start, end] = [
+        rows.process(),
+        rows.device(),
+        rows.queue(),
+        rows.correlation_id(),
+        rows.start_ns(),
+        rows.end_ns(),
+    ]
+    .map(|column| column.values());
+    for (at, graph) in rows.graph().values().iter().enumerate() {
+        let (process, device) = (Some(process[at]), Some(device[at]));
+        let key = TrackKey { process, device, place: queue[at], ..TrackKey::default() };
+        let name = names.number(&format!("graph {graph}"));
+        each(key, event(start[at], end[at], Some(name), Some(link[at])));
     }
 }
 

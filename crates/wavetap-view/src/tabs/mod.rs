@@ -6,3 +6,4 @@ pub mod kernels;
 pub mod memory;
 pub mod overview;
 pub mod sql;
+pub mod steps;

@@ -60,6 +60,7 @@ pub fn recording(viewer: &Viewer) -> Result<Value> {
         "warnings": lines(warnings),
         "notes": lines(notes),
         "leading_kernels": Value::from_iter(kernels::rows(index).take(LEADING_KERNELS).map(|mut row| row["label"].take())),
+        "typical_step": index.typical_step,
         "extent": index.extent(),
         "tracks": tracks::all(index),
         "processes": rows(&processes::TABLE)?,

@@ -1,5 +1,7 @@
 //! All that is known of one event: its row, its place, and the launch or the work that it joins to.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 use wavetap_base::sort::Record;
 use wavetap_store::schema::range_stacks;
@@ -11,8 +13,8 @@ use crate::index::{Index, Kind, Lane};
 use crate::json::{self, Row};
 use crate::{Cancel, Error, Result, Viewer};
 
-/// A graph launch may have thousands of kernels.
-const MOST_LINKS: usize = 200;
+/// A graph launch may have thousands of kernels, which `linked_spans` then stands for.
+const MOST_LINKS: usize = 12;
 
 fn numbered_lanes(index: &Index) -> impl Iterator<Item = (usize, &Lane)> {
     index.lanes.iter().enumerate()
@@ -52,8 +54,8 @@ fn placed(index: &Index, lane: usize, event: &Event) -> Value {
 fn linked(index: &Index, own: &Lane, link: i64, cancel: &Cancel) -> Result<Vec<(usize, Event)>> {
     let kinds: &[_] = match own.kind {
         _ if link == NO_LINK => &[],
-        Kind::Kernels | Kind::Copies => &[Kind::ApiCalls],
-        Kind::ApiCalls => &[Kind::Kernels, Kind::Copies],
+        Kind::Kernels | Kind::Copies | Kind::GraphLaunches => &[Kind::ApiCalls],
+        Kind::ApiCalls => &[Kind::Kernels, Kind::Copies, Kind::GraphLaunches],
         Kind::Ranges | Kind::Samples => &[],
     };
     let is_candidate =
@@ -75,14 +77,24 @@ fn linked(index: &Index, own: &Lane, link: i64, cancel: &Cancel) -> Result<Vec<(
     cancel.check().map(|()| found)
 }
 
+/// For each lane, from the start of the first of these events to the end of the last.
+fn spans_by_lane(events: &[(usize, Event)]) -> Value {
+    let mut spans = BTreeMap::new();
+    for (lane, event) in events {
+        let (_, end) = spans.entry(*lane).or_insert((event.start, event.end));
+        *end = event.end.max(*end);
+    }
+    let described = |(lane, (start, end))| json!({ "lane": lane, "start": start, "end": end });
+    spans.into_iter().map(described).collect()
+}
+
 fn stored_row(viewer: &Viewer, id: EventId) -> Result<Row> {
-    let (table, first_rows) = (id.kind.table(), &viewer.index.table(id.kind).first_rows);
+    let table = id.kind.table();
     let mut scans = viewer.recording.scan_by_run(table, |_| true)?;
-    let own = first_rows.iter().rfind(|(_, first)| *first <= id.row);
-    let scan = own.and_then(|(run, first)| {
-        let discarded = viewer.recording.runs.get(run)?.discarded_rows.as_ref();
+    let scan = viewer.index.table(id.kind).run_of(id.row).and_then(|(run, place)| {
+        let discarded = viewer.recording.runs.get(&run)?.discarded_rows.as_ref();
         let discarded = discarded.and_then(|rows| rows.get(table.name)).unwrap_or(&0);
-        Some(scans.remove(run)?.starting_at(discarded.saturating_add(id.row - first)))
+        Some(scans.remove(&run)?.starting_at(discarded.saturating_add(place)))
     });
     let batch = scan.and_then(|mut scan| scan.next()).transpose()?;
     let row = batch.filter(|batch| batch.num_rows() > 0).map(|batch| json::row(table, &batch, 0));
@@ -121,6 +133,7 @@ pub fn of(viewer: &Viewer, id: EventId, cancel: &Cancel) -> Result<Value> {
     details["link_count"] = links.len().into();
     details["links"] =
         links.iter().take(MOST_LINKS).map(|(lane, event)| placed(index, *lane, event)).collect();
+    details["linked_spans"] = spans_by_lane(&links);
     details["ranges"] = ranges_around(viewer, &row)?.into();
     details["row"] = row.into();
     Ok(details)

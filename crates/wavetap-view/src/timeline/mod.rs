@@ -1,6 +1,7 @@
 //! The timeline's questions, answered from the index.
 
 pub mod details;
+pub mod matches;
 pub mod search;
 pub mod slices;
 pub mod statistics;
@@ -16,15 +17,15 @@ use crate::json;
 /// Both ends are included.
 #[derive(Clone, Copy, Deserialize)]
 pub struct Span {
-    #[serde(deserialize_with = "json::time")]
+    #[serde(deserialize_with = "json::exact")]
     pub start: i64,
-    #[serde(deserialize_with = "json::time")]
+    #[serde(deserialize_with = "json::exact")]
     pub end: i64,
 }
 
 impl Span {
-    pub fn touches(self, event: &Event) -> bool {
-        event.start <= self.end && self.start <= event.end
+    pub fn holds(self, event: &Event) -> bool {
+        self.start <= event.start && event.end <= self.end
     }
 }
 

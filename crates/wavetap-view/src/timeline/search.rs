@@ -1,22 +1,21 @@
 //! Finds events: under the pointer, by name, and next along a lane.
 
-use regex::RegexBuilder;
 use serde::Deserialize;
-use serde_json::{Value, json};
 
+use super::matches::{Matches, Wanted};
 use super::{EventId, Span};
 use crate::index::tree::Part;
-use crate::index::{Index, Kind, Lane};
-use crate::{Cancel, Error, Result};
+use crate::index::{Index, Lane};
+use crate::{Cancel, Result};
 
-/// The longest event of a lane that touches `span`.
+/// The longest event that a slice stands for. Its neighbours may touch its span, but are not within it.
 pub fn pick(index: &Index, lane: usize, span: Span) -> Result<Option<EventId>> {
     let (lane, mut best) = (index.lane(lane)?, None::<(f32, EventId)>);
     index.walk(lane, |part| {
         let beats = |length: f32| best.is_none_or(|(longest, _)| length > longest);
         match part {
             Part::Node(node) => return node.touches(span.start, span.end) && beats(node.longest),
-            Part::Event(event) if span.touches(event) && beats(event.length() as f32) => {
+            Part::Event(event) if span.holds(event) && beats(event.length() as f32) => {
                 best = Some((event.length() as f32, EventId::of(lane.kind, event)));
             }
             Part::Event(_) => {}
@@ -28,12 +27,11 @@ pub fn pick(index: &Index, lane: usize, span: Span) -> Result<Option<EventId>> {
 
 #[derive(Deserialize)]
 pub struct Search {
-    /// Part of a name, in any case.
-    text: String,
-    /// With this, the search is of one lane.
+    #[serde(flatten)]
+    wanted: Wanted,
+    /// With this, the search is for the next event of one lane, whatever its name.
     lane: Option<usize>,
-    /// Without this, the names that match are given and no event is looked for.
-    from: Option<EventId>,
+    from: EventId,
     #[serde(default)]
     backwards: bool,
 }
@@ -42,8 +40,7 @@ struct Hunt<'a> {
     index: &'a Index,
     cancel: &'a Cancel,
     lanes: Vec<&'a Lane>,
-    /// By kind, and then by name.
-    matches: &'a [Vec<bool>],
+    matches: &'a Matches,
     backwards: bool,
 }
 
@@ -58,10 +55,9 @@ impl Hunt<'_> {
         let (mut best, mut high) = (None::<EventId>, high);
         let precedes = |a: EventId, b: EventId| if self.backwards { b < a } else { a < b };
         for lane in &self.lanes {
-            let matches = &self.matches[lane.kind as usize];
             self.index.walk(lane, |part| match part {
                 Part::Node(node) => node.touches(low, high) && !self.cancel.is_set(),
-                Part::Event(event) if !matches[event.name as usize] => false,
+                Part::Event(event) if !self.matches.has(lane.kind, event) => false,
                 Part::Event(event) => {
                     let id = EventId::of(lane.kind, event);
                     if (low..=high).contains(&id.start)
@@ -99,43 +95,20 @@ impl Hunt<'_> {
 }
 
 impl Search {
-    pub fn run(&self, index: &Index, cancel: &Cancel) -> Result<Value> {
-        let pattern = RegexBuilder::new(&regex::escape(&self.text)).case_insensitive(true).build();
-        let pattern =
-            pattern.map_err(|_| Error::Request("that text is too long to search for".into()))?;
-        let (mut count, mut extent) = (0, None::<(i64, i64)>);
-        let matches = Kind::ALL.map(|kind| {
-            let is_searched = kind != Kind::Samples || self.lane.is_some();
-            let names = index.table(kind).names.iter().map(|name| {
-                let is_match = is_searched && name.count > 0 && pattern.is_match(&name.text);
-                if is_match {
-                    count += name.count;
-                    let (first, last) = extent.unwrap_or((name.first, name.last));
-                    extent = Some((first.min(name.first), last.max(name.last)));
-                }
-                is_match
-            });
-            names.collect::<Vec<_>>()
-        });
-        let Some(from) = self.from else {
-            let numbers = Kind::ALL.map(|kind| {
-                let numbers = (0..).zip(&matches[kind as usize]).filter(|(_, is_match)| **is_match);
-                (kind.table().name.into(), numbers.map(|(number, _): (u32, _)| number).collect())
-            });
-            return Ok(json!({ "count": count, "names": serde_json::Map::from_iter(numbers) }));
+    pub fn run(&self, index: &Index, cancel: &Cancel) -> Result<Option<EventId>> {
+        let (matches, lanes) = match self.lane {
+            Some(lane) => (Matches::all(index), vec![index.lane(lane)?]),
+            None => {
+                let matches = self.wanted.matches(index)?;
+                let lanes = matches.lanes(index).collect();
+                (matches, lanes)
+            }
         };
-
-        let has_match = matches.each_ref().map(|names| names.contains(&true));
-        let lanes = match self.lane {
-            Some(lane) => vec![index.lane(lane)?],
-            None => index.lanes.iter().filter(|lane| has_match[lane.kind as usize]).collect(),
-        };
+        let Some(extent) = matches.extent else { return Ok(None) };
         let hunt = Hunt { index, cancel, lanes, matches: &matches, backwards: self.backwards };
-        let Some(extent) = extent else { return Ok(json!({ "found": null })) };
-        let found = match hunt.nearest(Some(from), extent)? {
-            None if self.lane.is_none() => hunt.nearest(None, extent)?,
-            found => found,
-        };
-        Ok(json!({ "found": found }))
+        match hunt.nearest(Some(self.from), extent)? {
+            None if self.lane.is_none() => hunt.nearest(None, extent),
+            found => Ok(found),
+        }
     }
 }

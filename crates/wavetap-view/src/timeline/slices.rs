@@ -15,6 +15,20 @@ pub const MOST_PIXELS: u32 = 1 << 20;
 /// More than any slice on a screen has room for.
 const LABEL_CHARS: usize = 200;
 
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    pub span: Span,
+    pub pixels: u32,
+    /// Parts of the span that get as many pixels each.
+    pub close_ups: &'a [Span],
+}
+
+impl View<'_> {
+    pub fn even(span: Span, pixels: u32) -> Self {
+        Self { span, pixels, close_ups: &[] }
+    }
+}
+
 /// Each begins with its start after the span's, and its length.
 #[derive(Serialize)]
 #[serde(untagged)]
@@ -37,25 +51,41 @@ pub struct Slices<'a> {
 
 /// Merges what is shorter than a cell and starts in the same one. Cells are counted from time 0, so
 /// panning does not change them.
-struct Merger {
+struct Merger<'a> {
     cell: u64,
+    /// Spans that have shorter cells, each with that length.
+    close_ups: &'a [(Span, u64)],
+    /// The length and the end of the last slice's cell.
+    open_cell: u64,
     cell_end: i64,
     merged: Vec<Node>,
 }
 
-impl Merger {
-    fn new(span: Span, pixels: u32) -> Self {
-        let cell = (span.end.abs_diff(span.start) / u64::from(pixels.clamp(2, MOST_PIXELS))).max(1);
-        Self { cell, cell_end: i64::MIN, merged: Vec::new() }
+fn cell_of(span: Span, pixels: u32) -> u64 {
+    (span.end.abs_diff(span.start) / u64::from(pixels.clamp(2, MOST_PIXELS))).max(1)
+}
+
+impl<'a> Merger<'a> {
+    fn new(cell: u64, close_ups: &'a [(Span, u64)]) -> Self {
+        Self { cell, close_ups, open_cell: cell, cell_end: i64::MIN, merged: Vec::new() }
     }
 
     #[inline]
-    fn add(&mut self, node: &Node) {
-        let is_short = node.length() <= self.cell;
+    fn cell_at(&self, node: &Node) -> u64 {
+        let touched = self.close_ups.iter().filter(|(span, _)| node.touches(span.start, span.end));
+        touched.fold(self.cell, |least, (_, cell)| least.min(*cell))
+    }
+
+    #[inline]
+    fn add(&mut self, node: &Node, cell: u64) {
+        let is_short = node.length() <= cell;
         match self.merged.last_mut() {
-            Some(open) if is_short && node.start < self.cell_end => open.absorb(node),
+            Some(open) if is_short && node.start < self.cell_end && cell == self.open_cell => {
+                open.absorb(node)
+            }
             _ => {
-                let left = self.cell - node.start.rem_euclid(self.cell as i64) as u64;
+                let left = cell - node.start.rem_euclid(cell as i64) as u64;
+                self.open_cell = cell;
                 self.cell_end = node.start.saturating_add_unsigned(if is_short { left } else { 0 });
                 self.merged.push(*node);
             }
@@ -82,25 +112,26 @@ impl Merger {
         if !node.touches(span.start, span.end) || (role == Role::Crowded && self.hides(&node)) {
             return false;
         }
-        if can_split && node.length() > self.cell {
+        let cell = self.cell_at(&node);
+        if can_split && node.length() > cell {
             return true;
         }
-        self.add(&node);
+        self.add(&node, cell);
         false
     }
 }
 
-fn merge(index: &Index, lane: &Lane, span: Span, pixels: u32) -> Result<Vec<Node>> {
-    let mut merger = Merger::new(span, pixels);
-    index.walk(lane, |part| merger.visit(part, span, lane.role))?;
-    Ok(merger.merged)
-}
-
 /// Alternate lanes go to two threads. The browser leaves its core idle while it waits for the answer.
-fn merge_all(index: &Index, lanes: &[&Lane], span: Span, pixels: u32) -> Result<Vec<Vec<Node>>> {
-    let every_other = |first| -> Result<Vec<_>> {
-        lanes.iter().skip(first).step_by(2).map(|lane| merge(index, lane, span, pixels)).collect()
+fn merge_all(index: &Index, lanes: &[&Lane], view: View) -> Result<Vec<Vec<Node>>> {
+    let View { span, pixels, close_ups } = view;
+    let close_ups = Vec::from_iter(close_ups.iter().map(|&span| (span, cell_of(span, pixels))));
+    let merge = |lane: &&Lane| {
+        let mut merger = Merger::new(cell_of(span, pixels), &close_ups);
+        index.walk(lane, |part| merger.visit(part, span, lane.role))?;
+        Ok(merger.merged)
     };
+    let every_other =
+        |first| -> Result<Vec<_>> { lanes.iter().skip(first).step_by(2).map(merge).collect() };
     let (even, odd) = thread::scope(|scope| {
         let odd = scope.spawn(|| every_other(1));
         (every_other(0), odd.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
@@ -109,11 +140,12 @@ fn merge_all(index: &Index, lanes: &[&Lane], span: Span, pixels: u32) -> Result<
     Ok(even?.into_iter().flat_map(|lane| [Some(lane), odd.next()]).flatten().collect())
 }
 
-pub fn of<'a>(index: &'a Index, span: Span, pixels: u32, lanes: &[usize]) -> Result<Slices<'a>> {
+pub fn of<'a>(index: &'a Index, view: View, lanes: &[usize]) -> Result<Slices<'a>> {
+    let span = view.span;
     let mut answer = Slices { names: Vec::new(), lanes: Vec::new(), is_merged: false };
     let mut positions = HashMap::<(Kind, u32), u32>::default();
     let lanes = lanes.iter().map(|&number| index.lane(number)).collect::<Result<Vec<_>>>()?;
-    for (lane, merged) in lanes.iter().zip(merge_all(index, &lanes, span, pixels)?) {
+    for (lane, merged) in lanes.iter().zip(merge_all(index, &lanes, view)?) {
         answer.is_merged |= merged.iter().any(|node| node.count > 1);
         let slice = |node: &Node| {
             let (start, length) = (i128::from(node.start) - i128::from(span.start), node.length());
@@ -150,7 +182,7 @@ mod tests {
     use crate::index::tree::walk;
 
     fn merged(file: &[u8], root: &Node, span: Span, pixels: u32) -> (Vec<Node>, usize) {
-        let (mut merger, mut visits) = (Merger::new(span, pixels), 0);
+        let (mut merger, mut visits) = (Merger::new(cell_of(span, pixels), &[]), 0);
         let mut visit = |part: Part| {
             visits += 1;
             merger.visit(part, span, Role::Slices)
@@ -168,7 +200,7 @@ mod tests {
         ) {
             let (events, file, root) = planted(&spacing);
             let span = Span { start: root.start, end: root.end };
-            let ((slices, _), cell) = (merged(&file, &root, span, pixels), Merger::new(span, pixels).cell);
+            let ((slices, _), cell) = (merged(&file, &root, span, pixels), cell_of(span, pixels));
             prop_assert!(slices.len() as u64 <= 2 * (root.length() / cell + 2));
             let mut events = &events[..];
             for slice in slices {
@@ -179,6 +211,19 @@ mod tests {
             }
             prop_assert!(events.is_empty());
         }
+    }
+
+    #[test]
+    fn a_close_up_keeps_each_of_its_events_and_loses_none_beside_it() {
+        let (_, file, root) = planted(&[(3, 4); 10_000]);
+        let (whole, close) = (Span { start: 0, end: 70_000 }, Span { start: 35_003, end: 35_140 });
+        let close_ups = [(close, cell_of(close, 50))];
+        let mut merger = Merger::new(cell_of(whole, 50), &close_ups);
+        walk(&file, &root, &mut |part| merger.visit(part, whole, Role::Slices)).unwrap();
+        let within = merger.merged.iter().filter(|slice| slice.touches(close.start, close.end));
+        assert_eq!(Vec::from_iter(within.map(|slice| slice.count)), [1; 20]);
+        assert_eq!(merger.merged.iter().map(|slice| slice.count).sum::<u64>(), 10_000);
+        assert!(merger.merged.len() < 80);
     }
 
     #[test]

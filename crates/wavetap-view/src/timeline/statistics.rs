@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::Span;
 use crate::index::event::value_of;
 use crate::index::tree::Part;
-use crate::index::{Index, Kind, Lane, Role};
+use crate::index::{Index, Kind, Lane, Role, Variety};
 use crate::{Cancel, Result};
 
 const MOST_ROWS: usize = 100;
@@ -18,6 +18,15 @@ struct Total {
     count: u64,
     ns: u64,
     longest: u64,
+    untimed: u64,
+    /// Some of its events have no time, or stand for others.
+    is_partial: bool,
+}
+
+impl Total {
+    fn known_ns(&self) -> Option<u64> {
+        (!self.is_partial).then_some(self.ns)
+    }
 }
 
 /// The time that something spends in the span, or `None` if it only ends or begins at the edge.
@@ -32,6 +41,8 @@ fn by_name(index: &Index, kind: Kind, span: Span, cancel: &Cancel) -> Result<Val
     let (names, mut nodes) = (&index.table(kind).names, 0u32);
     let mut totals = vec![Total::default(); names.len()];
     for lane in index.lanes.iter().filter(|lane| lane.kind == kind) {
+        let (is_untimed, adds_up) =
+            (lane.key.variety == Variety::Untimed, lane.key.variety.adds_up());
         index.walk(lane, |part| match part {
             Part::Node(node) => {
                 nodes = nodes.wrapping_add(1);
@@ -44,6 +55,8 @@ fn by_name(index: &Index, kind: Kind, span: Span, cancel: &Cancel) -> Result<Val
                 if let Some(ns) = overlap(span, event.start, event.end) {
                     let total = &mut totals[event.name as usize];
                     total.count += 1;
+                    total.untimed += u64::from(is_untimed);
+                    total.is_partial |= !adds_up;
                     (total.ns, total.longest) =
                         (total.ns.saturating_add(ns), total.longest.max(ns));
                 }
@@ -52,14 +65,20 @@ fn by_name(index: &Index, kind: Kind, span: Span, cancel: &Cancel) -> Result<Val
         })?;
     }
     let mut rows: Vec<_> = names.iter().zip(totals).filter(|(_, total)| total.count > 0).collect();
-    rows.sort_by_key(|(_, total)| Reverse(total.ns));
-    let shown = rows.iter().take(MOST_ROWS).map(|(name, Total { count, ns, longest })| {
-        json!({ "name": name.text, "label": name.label(), "count": count, "total_ns": ns, "max_ns": longest })
+    rows.sort_by_key(|(_, total)| Reverse((total.known_ns(), total.count)));
+    let shown = rows.iter().take(MOST_ROWS).map(|(name, total)| {
+        json!({
+            "name": name.text,
+            "label": name.label(),
+            "count": total.count,
+            "total_ns": total.known_ns(),
+            "max_ns": (total.untimed < total.count).then_some(total.longest),
+        })
     });
     Ok(json!({
         "kind": kind,
         "count": rows.iter().map(|(_, total)| total.count).sum::<u64>(),
-        "total_ns": rows.iter().map(|(_, total)| total.ns).fold(0, u64::saturating_add),
+        "total_ns": rows.iter().try_fold(0u64, |sum, (_, total)| Some(sum.saturating_add(total.known_ns()?))),
         "names": rows.len(),
         "rows": shown.collect::<Vec<_>>(),
     }))
@@ -84,7 +103,7 @@ fn counter(index: &Index, number: usize, lane: &Lane, span: Span) -> Result<Opti
 }
 
 pub fn of(index: &Index, span: Span, cancel: &Cancel) -> Result<Value> {
-    let kinds = [Kind::Kernels, Kind::Copies, Kind::Ranges, Kind::ApiCalls];
+    let kinds = [Kind::Kernels, Kind::Copies, Kind::GraphLaunches, Kind::Ranges, Kind::ApiCalls];
     let tables = thread::scope(|scope| {
         let threads = kinds.map(|kind| scope.spawn(move || by_name(index, kind, span, cancel)));
         threads.map(|thread| thread.join().unwrap_or_else(|why| panic::resume_unwind(why)))

@@ -5,12 +5,14 @@ mod page;
 mod report;
 mod server;
 mod timeline;
+mod written;
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use serde_json::{Value, json};
 
+pub use self::page::browse;
 use crate::support::{Place, Ran, Running, WAVETAP};
 
 /// A server that is stopped when this is dropped.

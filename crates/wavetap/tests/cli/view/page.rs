@@ -2,17 +2,16 @@
 
 use std::fs;
 
-use wavetap_store::schema::{Word, pauses, samples, unfinished, windows};
-
 use super::report::write_oversized;
-use crate::diff::written::write;
+use super::written::{write_interrupted, write_sampled, write_sourceless, write_untimed};
 use crate::memory::patterns;
+use crate::ranks::generated::{recording_of, troubled_job, usual_ranks};
 use crate::support::{Place, Running, WAVETAP, kernels, markers, ran, repository, sample};
 
 const HOSTILE_NAME: &str = "</script><img src=x onerror=alert(1)>'\"\u{202e}&amp;";
 
 #[track_caller]
-fn browse(place: &Place, script: &str, variables: &[(&str, &str)]) {
+pub fn browse(place: &Place, script: &str, variables: &[(&str, &str)]) {
     repository("node_modules/playwright-core");
     let mut node = place.command("timeout");
     node.args(["900", "node"]).arg(repository(&format!("tests/page/{script}.js")));
@@ -36,44 +35,6 @@ fn record_with_losses(place: &Place) {
     running.signal(libc::SIGCONT);
     running.finish().succeeds();
     fs::rename(place.path("rec"), place.path("lossy")).unwrap();
-}
-
-/// A pause, a hang and a gap in a counter, each at a known place in 1,000 ns.
-fn write_interrupted(place: &Place) {
-    let (mut window, mut pause) = (windows::Builder::default(), pauses::Builder::default());
-    let (mut hang, mut power) = (unfinished::Builder::default(), samples::Builder::default());
-    pause.push(pauses::Row {
-        end_ns: Some(400),
-        reason: Word::named("paused"),
-        ..Default::default()
-    });
-    window.push(windows::Row {
-        window_id: 1,
-        start_ns: 400,
-        opened_by: Word::named("ctl"),
-        ..Default::default()
-    });
-    hang.push(unfinished::Row {
-        name: Some("spin"),
-        state: Word::named("running"),
-        start_ns: Some(700),
-        ..Default::default()
-    });
-    for (time_ns, value, reason) in
-        [(500, Some(250.0), None), (1000, None, Some("the driver was busy"))]
-    {
-        let (start_ns, kind) = (Some(time_ns - 500), Some("level"));
-        power.push(samples::Row {
-            name: "power",
-            start_ns,
-            time_ns,
-            value,
-            kind: kind.map(Word::named),
-            reason,
-            device: 0,
-        });
-    }
-    write(place, "interrupted", &mut [&mut window, &mut pause, &mut hang, &mut power]);
 }
 
 /// A kernel and a range of that name, in a file that also has it in its own.
@@ -116,6 +77,42 @@ fn the_tabs_and_the_report_work_in_chromium() {
     fs::rename(crate::caveats::troubled_job().path("rec"), place.path("troubled")).unwrap();
     write_oversized(&place, "oversized");
     browse(&place, "tabs", &[("HOSTILE_NAME", HOSTILE_NAME)]);
+}
+
+#[test]
+fn selecting_and_searching_work_in_chromium() {
+    let place = Place::new();
+    write_sampled(&place);
+    write_untimed(&place);
+    browse(&place, "selecting", &[]);
+}
+
+#[test]
+fn back_and_reload_keep_the_view_in_chromium() {
+    browse(&Place::new(), "history", &[]);
+}
+
+#[test]
+fn tables_and_their_links_work_in_chromium() {
+    let place = Place::new();
+    write_sourceless(&place, "sourceless", 10);
+    write_sourceless(&place, "sourceless-before", 20);
+    browse(&place, "tables", &[]);
+}
+
+#[test]
+fn steps_advice_and_ranks_show_in_chromium() {
+    let (place, mut interrupted) = (Place::new(), usual_ranks(6));
+    interrupted[4].paused = 5..10;
+    interrupted[5].unfinished = vec![(7, "spin", "running"), (7, "gemm", "queued")];
+    for (name, job) in [
+        ("troubled", troubled_job()),
+        ("interrupted", recording_of(&interrupted)),
+        ("many", recording_of(&usual_ranks(70))),
+    ] {
+        fs::rename(job.path("rec"), place.path(name)).unwrap();
+    }
+    browse(&place, "steps", &[]);
 }
 
 #[needs(samples)]

@@ -10,7 +10,7 @@ use crate::support::{Place, kernels, repository, sample};
 const TABLES: [&str; 4] = ["kernels", "copies", "ranges", "api_calls"];
 
 fn search(served: &Served, text: &str, from: &Value, backwards: bool) -> Value {
-    served.ask(json!({ "ask": "search", "text": text, "from": from, "backwards": backwards }))["found"].take()
+    served.ask(json!({ "ask": "search", "text": text, "from": from, "backwards": backwards }))
 }
 
 #[needs(samples)]
@@ -30,7 +30,8 @@ fn two_gpus_trace_is_drawn_whole_and_a_spans_totals_are_exact() {
     let middles = place.numbers("SELECT (start_ns + end_ns) / 2 FROM kernels ORDER BY start_ns");
     let (from, to) = (middles[500], middles[2000]);
     let answer = served.ask(json!({ "ask": "statistics", "span": span(from, to) }));
-    for (table, totals) in TABLES.iter().zip(items(&answer["tables"])) {
+    for table in TABLES {
+        let totals = items(&answer["tables"]).find(|totals| totals["kind"] == table).unwrap();
         let sql = format!(
             "SELECT count(*), sum(min(end_ns, {to}) - max(start_ns, {from})) FROM {table} WHERE start_ns < {to} AND end_ns > {from}"
         );
@@ -46,7 +47,7 @@ fn two_gpus_trace_is_drawn_whole_and_a_spans_totals_are_exact() {
 fn search_steps_through_every_match_both_ways_and_each_kernel_leads_to_its_launch() {
     let place = Place::with(&[&kernels(), "threads", "5"]);
     let served = Served::start(&place, &["rec"]);
-    assert_eq!(served.ask(json!({ "ask": "search", "text": "TICK" }))["count"], 20);
+    assert_eq!(served.ask(json!({ "ask": "matches", "text": "TICK" }))["count"], 20);
     assert_eq!(search(&served, "t.ck", &json!("kernels.0.0"), false), Value::Null);
 
     let mut ids = vec![search(&served, "TICK", &json!("kernels.0.0"), false)];
@@ -64,6 +65,9 @@ fn search_steps_through_every_match_both_ways_and_each_kernel_leads_to_its_launc
         ids.push(search(&served, "tick", id, false));
     }
     assert_eq!(ids[20], ids[0]);
+    for (place, id) in (1..=20).zip(&ids) {
+        assert_eq!(served.ask(json!({ "ask": "place", "text": "tick", "id": id })), place);
+    }
     assert!(ids.windows(2).all(|pair| search(&served, "tick", &pair[1], true) == pair[0]));
 }
 

@@ -1,0 +1,141 @@
+//! Recordings for the browser's tests, of what would otherwise need a GPU.
+
+use wavetap_store::schema::{
+    Word, api_calls, copies, kernels, memory_dispatches, memory_pages, memory_sites, pauses,
+    samples, unfinished, windows,
+};
+
+use crate::diff::written::write;
+use crate::support::Place;
+
+/// A pause, a hang and a gap in a counter, each at a known place in 1,000 ns.
+pub fn write_interrupted(place: &Place) {
+    let (mut window, mut pause) = (windows::Builder::default(), pauses::Builder::default());
+    let (mut hang, mut power) = (unfinished::Builder::default(), samples::Builder::default());
+    pause.push(pauses::Row {
+        end_ns: Some(400),
+        reason: Word::named("paused"),
+        ..Default::default()
+    });
+    window.push(windows::Row {
+        window_id: 1,
+        start_ns: 400,
+        opened_by: Word::named("ctl"),
+        ..Default::default()
+    });
+    hang.push(unfinished::Row {
+        name: Some("spin"),
+        state: Word::named("running"),
+        start_ns: Some(700),
+        ..Default::default()
+    });
+    for (time_ns, value, reason) in
+        [(500, Some(250.0), None), (1000, None, Some("the driver was busy"))]
+    {
+        let (start_ns, kind) = (Some(time_ns - 500), Some("level"));
+        power.push(samples::Row {
+            name: "power",
+            start_ns,
+            time_ns,
+            value,
+            kind: kind.map(Word::named),
+            reason,
+            device: 0,
+        });
+    }
+    write(place, "interrupted", &mut [&mut window, &mut pause, &mut hang, &mut power]);
+}
+
+/// Twenty samples of 1,000 ns that follow one another: `power` is 100 W and then 1 W more in each,
+/// and 2 kB are read in each.
+pub fn write_sampled(place: &Place) {
+    let mut rows = samples::Builder::default();
+    for at in 0..20 {
+        let (start_ns, time_ns) = (Some(1000 * at), 1000 * (at + 1));
+        for (name, kind, value) in
+            [("power", "level", 100.0 + at as f64), ("dram_read_bytes", "delta", 2000.0)]
+        {
+            let (kind, value) = (Some(Word::named(kind)), Some(value));
+            rows.push(samples::Row { name, start_ns, time_ns, value, kind, ..Default::default() });
+        }
+    }
+    write(place, "sampled", &mut [&mut rows]);
+}
+
+/// Five launches and a copy that have no times, 1,000 ns apart, each with its call.
+pub fn write_untimed(place: &Place) {
+    let (mut launches, mut moves) = (kernels::Builder::default(), copies::Builder::default());
+    let (mut calls, timing) = (api_calls::Builder::default(), Some(Word::named("untimed")));
+    for at in 0..6 {
+        let (start_ns, correlation_id) = (1000 * at, Some(at));
+        let (name, end_ns) = ("launch", start_ns + 100);
+        calls.push(api_calls::Row { name, correlation_id, start_ns, end_ns, ..Default::default() });
+        let end_ns = start_ns;
+        if at == 5 {
+            let kind = Word::named("host_to_device");
+            moves.push(copies::Row {
+                kind,
+                correlation_id,
+                start_ns,
+                end_ns,
+                timing,
+                ..Default::default()
+            });
+        } else {
+            let name = "quiet";
+            launches.push(kernels::Row {
+                name,
+                correlation_id,
+                start_ns,
+                end_ns,
+                timing,
+                ..Default::default()
+            });
+        }
+    }
+    write(place, "untimed", &mut [&mut launches, &mut moves, &mut calls]);
+}
+
+/// Library kernels, with long names and no line tables. The first has 30 wasteful loads, at offsets
+/// 0x10 to 0x1e0, and 24 others have one each. The load at `0x10 * N` uses `waste + N` sectors.
+pub fn write_sourceless(place: &Place, name: &str, waste: i64) {
+    let (mut sites, mut pages) =
+        (memory_sites::Builder::default(), memory_pages::Builder::default());
+    let mut dispatches = memory_dispatches::Builder::default();
+    for dispatch_id in 0..25 {
+        let kernel = &format!("cutlass_{}{dispatch_id}", "tensorop_bf16_s1688gemm_".repeat(8));
+        let (model, coverage) = ("nvidia", Word::named("full"));
+        dispatches.push(memory_dispatches::Row {
+            dispatch_id,
+            kernel,
+            model,
+            coverage,
+            ..Default::default()
+        });
+        for load in 1..=if dispatch_id == 0 { 30 } else { 1 } {
+            sites.push(memory_sites::Row {
+                dispatch_id,
+                kernel,
+                instruction_offset: Some(0x10 * load),
+                space: Word::named("global"),
+                kind: Word::named("load"),
+                requests: 1,
+                needed: 4,
+                used: if dispatch_id == 0 { waste + load } else { 5 },
+                ..Default::default()
+            });
+        }
+    }
+    for page in 0..4 {
+        pages.push(memory_pages::Row {
+            allocation: Some(1),
+            allocation_bytes: Some(4000),
+            start: 1000 * page,
+            bytes: 1000,
+            loads: 10_i64.pow(page as u32),
+            stores: 1,
+            ..Default::default()
+        });
+    }
+    write(place, name, &mut [&mut sites, &mut pages, &mut dispatches]);
+}
