@@ -22,7 +22,11 @@ _LISTINGS = 4
 
 
 class RecordingError(Exception):
-    """The folder is not a recording that this version can read, or is damaged."""
+    """The path is nothing that this version can read or is damaged, or a question about it has no answer."""
+
+
+class RecordingWarning(UserWarning):
+    """A reason that a recording may not be the whole truth, as the commands print it."""
 
 
 def damaged(path: Path, problem: object) -> RecordingError:
@@ -38,6 +42,11 @@ def _read_json(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise damaged(path, "it is not a JSON object")
     return content
+
+
+def is_foreign(path: Path) -> bool:
+    """Whether it can only be another tool's. With `runs`, it is a recording that has lost its manifest."""
+    return path.exists() and not any((path / own).exists() for own in ["manifest.json", "runs/0.json"])
 
 
 def read_manifest(root: Path) -> dict[str, Any]:

@@ -8,16 +8,14 @@ from __future__ import annotations
 
 import json
 import os
-import shutil
-import subprocess
-import sysconfig
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from wavetap._segments import RecordingError, read_manifest
+from wavetap import _executable
+from wavetap._segments import RecordingWarning, read_manifest
 
 try:
     from dask.base import compute
@@ -63,16 +61,9 @@ def _table(path: str | os.PathLike[str], client: Client | None, key: str, schema
     parts = compute(*tasks, scheduler=client)
     whole = json.loads(_summary(root, "--fleet-merge", given=f"[{','.join(parts)}]"))
     for text in whole["damage"]:
-        warnings.warn(text, stacklevel=3)
+        warnings.warn(text, RecordingWarning, stacklevel=3)
     return pa.Table.from_pylist(whole[key], schema)
 
 
 def _summary(root: Path, *flags: str, given: str = "") -> str:
-    # The wheel's own comes first, since its environment need not be the active one.
-    executable = shutil.which("wavetap", path=os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()]))
-    if executable is None:
-        raise FileNotFoundError("wavetap.fleet needs the wavetap executable. Install the wheel, or put it on PATH")
-    done = subprocess.run([executable, "summary", root, *flags], input=given, capture_output=True, encoding="utf-8")
-    if done.returncode != 0:
-        raise RecordingError(done.stderr.strip().removeprefix("wavetap: error: "))
-    return done.stdout
+    return _executable.run("summary", root, *flags, given=given).stdout

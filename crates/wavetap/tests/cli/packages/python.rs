@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::ranks::generated::{partly_captured_job, recording_of, troubled_job, usual_ranks};
 use crate::support::{Place, WAVETAP, kernels, ran, repository};
+use crate::view::browse;
 
 fn python(place: &Place, wrapper: &[&str], script: &str) -> Command {
     fs::write(place.path("script.py"), script).unwrap();
@@ -152,11 +153,109 @@ print(json.dumps([*results, outcome(), outcome("nowhere"), outcome("script.py")]
         "45.parquet: its checksum is wrong",
         "45.parquet: it is missing",
         "not exist",
-        "wavetap import",
+        "cannot import",
     ];
     for (error, reason) in refused.iter().zip(reasons) {
         assert!(error.as_str().unwrap().contains(reason), "{error}");
     }
+}
+
+const ANSWERS: &str = r#"
+import gc, json, sys, warnings, wavetap
+trace, recording = wavetap.load(sys.argv[1]), wavetap.load("rec")
+def refusal(ask):
+    try:
+        return ask()
+    except (wavetap.RecordingError, TypeError) as error:
+        return str(error)
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    imported = trace.query("-- A comment is no flag.\nSELECT name FROM kernels").to_pylist()
+odd = recording.query("SELECT 1 AS a, '2020-01-01' AS a, 9007199254740993 AS b UNION ALL SELECT 'x', '=1', NULL")
+answers = {
+    "summary": recording.summary(),
+    "some_steps": recording.summary(steps=range(3, 6)),
+    "some_time": recording.summary(from_time=1e-5, to_time="30us"),
+    "steps": recording.steps(steps=[2, 4]).to_pylist(),
+    "diff": wavetap.diff(recording, sys.argv[2], fail_above=5, fail_on=["total"], whole=True),
+    "imported": [imported, trace["kernels"].select(["name"]).to_pylist(), trace.summary()["kernels"]],
+    "warnings": [[one.category.__name__, one.filename == __file__, str(one.message)] for one in caught][-1],
+    "odd": odd.to_pydict(),
+    "no_rows": recording.query("SELECT name, end_ns FROM kernels WHERE 0").column_names,
+    "refusals": [
+        refusal(lambda: recording.query("SELECT absent FROM kernels")),
+        refusal(lambda: recording.steps(steps=99)),
+        refusal(lambda: recording.summary(steps="-x")),
+        refusal(lambda: recording.summary(step=3)),
+    ],
+}
+folder = trace.path
+del trace
+gc.collect()
+print(json.dumps({**answers, "import_is_left": folder.exists()}))
+"#;
+
+#[test]
+fn summaries_steps_queries_and_diffs_are_the_commands_own() {
+    let (place, mut slower) = (recording_of(&usual_ranks(1)), usual_ranks(1));
+    slower[0].steps *= 2;
+    let (slower, trace) = (recording_of(&slower), repository("tests/fixtures/imports/kineto.json"));
+    let [slower_path, trace] = [slower.path("rec"), trace].map(|path| path.display().to_string());
+    let answers = printed(python(&place, &[], ANSWERS).args([&trace, &slower_path]));
+
+    assert_eq!(answers["summary"], place.json(&["summary", "rec"]));
+    assert_eq!(answers["some_steps"], place.json(&["summary", "rec", "--steps", "3-5"]));
+    let some_time = place.json(&["summary", "rec", "--from", "10us", "--to", "30us"]);
+    assert_eq!(answers["some_time"], some_time);
+    assert_eq!(answers["steps"], place.json(&["steps", "rec", "--steps", "2,4"]));
+    let gate = ["--fail-above", "5", "--fail-on", "total", "--whole", "--format", "json"];
+    let diff = place.wavetap(&[&["diff", "rec", &slower_path], &gate[..]].concat());
+    assert_eq!(answers["diff"], serde_json::from_str::<Value>(&diff.stdout).unwrap());
+    assert_eq!(answers["diff"]["gate"]["outcome"], "failed");
+
+    let names = place.json(&["query", &trace, "SELECT name FROM kernels"]);
+    assert_eq!(
+        answers["imported"],
+        json!([names, names, place.json(&["summary", &trace])["kernels"]])
+    );
+    let caveat =
+        "Note: The recording was imported. Its files need not hold every event of the run.";
+    assert_eq!(answers["warnings"], json!(["RecordingWarning", true, caveat]));
+    assert_eq!(answers["import_is_left"], false);
+
+    let odd =
+        json!({ "a": ["1", "x"], "a:2": ["2020-01-01", "=1"], "b": [9007199254740993_i64, null] });
+    assert_eq!((&answers["odd"], &answers["no_rows"]), (&odd, &json!(["name", "end_ns"])));
+    let reasons =
+        ["no such column: absent", "numbered from 1 to", "invalid value '-x'", "no option 'step'"];
+    for (at, reason) in reasons.iter().enumerate() {
+        assert!(
+            answers["refusals"][at].as_str().unwrap().contains(reason),
+            "{}",
+            answers["refusals"]
+        );
+    }
+}
+
+const NOTEBOOK: &str = r#"
+import json, pathlib, sys, nbclient, nbformat
+from jupyter_client.manager import AsyncKernelManager
+notebook = nbformat.read(sys.argv[1], as_version=4)
+nbclient.NotebookClient(notebook, km=AsyncKernelManager(transport="ipc"), timeout=600, startup_timeout=600).execute(cleanup_kc=True)
+outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+frames = [output.data["text/html"] for output in outputs if "text/html" in output.get("data", {})]
+pathlib.Path("notebook.html").write_text("<!doctype html><meta charset=utf-8><input autofocus>" + "".join(frames))
+print(*(output.get("text") or output.data["text/plain"] for output in outputs))
+"#;
+
+#[test]
+fn the_example_notebook_runs_and_its_reports_work_in_their_frames() {
+    let place = Place::new();
+    let mut jupyter = python(&place, &["timeout", "900"], NOTEBOOK);
+    jupyter.arg(repository("docs/notebook.ipynb")).env("HOME", place.path(""));
+    let phrases = ["A step takes", "'name': 'forward', 'launches': 30", "A step went from"];
+    ran(&mut jupyter).succeeds().prints(&phrases);
+    browse(&place, "notebook", &[]);
 }
 
 const FLEET: &str = r#"
