@@ -99,6 +99,9 @@ try {
   await settled(".tracks canvas[aria-busy=false]");
   found.first_view_s = (performance.now() - began) / 1000;
 
+  // It opens on a typical step, and the sweeps begin with everything.
+  await page.keyboard.press("0");
+  await settled(".tracks");
   found.lanes = (await asked).postDataJSON().lanes.length;
   // Playwright watches the network, which has the page keep a copy of every answer. It has no public switch.
   await page._connection.toImpl(page).delegate._mainFrameSession._client.send("Network.disable");
@@ -121,7 +124,7 @@ try {
   found.statistics_s = await seconds(() => page.keyboard.press("m").then(() => settled(".panel table")));
   await page.fill("input", "AllReduce");
   found.search_s = await seconds(() => page.keyboard.press("Enter").then(() => settled(".panel .facts")));
-  found.overview_s = await seconds(() => page.click("nav a").then(() => settled(".leads")));
+  found.overview_s = await seconds(() => page.click("nav a").then(() => page.waitForSelector(".leads")));
   found.server_mb = megabytes(server.pid, "status", "VmHWM");
   console.log(JSON.stringify(found));
 } finally {

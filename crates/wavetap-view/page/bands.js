@@ -11,6 +11,7 @@ import { ROLES, lengthOf } from "./steps.js";
  * @property {string} text
  * @property {"bad" | "warn" | "faint" | "accent" | "good"} tone
  * @property {boolean} [isKnown] the others mark what is not known, and are hatched
+ * @property {() => unknown} [onClick]
  * @property {{step?: Exact}} [selects] if a click selects its span. For a step, it has the process
  */
 
@@ -147,7 +148,7 @@ export function bandRows({ losses, unfinished, windows, pauses, summary, tracks 
       { title: "Lost", lines: lossLines(losses.filter(isOwn)), isAlarm: true },
       captureRow(windows.filter(isOwn), pauses.filter(isOwn)),
       { title: "Unfinished", lines: unfinishedLines(unfinished.filter(isOwn)), isAlarm: true },
-      { title: "Steps", lines: stepping.has(id) ? [[remark("Finding the steps…")]] : [], awaitsStepsOf: id },
+      { title: "Steps", lines: stepping.has(id) ? [[]] : [], awaitsStepsOf: id },
       { title: "Advice", lines: id === advised ? adviceLines(summary.advice) : [] },
     ];
     rows.set(

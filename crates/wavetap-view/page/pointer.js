@@ -59,6 +59,8 @@ export function listenToPointer(timeline) {
     } else if (band?.selects && band.start != null && band.end != null) {
       scene.marked = clicked = { start: band.start, end: band.end };
       selection.showSpan(band.selects.step);
+    } else if (band?.onClick) {
+      band.onClick();
     } else {
       selection.clear();
     }
@@ -101,7 +103,11 @@ export function listenToPointer(timeline) {
     const hit = event.buttons === 0 ? scene.sliceAt(...place) : undefined;
     const band = event.buttons === 0 ? scene.bandAt(...place) : undefined;
     const [title, detail] = hit ? sliceText(hit) : [band?.text];
-    [pointerX, tip.hidden, canvas.style.cursor] = [place[0], !hit && !band, hit || band?.selects ? "pointer" : ""];
+    [pointerX, tip.hidden, canvas.style.cursor] = [
+      place[0],
+      !hit && !band,
+      hit || band?.selects || band?.onClick ? "pointer" : "",
+    ];
     fill(tip, h("strong", {}, title), detail);
     tip.style.left = `${Math.max(0, Math.min(event.clientX + 14, innerWidth - tip.offsetWidth - 8))}px`;
     tip.style.top = `${Math.min(event.clientY + 16, innerHeight - tip.offsetHeight - 8)}px`;

@@ -4,7 +4,7 @@ import { bandRows } from "./bands.js";
 import { deviceLabel, sample } from "./format.js";
 
 /** @typedef {Partial<import("./bands.js").BandRow> & {key: string, title: string, detail: string, track?: Track}} Row */
-/** @typedef {{key: string, title: string, detail: string, rows: Row[]}} Group */
+/** @typedef {{key: string, title: string, detail: string, rows: Row[], hasSteadyStep?: boolean}} Group */
 /** @typedef {{top: number, height: number}} Box */
 /** @typedef {Box & {track: Track, role: Track["lanes"][0]["role"], isPreview?: boolean}} PlacedLane */
 
@@ -133,6 +133,8 @@ export function groupsOf(recording) {
         : processGroup(track.process);
     own.rows.push(trackRow(track, threads.get(threadOf(track)), showsDevice(track)));
   }
+  const chief = groups.get(`p${summary.steady?.process}`);
+  if (chief) chief.hasSteadyStep = true;
   return [...groups.values()];
 }
 
@@ -161,9 +163,10 @@ export function layOut(groups, toggled, pinned) {
 
   for (const group of groups) group.rows.filter(({ key }) => pinned.has(key)).forEach((row) => place(row, group));
   layout.pinnedHeight = layout.height;
+  const chief = groups.find(({ hasSteadyStep }) => hasSteadyStep) ?? groups[0];
   for (const group of groups) {
     const rows = group.rows.filter(({ key }) => !pinned.has(key));
-    const isOpen = (groups.length <= MOST_OPEN_GROUPS || group === groups[0]) !== toggled.has(group.key);
+    const isOpen = (groups.length <= MOST_OPEN_GROUPS || group === chief) !== toggled.has(group.key);
     const top = layout.height;
     layout.headers.push({ group, isOpen, top, height: HEADER_HEIGHT });
     layout.height += HEADER_HEIGHT;

@@ -106,7 +106,7 @@ export class Search {
       const lanes = [...scene.drawn.lanes.keys()];
       void this.#ask("hits", { span: { start, end }, cells: width, lanes }, (cells) => {
         scene.hits = { start, cellNs: span / width, lanes: new Map(lanes.map((lane, at) => [lane, cells[at]])) };
-        this.timeline.update();
+        this.timeline.repaint();
       });
     }, REST_MS);
   }

@@ -33,6 +33,9 @@ const asked = new Map();
 /** @type {Promise<unknown>} */
 let queue = Promise.resolve();
 
+/** @type {(question: string, details: object) => string} */
+const keyOf = (question, details) => JSON.stringify([question, details]);
+
 /**
  * A long job's answers take seconds, so they are kept. They are asked for one at a time, since a browser has few
  * connections to a server, and the timeline needs one.
@@ -42,7 +45,7 @@ let queue = Promise.resolve();
  * @returns {Promise<Answers[Q]>}
  */
 function askInTurn(question, details) {
-  const key = JSON.stringify([question, details]);
+  const key = keyOf(question, details);
   const answer = asked.get(key) ?? queue.then(() => ask(question, details));
   if (!asked.has(key)) queue = answer.catch(() => asked.delete(key));
   asked.set(key, answer);
@@ -51,6 +54,9 @@ function askInTurn(question, details) {
 
 /** @param {Exact} process */
 export const stepsOf = (process) => askInTurn("steps", { process: String(process) });
+
+/** @param {Exact} process */
+export const areStepsAsked = (process) => asked.has(keyOf("steps", { process: String(process) }));
 
 /**
  * @param {Exact} process

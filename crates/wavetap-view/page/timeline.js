@@ -2,7 +2,6 @@
 
 import { integer, remember } from "./address.js";
 import { ask } from "./ask.js";
-import { remark, stepBands } from "./bands.js";
 import { fill, h, takeFocus } from "./dom.js";
 import { count, time } from "./format.js";
 import { listenToKeys } from "./keys.js";
@@ -14,7 +13,7 @@ import { activityOf, paintMap, paintRuler } from "./ruler.js";
 import { STEP_ROOM, Scene } from "./scene.js";
 import { Search } from "./search.js";
 import { Selection } from "./selection.js";
-import { partsOf, stepsOf } from "./steps.js";
+import { fillStepRows } from "./step-rows.js";
 import { empty, failure, isAbort, recordAgain } from "./widgets.js";
 
 /** Events are merged to cells this many pixels wide. */
@@ -52,12 +51,12 @@ export class Timeline {
     if (this.visit.signal.aborted) return;
     remember(this.scene.params);
     void this.#fetch();
-    this.#fetchSteps();
+    fillStepRows(this);
     // Drawing the old slices would only delay an answer that is about to come.
-    if (!(this.#isFetching && this.#isQuick)) this.#repaint();
+    if (!(this.#isFetching && this.#isQuick)) this.repaint();
   }
 
-  #repaint() {
+  repaint() {
     if (!this.#frame) this.#frame = requestAnimationFrame(() => this.#paint());
   }
 
@@ -96,32 +95,8 @@ export class Timeline {
       this.fail(error);
     }
     [this.#isFetching, this.#isQuick] = [false, performance.now() - began < QUICK_MS];
-    this.#repaint();
+    this.repaint();
     this.update();
-  }
-
-  /** A process's steps are asked for when their row first comes into view. */
-  #fetchSteps() {
-    const { scene, visit } = this;
-    for (const { row, ...box } of scene.layout.rows) {
-      const process = row.awaitsStepsOf;
-      if (process == null || !scene.isVisible(box)) continue;
-      delete row.awaitsStepsOf;
-      const draw = (/** @type {import("./bands.js").Band[]} */ line) => {
-        row.lines = [line];
-        this.update();
-      };
-      const drawSteps = async () => {
-        const listed = await stepsOf(process);
-        draw(stepBands(visit.recording, process, listed, new Map()));
-        // The view opens on the typical step, so its causes of idle time show unasked.
-        const typical = listed.steps.find(({ start }) => start === visit.recording.typical_step?.[0]);
-        if (!typical || process !== visit.recording.summary.steady?.process) return;
-        const parts = await partsOf(process, typical.number);
-        draw(stepBands(visit.recording, process, listed, new Map([[typical.number, parts]])));
-      };
-      drawSteps().catch((error) => draw([remark(`The steps cannot be shown: ${error.message}`)]));
-    }
   }
 
   /** @param {unknown} error */

@@ -15,8 +15,8 @@ const FILES: &[(&str, &str)] = files!(
     "kernel.js" "kernels.js" "keys.js" "labels.js" "leads.js" "lists.js" "main.js"
     "memory-chart.js" "memory.js" "overview.js" "paint.js" "panel.js" "pointer.js"
     "rank-steps.js" "ranks.js" "report.js" "roofline.js" "rows.js" "ruler.js" "scene.js"
-    "scroll.js" "search.js" "selection.js" "sql.js" "statistics.js" "steady.js" "steps.js"
-    "strip.js" "table.js" "theme.js" "timeline.js" "viewport.js" "widgets.js"
+    "scroll.js" "search.js" "selection.js" "sql.js" "statistics.js" "steady.js" "step-rows.js"
+    "steps.js" "strip.js" "table.js" "theme.js" "timeline.js" "viewport.js" "widgets.js"
 );
 
 /// A report may run its own scripts, and may fetch nothing.
