@@ -41,13 +41,8 @@ def diff(
 
     With `fail_above`, the key `gate` has the verdict. A gate that fails raises nothing.
     """
-    import json
+    from wavetap._executable import document, flags, listed, part_flags
 
-    from wavetap._executable import flags, part_flags, run
-
-    judged = fail_on if fail_on is None or isinstance(fail_on, str) else ",".join(fail_on)
-    options = flags(format="json", kernels=kernels, ranges=ranges, fail_above=fail_above, fail_on=judged)
+    options = flags(kernels=kernels, ranges=ranges, fail_above=fail_above, fail_on=listed(fail_on))
     passed, failed, undecided = 0, 3, 4
-    done = run("diff", *options, *part_flags(part), "--", a, b, successes=(passed, failed, undecided))
-    comparison: dict[str, Any] = json.loads(done.stdout)
-    return comparison
+    return document("diff", *options, *part_flags(part), "--", a, b, successes=(passed, failed, undecided))

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shutil
 import subprocess
 import sysconfig
 import warnings
 from collections.abc import Container, Iterable
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from wavetap._segments import RecordingError, RecordingWarning
 
@@ -33,12 +34,13 @@ def flags(**values: object) -> list[str]:
     ]
 
 
-def _listed(steps: str | int | Iterable[int] | None) -> str | None:
-    if isinstance(steps, range) and steps.step == 1 and steps:
-        return f"{steps[0]}-{steps[-1]}"
-    if isinstance(steps, Iterable) and not isinstance(steps, str):
-        return ",".join(map(str, steps))
-    return None if steps is None else str(steps)
+def listed(items: str | int | Iterable[str] | Iterable[int] | None) -> str | None:
+    """A flag's list, from one item or several."""
+    if isinstance(items, range) and items.step == 1 and items:
+        return f"{items[0]}-{items[-1]}"
+    if isinstance(items, Iterable) and not isinstance(items, str):
+        return ",".join(map(str, items))
+    return None if items is None else str(items)
 
 
 def _time(time: str | float | None) -> str | None:
@@ -49,7 +51,7 @@ def part_flags(part: Part) -> list[str]:
     if unknown := part.keys() - Part.__annotations__.keys():
         raise TypeError(f"there is no option {min(unknown)!r}. Choose a part with {', '.join(Part.__annotations__)}")
     times = {"from": _time(part.get("from_time")), "to": _time(part.get("to_time"))}
-    return flags(steps=_listed(part.get("steps")), whole=part.get("whole"), step_range=part.get("step_range"), **times)
+    return flags(steps=listed(part.get("steps")), whole=part.get("whole"), step_range=part.get("step_range"), **times)
 
 
 def run(*words: Path, given: str = "", successes: Container[int] = (0,)) -> subprocess.CompletedProcess[str]:
@@ -63,6 +65,12 @@ def run(*words: Path, given: str = "", successes: Container[int] = (0,)) -> subp
         problem = done.stderr.partition("\n\n")[0].strip().removeprefix("wavetap: ").removeprefix("error: ")
         raise RecordingError(problem or f"wavetap ended with status {done.returncode}")
     return done
+
+
+def document(command: str, *words: Path, successes: Container[int] = (0,)) -> dict[str, Any]:
+    """The object that a command prints as JSON, which has its caveats in it."""
+    answer: dict[str, Any] = json.loads(run(command, "--format=json", *words, successes=successes).stdout)
+    return answer
 
 
 def warn_of_caveats(messages: str, stacklevel: int) -> None:

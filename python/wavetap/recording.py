@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import shutil
 import tempfile
@@ -14,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from wavetap import _executable, _rows, _segments
-from wavetap._executable import Part, flags, part_flags
+from wavetap._executable import Part, flags, listed, part_flags
 from wavetap.report import Report
 
 if TYPE_CHECKING:
@@ -66,14 +65,27 @@ class Recording(Mapping[str, pa.Table]):
 
     def summary(self, **part: Unpack[Part]) -> dict[str, Any]:
         """What `wavetap summary --format json` prints: the steady step, the advice, totals and caveats."""
-        summary: dict[str, Any] = json.loads(
-            _executable.run("summary", "--format=json", *part_flags(part), self.path).stdout
-        )
-        return summary
+        return _executable.document("summary", *part_flags(part), self.path)
 
     def steps(self, **part: Unpack[Part]) -> pa.Table:
         """The rows of `wavetap steps`."""
         return _rows.of_command("steps", [*part_flags(part), self.path])
+
+    def tree(
+        self,
+        by: str | Sequence[str] | None = None,
+        *,
+        kernels: str | None = None,
+        rank: int | None = None,
+        shapes: bool = False,
+        all_frames: bool = False,
+        own: str | Sequence[str] = (),
+        **part: Unpack[Part],
+    ) -> dict[str, Any]:
+        """What `wavetap tree --format json` prints: GPU time by `line`, `module`, `operator` or `range`."""
+        options = flags(by=listed(by), kernels=kernels, rank=rank, shapes=shapes, all_frames=all_frames)
+        options += [f"--own={text}" for text in ([own] if isinstance(own, str) else own)]
+        return _executable.document("tree", *options, *part_flags(part), self.path)
 
     def query(self, sql: str) -> pa.Table:
         """The rows of `wavetap query`: one SELECT statement, in SQLite's dialect."""

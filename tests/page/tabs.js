@@ -77,6 +77,8 @@ test("an empty tab gives the command that would fill it, in either theme", () =>
     for (const [tab, command] of [
       ["Timeline", "wavetap record -- "],
       ["Kernels", "wavetap record -- "],
+      ["Tree", "wavetap record --operators -- "],
+      ["Source", "wavetap record --pc-sampling -- "],
       ["Counters", "wavetap record --counters speed-of-light -- "],
       ["Memory", "wavetap record --memory -- "],
       ["Diff", "wavetap view nothing --baseline"],

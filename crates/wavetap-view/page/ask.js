@@ -29,7 +29,7 @@ export async function ask(question, details = {}, signal) {
 
 /**
  * For answers that never change.
- * @template {"kernels" | "diagnoses" | "memory" | "diff"} Q
+ * @template {"kernels" | "diagnoses" | "memory" | "allocations" | "source" | "diff"} Q
  * @param {Q} question
  * @returns {Promise<Answers[Q]>}
  */

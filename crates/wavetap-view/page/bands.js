@@ -11,6 +11,7 @@ import { ROLES, lengthOf } from "./steps.js";
  * @property {string} text
  * @property {"bad" | "warn" | "faint" | "accent" | "good"} tone
  * @property {boolean} [isKnown] the others mark what is not known, and are hatched
+ * @property {number} [level] from 0 to 1, if it is a value's bar
  * @property {() => unknown} [onClick]
  * @property {{step?: Exact}} [selects] if a click selects its span. For a step, it has the process
  */

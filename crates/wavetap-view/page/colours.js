@@ -22,7 +22,9 @@ const TONES = {
   graph_launches: "40% 62%",
   ranges: "46% 78%",
   api_calls: "20% 72%",
+  host_samples: "30% 80%",
   samples: "0% 60%",
+  allocations: "0% 60%",
 };
 
 export const TEXT_ON_SLICES = "#10151c";

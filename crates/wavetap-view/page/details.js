@@ -1,6 +1,7 @@
 // What is said of one event.
 
 import { link } from "./address.js";
+import { poolKind } from "./allocations.js";
 import { fill, h } from "./dom.js";
 import { amount, bandwidth, bytes, count, deviceLabel, moment, number, sample, time } from "./format.js";
 import { processTitle } from "./rows.js";
@@ -13,7 +14,9 @@ const NOUNS = {
   graph_launches: "graph",
   ranges: "range",
   api_calls: "API call",
+  host_samples: "Python",
   samples: "sample",
+  allocations: "memory",
 };
 const INNERMOST_RANGES = 4;
 
@@ -38,7 +41,10 @@ function rangePath(ranges) {
 export function sliceText({ lane: { role, track }, slice, label }) {
   if (role === "values") {
     const [least, mean, most] = slice.slice(2).map((value) => sample(value, track));
-    return [track.label ?? "", least === most ? mean : `mean ${mean}, from ${least} to ${most}`];
+    return [
+      track.kind === "allocations" ? poolKind(track.label) : (track.label ?? ""),
+      least === most ? mean : `mean ${mean}, from ${least} to ${most}`,
+    ];
   }
   const [, length, tag, events] = slice;
   if (role === "gaps") return [`No value: ${label}`, time(length)];
@@ -46,6 +52,9 @@ export function sliceText({ lane: { role, track }, slice, label }) {
     return events > 1
       ? [`${count(events)} launches, not timed`, `One is ${label}`]
       : [label, "launched here, not timed"];
+  }
+  if (track.kind === "host_samples" && track.variety === "sampled") {
+    return events > 1 ? [`${count(events)} samples`, `One is at ${label}`] : [label, "one sample of the thread"];
   }
   if (events > 1) return [`${count(events)} events in ${time(length)}`, `The longest is ${label}`];
   return [label, tag & 1 ? `never ended; open for at least ${time(length)}` : time(length)];
@@ -82,15 +91,20 @@ export function eventFacts({ summary, processes, devices, tracks }, event) {
   const isPlaced = isTimed && row.timing !== "duration_only";
   const call = isPlaced && kind !== "api_calls" && links[0];
   const length = event.unfinished ? `never ended; at least ${time(Number(end - start))}` : exactly(end - start);
-  const moved = row.bytes != null && end > start && row.kind !== "map";
+  // These are drawn until the next, which is not how long they took.
+  const hasLength = kind !== "allocations" && !(kind === "host_samples" && row.duration_ns == null);
+  const moved = kind === "copies" && row.bytes != null && end > start && row.kind !== "map";
   return [
     facts([
-      ["Duration", isTimed ? length : "not timed"],
+      ["Duration", hasLength && (isTimed ? length : "not timed")],
       ["Start", isPlaced ? moment(start - BigInt(summary.start_ns)) : "not known"],
       ["start_ns", isPlaced && String(start)],
       ["Since its launch", call && exactly(start - BigInt(call.start))],
       ["Value", kind === "samples" && sampleValue(event, track)],
+      ["Operation", text("operation")],
       ["Size", size("bytes")],
+      ["In use afterwards", size("allocated_bytes")],
+      ["Reserved", size("reserved_bytes")],
       ["Bandwidth", moved && bandwidth((1e9 * Number(row.bytes)) / Number(end - start))],
       ["Grid", shape("grid")],
       ["Block", shape("block")],
@@ -110,6 +124,14 @@ export function eventFacts({ summary, processes, devices, tracks }, event) {
       ["Correlation", text("correlation_id")],
       ["Arguments", text("arguments")],
     ]),
+    event.python &&
+      kind !== "host_samples" &&
+      h(
+        "p",
+        { class: "python" },
+        h("span", { class: "note" }, "From "),
+        h("code", {}, event.python.line, event.python.call && `, in ${event.python.call}`),
+      ),
     event.ranges.length > 0 && rangePath(event.ranges),
   ];
 }
@@ -121,7 +143,7 @@ export function eventFacts({ summary, processes, devices, tracks }, event) {
  */
 export function eventPanel(recording, event, select) {
   const { kind, label, row, links, link_count } = event;
-  const name = String(row.name ?? label);
+  const name = kind === "allocations" ? poolKind(label) : String(row.name ?? label);
   const buttons = links.map((other) => h("button", { class: "link", onclick: () => select(other.id) }, other.label));
   const more = link_count > buttons.length && note(`and ${amount(link_count - buttons.length, "other")}`);
   const isWork = kind === "kernels" || kind === "copies" || kind === "graph_launches";

@@ -112,8 +112,16 @@ export const KIND_TITLES = {
   graph_launches: "Graphs",
   ranges: "Ranges",
   api_calls: "API calls",
+  host_samples: "Python",
   samples: "Samples",
+  allocations: "Allocations",
 };
+
+/**
+ * Whether a table's events are values over time, and not things that have names.
+ * @param {Kind} kind
+ */
+export const hasValues = (kind) => kind === "samples" || kind === "allocations";
 
 /** @param {string} text */
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1).replace(/\.?$/, ".");

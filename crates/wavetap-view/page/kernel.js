@@ -14,6 +14,7 @@ import { MEMORY_FLAGS, memoryView } from "./memory.js";
 import { memoryChartCard } from "./memory-chart.js";
 import { builtIn } from "./report.js";
 import { rooflines } from "./roofline.js";
+import { sourceCard } from "./source.js";
 import { card, command, facts, later, note, recordAgain, swatch, tiles } from "./widgets.js";
 
 /**
@@ -62,6 +63,19 @@ async function memory({ recording, signal }, kernels, kernel) {
     note("Its accesses were not inspected."),
     command(recordAgain(recording, MEMORY_FLAGS)),
   );
+}
+
+/**
+ * With neither samples nor counts, its source has only what the memory findings show.
+ * @param {string} name
+ */
+async function source(name) {
+  const { kernels } = await askOnce("source");
+  const own = kernels.filter(
+    ({ launched_as, samples, lines, instructions }) =>
+      launched_as === name && (samples > 0 || instructions.length > 0 || lines.some((line) => line.executions != null)),
+  );
+  return own.map((kernel) => sourceCard(kernel, "Source"));
 }
 
 /**
@@ -167,6 +181,7 @@ export function showKernel(visit, kernels, name) {
     ),
     later(change(recording, name)),
     later(counters(visit, kernels, name)),
+    later(source(name)),
     later(memory(visit, kernels, name)),
   );
 }

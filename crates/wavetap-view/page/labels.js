@@ -1,18 +1,21 @@
 // The column of titles beside the tracks, with its buttons to open, fold and pin.
 
 import { h } from "./dom.js";
-import { amount } from "./format.js";
+import { amount, hasValues } from "./format.js";
 
 /** @param {import("./rows.js").Row} row */
 function hint({ title, detail, track }) {
-  const size = track && amount(track.count, track.kind === "samples" ? "sample" : "event");
+  const size = track && amount(track.count, track.kind.endsWith("samples") ? "sample" : "event");
   const isCrowded = track?.lanes.some(({ role }) => role === "crowded");
   const lines = [
     `${title} ${detail}`,
     size,
     track?.description,
     track?.variety === "untimed" && "Each mark is a launch. When the work ran, and for how long, is not known.",
-    track?.variety === "sampled" && "Only these launches were timed, so the gaps between them are not idle time.",
+    track?.variety === "sampled" &&
+      (track.kind === "host_samples"
+        ? "Each sample is drawn until the next, so what ran between them is not seen."
+        : "Only these launches were timed, so the gaps between them are not idle time."),
     isCrowded && "Its last lane holds all that overlaps more deeply.",
   ];
   return lines.filter(Boolean).join("\n");
@@ -40,7 +43,7 @@ export function labelsOf({ layout, toggled, pinned }, flip) {
       const names = { class: verb, id: `${verb}-${key}`, title: label, "aria-label": `${label}: ${title} ${detail}` };
       return h("button", { ...names, "aria-pressed": String(set.has(key)), onclick: () => flip(set, key) }, sign);
     };
-    const canFold = track && track.kind !== "samples" && track.lanes.length > 1;
+    const canFold = track && !hasValues(track.kind) && track.lanes.length > 1;
     const children = [
       canFold && button("fold", toggled, toggled.has(key) ? "▸" : "▾", "Fold to one lane"),
       h("span", {}, pinned.has(key) && layout.headers.length > 1 && `${group.title}: `, title),
@@ -51,7 +54,11 @@ export function labelsOf({ layout, toggled, pinned }, flip) {
       top,
       element: h(
         "div",
-        { class: `row ${track?.kind ?? "bands"}`, title: hint(row), style: { height: `${height}px` } },
+        {
+          class: `row ${!track ? "bands" : hasValues(track.kind) ? "values" : ""}`,
+          title: hint(row),
+          style: { height: `${height}px` },
+        },
         children,
       ),
     };

@@ -14,9 +14,11 @@ import { showOverview } from "./overview.js";
 import { showRanks } from "./ranks.js";
 import { builtIn } from "./report.js";
 import { keepScroll } from "./scroll.js";
+import { showSource } from "./source.js";
 import { showSql } from "./sql.js";
 import { themeButton } from "./theme.js";
 import { showTimeline } from "./timeline.js";
+import { showTree } from "./tree.js";
 import { failure, isAbort, note, warnings } from "./widgets.js";
 
 /** @type {[id: string, title: string, show: (visit: Visit) => void | Promise<void>][]} */
@@ -24,7 +26,9 @@ const TABS = [
   ["overview", "Overview", showOverview],
   ["timeline", "Timeline", showTimeline],
   ["ranks", "Ranks", showRanks],
+  ["tree", "Tree", showTree],
   ["kernels", "Kernels", showKernels],
+  ["source", "Source", showSource],
   ["counters", "Counters", showCounters],
   ["memory", "Memory", showMemory],
   ["diff", "Diff", showDiff],
@@ -81,7 +85,7 @@ function start(recording, theme) {
       event.preventDefault();
       open(id);
     };
-    return h("a", { href: address.link({ tab: id }), title: `${title} (${at + 1})`, onclick }, title);
+    return h("a", { href: address.link({ tab: id }), title: at < 9 && `${title} (${at + 1})`, onclick }, title);
   });
   const help = helpDialog(recording.version);
   const header = h(

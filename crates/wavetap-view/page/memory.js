@@ -1,5 +1,6 @@
 // Memory findings on their source, worst first.
 
+import { allocationsView } from "./allocations.js";
 import { askOnce } from "./ask.js";
 import { fill, h } from "./dom.js";
 import { MISSING, amount, count, percent, plural, sentence } from "./format.js";
@@ -182,12 +183,25 @@ export function memoryView(memory, kernels) {
 
 /** @param {Visit} visit */
 export async function showMemory({ root, recording }) {
-  const [memory, kernels] = await Promise.all([askOnce("memory"), askOnce("kernels")]);
-  const why =
+  const [memory, kernels, allocations] = await Promise.all([
+    askOnce("memory"),
+    askOnce("kernels"),
+    askOnce("allocations"),
+  ]);
+  const hasAccesses = memory.dispatches > 0 || memory.findings.length > 0;
+  if (allocations || hasAccesses) {
+    return fill(
+      root,
+      hasAccesses && memoryView(memory, kernels),
+      allocations && allocationsView(recording.summary, allocations),
+    );
+  }
+  const accesses =
     "Inspecting each access names the source lines that waste bandwidth, and shows which data is hot. This run did not.";
-  const isEmpty = memory.dispatches === 0 && memory.findings.length === 0;
+  const use = "Recording allocations shows GPU memory over time, and who held it at the peak. This run did not.";
   fill(
     root,
-    isEmpty ? empty("No memory findings", why, recordAgain(recording, MEMORY_FLAGS)) : memoryView(memory, kernels),
+    empty("No memory findings", accesses, recordAgain(recording, MEMORY_FLAGS)),
+    empty("No allocations", use, recordAgain(recording, "--allocations")),
   );
 }

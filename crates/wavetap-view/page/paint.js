@@ -213,6 +213,18 @@ export class Painter {
     const [left, right] = this.scene.edgesOf(band).map((x) => this.#near(x));
     if (right < 0 || left > this.width) return;
     const colour = this.theme[band.tone];
+    if (band.level != null) {
+      const rise = Math.ceil(Math.max(0, band.level) * (LANE_HEIGHT - 1));
+      this.#box(
+        colour,
+        0.3,
+        Math.round(left),
+        top + LANE_HEIGHT - 1 - rise,
+        Math.round(right) - Math.round(left),
+        rise,
+      );
+      return this.#label(band.text, this.theme.text, left, right, top + LANE_HEIGHT / 2);
+    }
     this.#box(colour, 0.14, left, top, Math.max(1, right - left), LANE_HEIGHT - 1);
     if (!band.isKnown && right - left > 2) this.#hatch(colour, 0.3, left, right, top, LANE_HEIGHT - 1);
     // The edges of many thin steps would make one solid bar.

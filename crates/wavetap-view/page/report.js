@@ -1,5 +1,7 @@
 // Answers questions in a report, which has no server.
 
+import { KIND_TITLES, hasValues } from "./format.js";
+
 /** @param {string} id */
 function embedded(id) {
   return JSON.parse(document.getElementById(id)?.textContent ?? "null");
@@ -38,15 +40,16 @@ function slicesIn(answers, span, lanes) {
  * @returns {Matches}
  */
 function matches({ kernels, recording }, { text, kind: onlyKind }) {
-  /** @type {Matches["names"]} */
-  const names = { kernels: [], copies: [], graph_launches: [], ranges: [], api_calls: [], samples: [] };
+  const names = /** @type {Matches["names"]} */ (
+    Object.fromEntries(Object.keys(KIND_TITLES).map((kind) => [kind, /** @type {number[]} */ ([])]))
+  );
   const { lanes = [], slices } = reduced ?? {};
   const whole = /^"(.*)"$/s.exec(text)?.[1];
   const fits = (/** @type {string} */ name) =>
     whole == null ? name.toLowerCase().includes(text.toLowerCase()) : name === whole;
   const kernelLabels = new Set(kernels.filter(({ name }) => fits(name)).map(({ label }) => label));
   for (const { kind, lanes: own } of recording.tracks) {
-    if (onlyKind ? kind !== onlyKind : kind === "samples") continue;
+    if (onlyKind ? kind !== onlyKind : hasValues(kind)) continue;
     const drawn = own.flatMap(({ number }) => slices?.lanes[lanes.indexOf(number)] ?? []);
     for (const position of new Set(drawn.map(([, , tag]) => tag >> 1))) {
       const [label, number] = slices?.names[position] ?? ["", 0];
@@ -82,7 +85,8 @@ function eventCalled({ details }, id) {
   for (const event of details.flatMap(({ event }) => event ?? [])) {
     if (event.id === id) return event;
     const call = event.links.find((other) => other.id === id);
-    if (call) return { ...call, links: [event], link_count: 1, linked_spans: [event], ranges: [], row: {} };
+    if (call)
+      return { ...call, links: [event], link_count: 1, linked_spans: [event], ranges: [], python: null, row: {} };
   }
 }
 
@@ -120,11 +124,18 @@ export function builtInAnswer(answers, question, details) {
       return steps?.explained && steps.explained.number === details.number
         ? steps.explained.parts
         : lacking("the causes of idle time in all steps but the typical one");
+    case "tree":
+      return (
+        answers.trees.find(({ by }) => by === (details.by ?? by)) ??
+        lacking("GPU time by line, module, operator and range")
+      );
     case "statistics":
       return lacking("the statistics of spans");
     case "recording":
     case "kernels":
     case "diagnoses":
+    case "allocations":
+    case "source":
     case "diff":
       return answers[question];
     default:

@@ -1,10 +1,11 @@
 // Arranges the tracks under their ranks, processes and devices, and gives each a place.
 
+import { poolKind } from "./allocations.js";
 import { bandRows } from "./bands.js";
-import { deviceLabel, sample } from "./format.js";
+import { deviceLabel, hasValues, sample } from "./format.js";
 
 /** @typedef {Partial<import("./bands.js").BandRow> & {key: string, title: string, detail: string, track?: Track}} Row */
-/** @typedef {{key: string, title: string, detail: string, rows: Row[], hasSteadyStep?: boolean}} Group */
+/** @typedef {{key: string, title: string, detail: string, rows: Row[], startsOpen?: boolean}} Group */
 /** @typedef {{top: number, height: number}} Box */
 /** @typedef {Box & {track: Track, role: Track["lanes"][0]["role"], isPreview?: boolean}} PlacedLane */
 
@@ -66,12 +67,22 @@ export function processTitle({ rank, pid, process }) {
 function trackRow(track, threadName, showsDevice) {
   const { kind, place, label, variety, device, bounds } = track;
   const key = String(track.lanes[0].number);
-  if (kind === "samples")
-    return { key, track, title: label ?? "", detail: bounds ? `at most ${sample(bounds[1], track)}` : "no values" };
+  const pool = `${poolKind(label)}${showsDevice ? ` on device ${device}` : ""}`;
+  if (hasValues(kind))
+    return {
+      key,
+      track,
+      title: kind === "samples" ? (label ?? "") : pool,
+      detail: bounds ? `at most ${sample(bounds[1], track)}` : "no values",
+    };
   const what =
     kind === "ranges"
       ? (label ?? "ranges")
       : kind.replace("api_calls", "API calls").replace("graph_launches", "graphs");
+  if (kind === "host_samples") {
+    const detail = variety === "sampled" ? "Python, sampled" : "Python";
+    return { key, track, title: threadTitle(String(place), threadName), detail };
+  }
   const owner = isOnDevice(track)
     ? `${showsDevice ? `Device ${device} queue` : "Queue"} ${place}`
     : threadTitle(String(place), threadName);
@@ -120,10 +131,16 @@ export function groupsOf(recording) {
   // Calls come next to the device's work and deep stacks last, which keeps the arrows of launches short.
   const threadOf = (/** @type {Track} */ { process, place }) => `${process} ${place}`;
   const callers = new Set(recording.tracks.filter(({ kind }) => kind === "api_calls").map(threadOf));
-  const tier = (/** @type {Track} */ track) => (isOnDevice(track) ? 0 : callers.has(threadOf(track)) ? 1 : 2);
+  const tier = (/** @type {Track} */ track) =>
+    isOnDevice(track) || track.kind === "allocations" ? 0 : callers.has(threadOf(track)) ? 1 : 2;
   const depth = (/** @type {Track} */ track) => (track.kind === "ranges" ? track.lanes.length : 0);
   const tracks = recording.tracks.toSorted(
-    (a, b) => tier(a) - tier(b) || compare(a.device, b.device) || compare(a.place, b.place) || depth(a) - depth(b),
+    (a, b) =>
+      tier(a) - tier(b) ||
+      compare(a.device, b.device) ||
+      Number(hasValues(a.kind)) - Number(hasValues(b.kind)) ||
+      compare(a.place, b.place) ||
+      depth(a) - depth(b),
   );
   for (const track of tracks) {
     const device = track.process == null ? recording.devices.find((row) => row.device === track.device) : undefined;
@@ -133,8 +150,8 @@ export function groupsOf(recording) {
         : processGroup(track.process);
     own.rows.push(trackRow(track, threads.get(threadOf(track)), showsDevice(track)));
   }
-  const chief = groups.get(`p${summary.steady?.process}`);
-  if (chief) chief.hasSteadyStep = true;
+  const chief = groups.get(`p${summary.steady?.process}`) ?? [...groups.values()].at(0);
+  for (const group of groups.values()) group.startsOpen = groups.size <= MOST_OPEN_GROUPS || group === chief;
   return [...groups.values()];
 }
 
@@ -151,7 +168,7 @@ export function layOut(groups, toggled, pinned) {
   /** @type {(row: Row, group: Group) => void} */
   const place = (row, group) => {
     const { track, lines = [] } = row;
-    const isCounter = track?.kind === "samples";
+    const isCounter = track != null && hasValues(track.kind);
     const [top, height] = [layout.height, isCounter ? COUNTER_HEIGHT : LANE_HEIGHT];
     const count = toggled.has(row.key) ? 1 : (track?.lanes ?? lines).length;
     track?.lanes.slice(0, count).forEach(({ number, role }, depth) => {
@@ -163,10 +180,9 @@ export function layOut(groups, toggled, pinned) {
 
   for (const group of groups) group.rows.filter(({ key }) => pinned.has(key)).forEach((row) => place(row, group));
   layout.pinnedHeight = layout.height;
-  const chief = groups.find(({ hasSteadyStep }) => hasSteadyStep) ?? groups[0];
   for (const group of groups) {
     const rows = group.rows.filter(({ key }) => !pinned.has(key));
-    const isOpen = (groups.length <= MOST_OPEN_GROUPS || group === chief) !== toggled.has(group.key);
+    const isOpen = (group.startsOpen === true) !== toggled.has(group.key);
     const top = layout.height;
     layout.headers.push({ group, isOpen, top, height: HEADER_HEIGHT });
     layout.height += HEADER_HEIGHT;

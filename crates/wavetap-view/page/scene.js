@@ -85,6 +85,12 @@ export class Scene {
     this.layout = layOut(this.groups, this.toggled, this.pinned);
   }
 
+  /** @param {import("./rows.js").Group} group */
+  addGroup(group) {
+    this.groups.push(group);
+    this.layout = layOut(this.groups, this.toggled, this.pinned);
+  }
+
   /** The height at the top that does not scroll. */
   get stuckHeight() {
     const { pinnedHeight } = this.layout;

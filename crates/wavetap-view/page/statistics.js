@@ -1,8 +1,10 @@
 // Totals for a span of the timeline.
 
+import { poolKind } from "./allocations.js";
 import { ask } from "./ask.js";
 import { h } from "./dom.js";
-import { KIND_TITLES, count, deviceLabel, moment, percent, sample, time } from "./format.js";
+import { estimate } from "./estimate.js";
+import { KIND_TITLES, amount, count, deviceLabel, moment, percent, sample, time } from "./format.js";
 import { adviceView } from "./leads.js";
 import { stepSection } from "./steps.js";
 import { figure, table } from "./table.js";
@@ -40,13 +42,36 @@ function totals({ kind, rows, names }, length) {
 }
 
 /**
+ * Samples tell what share of its time a thread was at a line, but not for how long.
+ * @param {SpanStatistics["tables"][0]} own
+ */
+function sampledLines({ rows, count: all }) {
+  const share = (/** @type {SpanRow} */ row) => (100 * row.count) / all;
+  const basis = `From ${amount(all, "sample")} of all threads`;
+  return table("lines", rows, [
+    {
+      title: "Line",
+      style: "name",
+      key: (row) => row.label,
+      cell: (row) => h("span", { title: row.label }, row.label),
+    },
+    { title: "Of the samples", key: share, cell: (row) => meter(share(row), estimate(percent(share(row)), basis)) },
+    figure("Samples", (row) => row.count, count),
+  ]);
+}
+
+/**
  * @param {SpanStatistics["counters"]} counters
  * @param {Recording} recording
  */
 function counterFigures(counters, { summary, tracks }) {
   const rows = counters.map((row) => ({ ...row, track: tracks.find(({ lanes }) => lanes[0].number === row.lane) }));
   return table("counters", rows, [
-    { title: "Counter", style: "name", cell: ({ track }) => track?.label },
+    {
+      title: "Counter",
+      style: "name",
+      cell: ({ track }) => (track?.kind === "allocations" ? poolKind(track.label) : track?.label),
+    },
     { title: "Device", cell: ({ track }) => deviceLabel(summary, track?.device) },
     { title: "Mean", cell: ({ mean, track }) => sample(mean, track) },
     { title: "Least", cell: ({ least, track }) => sample(least, track) },
@@ -67,7 +92,10 @@ async function statistics(recording, span, signal) {
     .map((own) => [
       own.kind,
       `${KIND_TITLES[own.kind]}: ${count(own.count)}${own.total_ns == null ? "" : ` in ${time(own.total_ns)}`}`,
-      () => totals(own, Number(span.end - span.start)),
+      () =>
+        own.kind === "host_samples" && own.total_ns == null
+          ? sampledLines(own)
+          : totals(own, Number(span.end - span.start)),
     ]);
   if (counters.length > 0) choices.push(["samples", "Device counters", () => counterFigures(counters, recording)]);
   return choices.length > 0 ? switcher("span", choices) : note("Nothing was recorded in this span.");

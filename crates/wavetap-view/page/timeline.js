@@ -3,9 +3,10 @@
 import { integer, remember } from "./address.js";
 import { ask } from "./ask.js";
 import { fill, h, takeFocus } from "./dom.js";
-import { count, time } from "./format.js";
+import { count, hasValues, time } from "./format.js";
 import { listenToKeys } from "./keys.js";
 import { labelsOf } from "./labels.js";
+import { memoryGroup } from "./memory-rows.js";
 import { Painter, blank } from "./paint.js";
 import { listenToPointer } from "./pointer.js";
 import { builtIn, reduced } from "./report.js";
@@ -109,7 +110,7 @@ export class Timeline {
     const own =
       [
         tracks.filter(({ kind, variety }) => kind === "kernels" && variety !== "sampled"),
-        tracks.filter(({ kind }) => kind !== "samples"),
+        tracks.filter(({ kind }) => !hasValues(kind)),
       ].find((some) => some.length > 0) ?? [];
     const lanes = own
       .sort((a, b) => b.count - a.count)
@@ -119,6 +120,14 @@ export class Timeline {
     const answer = await ask("slices", { span, pixels: MAP_CELLS, lanes }, this.visit.signal);
     this.scene.activity = activityOf(answer.lanes, Number(span.end - span.start), MAP_CELLS);
     this.update();
+  }
+
+  async fetchMemory() {
+    const group = await memoryGroup(this.visit.recording);
+    if (!group || this.visit.signal.aborted) return;
+    this.scene.addGroup(group);
+    this.showLabels();
+    this.measure();
   }
 
   /** Takes the sizes and the scroll from the page. */
@@ -257,5 +266,6 @@ export async function showTimeline(visit) {
 
   if (scene.marked) selection.showSpan(params.get("step"));
   const restored = event && selection.select(event, hasView ? "stay" : "zoom");
+  timeline.fetchMemory().catch((error) => timeline.fail(error));
   await Promise.all([restored, search.lightUp(), timeline.fetchActivity().catch((error) => timeline.fail(error))]);
 }

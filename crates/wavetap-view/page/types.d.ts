@@ -2,7 +2,8 @@
 
 /** An integer, which is sent as text if a number would round it. */
 type Exact = number | string;
-type Kind = "kernels" | "copies" | "graph_launches" | "ranges" | "api_calls" | "samples";
+type Kind =
+  "kernels" | "copies" | "graph_launches" | "ranges" | "api_calls" | "host_samples" | "samples" | "allocations";
 type Child = Node | string | null | undefined | false | Child[];
 type Span = { start: bigint; end: bigint };
 
@@ -242,6 +243,7 @@ interface Details extends Placed {
   /** For each lane, from the first of all the linked events to the last. */
   linked_spans: { lane: number; start: Exact; end: Exact }[];
   ranges: string[];
+  python: { line: string; call: string | null } | null;
   row: Record<string, Exact | null>;
 }
 
@@ -449,14 +451,22 @@ interface Answers {
   diagnoses: Diagnoses;
   metrics: { device: string; metrics: Metric[]; memory_chart: MemoryChart | null }[];
   memory: Memory;
+  tree: Tree;
+  allocations: Allocations | null;
+  source: Hotspots;
   diff: Diff | null;
   sql: Rows;
 }
 
 /** What a report has built in. */
-interface BuiltIn extends Pick<Answers, "recording" | "kernels" | "diagnoses" | "memory" | "diff"> {
+interface BuiltIn extends Pick<
+  Answers,
+  "recording" | "kernels" | "diagnoses" | "memory" | "allocations" | "source" | "diff"
+> {
   details: { kernel: string; metrics: Answers["metrics"]; memory: Memory; event: Details | null }[];
   steps: { process: Exact; listed: Steps; explained: { number: number; parts: Parts | null } | null }[];
+  /** The default one first. */
+  trees: Tree[];
   lane_count: number;
   /** Set if any list or name was cut. */
   most_rows: number | null;

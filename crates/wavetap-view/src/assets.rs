@@ -10,13 +10,14 @@ macro_rules! files {
 
 const FILES: &[(&str, &str)] = files!(
     "index.html" "base.css" "widgets.css" "tabs.css" "timeline.css"
-    "address.js" "arrows.js" "ask.js" "bands.js" "colours.js" "counters.js" "details.js"
-    "diff.js" "dom.js" "drag.js" "estimate.js" "format.js" "heatmap.js" "help.js" "histogram.js"
-    "kernel.js" "kernels.js" "keys.js" "labels.js" "leads.js" "lists.js" "main.js"
-    "memory-chart.js" "memory.js" "overview.js" "paint.js" "panel.js" "pointer.js"
-    "rank-steps.js" "ranks.js" "report.js" "roofline.js" "rows.js" "ruler.js" "scene.js"
-    "scroll.js" "search.js" "selection.js" "sql.js" "statistics.js" "steady.js" "step-rows.js"
-    "steps.js" "strip.js" "table.js" "theme.js" "timeline.js" "viewport.js" "widgets.js"
+    "address.js" "allocations.js" "arrows.js" "ask.js" "bands.js" "colours.js" "counters.js"
+    "details.js" "diff.js" "dom.js" "drag.js" "estimate.js" "format.js" "heatmap.js" "help.js"
+    "histogram.js" "kernel.js" "kernels.js" "keys.js" "labels.js" "leads.js" "lists.js"
+    "main.js" "memory-chart.js" "memory-rows.js" "memory.js" "overview.js" "paint.js" "panel.js"
+    "pointer.js" "rank-steps.js" "ranks.js" "report.js" "roofline.js" "rows.js" "ruler.js"
+    "scene.js" "scroll.js" "search.js" "selection.js" "source.js" "sql.js" "statistics.js"
+    "steady.js" "step-rows.js" "steps.js" "strip.js" "table.js" "theme.js" "timeline.js"
+    "tree.js" "viewport.js" "widgets.js"
 );
 
 /// A report may run its own scripts, and may fetch nothing.

@@ -5,6 +5,7 @@
 mod assets;
 mod index;
 mod json;
+mod lazy;
 mod question;
 mod report;
 mod server;
@@ -13,14 +14,16 @@ mod timeline;
 
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
 
+use wavetap_attribution::HostLines;
 use wavetap_diagnose::profile::Profile;
 use wavetap_store::Recording;
 use wavetap_summary::Summary;
 
 use self::index::Index;
+use self::lazy::{Lazy, LazyMap};
 pub use self::server::Server;
 pub use self::tabs::sql::answer_query;
 
@@ -65,28 +68,14 @@ pub struct Options<'a> {
     pub is_temporary: bool,
     /// What the diff tab compares with, and its title.
     pub baseline: Option<(String, Arc<Recording>)>,
-    /// Where to find source that the recording lacks. With none, no file outside it is read.
+    /// Other recordings of the same program, whose samples and findings the source view joins to this one's.
+    pub companions: Vec<Arc<Recording>>,
+    /// Where to find source that the recording lacks. With none, no file outside it is shown.
     pub sources: Vec<PathBuf>,
     /// The summary as the command line prints it, which is shown where a report's scripts may not run.
     pub summary_text: fn(&Summary) -> String,
     pub progress: &'a (dyn Fn(u64, u64) + Sync),
     pub warn: &'a (dyn Fn(&str) + Sync),
-}
-
-/// An analysis that is made when it is first asked for.
-struct Lazy<T>(OnceLock<std::result::Result<T, String>>);
-
-impl<T> Default for Lazy<T> {
-    fn default() -> Self {
-        Self(OnceLock::new())
-    }
-}
-
-impl<T> Lazy<T> {
-    fn get<E: ToString>(&self, make: impl FnOnce() -> std::result::Result<T, E>) -> Result<&T> {
-        let made = self.0.get_or_init(|| make().map_err(|error| error.to_string()));
-        made.as_ref().map_err(|problem| Error::Analysis(problem.clone()))
-    }
 }
 
 /// Set when whoever asked has stopped waiting.
@@ -112,28 +101,38 @@ pub struct Viewer {
     recording: Arc<Recording>,
     index: Index,
     baseline: Option<(String, Arc<Recording>)>,
+    companions: Vec<Arc<Recording>>,
     sources: Vec<PathBuf>,
     profile: Lazy<Profile>,
     memory: Lazy<wavetap_memory::Report>,
     comparison: Lazy<serde_json::Value>,
     steps: tabs::steps::Found,
+    trees: LazyMap<tabs::tree::Choice, serde_json::Value>,
+    allocations: Lazy<serde_json::Value>,
+    hotspots: Lazy<serde_json::Value>,
+    host_lines: Lazy<HostLines>,
 }
 
 impl Viewer {
     /// Builds the index, unless one is kept and is still that of the recording.
     pub fn open(recording: Arc<Recording>, options: Options) -> Result<Self> {
         let index = Index::of(&recording, &options)?;
-        let Options { title, baseline, sources, .. } = options;
+        let Options { title, baseline, companions, sources, .. } = options;
         Ok(Self {
             title,
             recording,
             index,
             baseline,
+            companions,
             sources,
             profile: Lazy::default(),
             memory: Lazy::default(),
             comparison: Lazy::default(),
             steps: tabs::steps::Found::default(),
+            trees: LazyMap::default(),
+            allocations: Lazy::default(),
+            hotspots: Lazy::default(),
+            host_lines: Lazy::default(),
         })
     }
 }

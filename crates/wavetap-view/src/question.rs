@@ -3,7 +3,9 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::tabs::{counters, diff, kernels, memory, overview, sql, steps};
+use crate::tabs::{
+    allocations, counters, diff, kernels, memory, overview, source, sql, steps, tree,
+};
 use crate::timeline::matches::Wanted;
 use crate::timeline::slices::View;
 use crate::timeline::{EventId, Span, details, search, slices, statistics};
@@ -63,6 +65,9 @@ pub enum Question {
     Memory {
         kernel: Option<String>,
     },
+    Tree(tree::Choice),
+    Allocations,
+    Source,
     Diff,
     Sql {
         text: String,
@@ -97,6 +102,9 @@ impl Viewer {
             Question::Diagnoses => counters::diagnoses(self)?,
             Question::Metrics { kernel } => counters::metrics(self, &kernel)?,
             Question::Memory { kernel } => memory::findings(self, kernel.as_deref())?,
+            Question::Tree(choice) => tree::of(self, choice)?,
+            Question::Allocations => allocations::of(self)?,
+            Question::Source => source::of(self)?,
             Question::Diff => diff::comparison(self)?,
             Question::Sql { text } => sql::run(&self.recording, &text, cancel)?,
         };

@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
+use wavetap_attribution::tree::Level;
+use wavetap_store::schema::{Vocabulary, kernels, python_frames, range_stacks};
 
-use crate::index::Kind;
+use crate::index::{Kind, rows_in};
 use crate::question::Question;
-use crate::tabs::steps;
+use crate::tabs::{steps, tree};
 use crate::timeline::slices::{self, MOST_PIXELS, View};
 use crate::timeline::{Span, tracks};
 use crate::{Cancel, Result, Viewer, assets, json};
@@ -25,6 +27,8 @@ const MOST_STEPS: usize = 3000;
 const MOST_PROCESSES_WITH_STEPS: usize = 32;
 /// Listing steps reads every event, which would take a long job's report far longer than all the rest.
 const MOST_KERNELS_IN_STEPS: u64 = 2_000_000;
+/// Each tree reads them all again.
+const MOST_KERNELS_IN_TREES: u64 = 500_000;
 const MOST_TEXT_CHARS: usize = 20_000;
 
 /// JSON that cannot end the script element that it is in.
@@ -149,6 +153,31 @@ impl Viewer {
         Ok(all)
     }
 
+    /// The default one first, and then one for each other level.
+    fn reported_trees(&self) -> Result<Value> {
+        let recording = &self.recording;
+        let has_stacks =
+            [&python_frames::TABLE, &range_stacks::TABLE].map(|it| recording.has_rows(it));
+        if !has_stacks.contains(&true)
+            || rows_in(recording, &kernels::TABLE) > MOST_KERNELS_IN_TREES
+        {
+            return Ok(json!([]));
+        }
+        let ask = |by| {
+            self.answer(
+                Question::Tree(tree::Choice { by, ..Default::default() }),
+                &Cancel::default(),
+            )
+        };
+        let mut trees = vec![ask(None)?];
+        for level in Level::ALL.map(Level::word) {
+            if trees[0]["by"] != level {
+                trees.push(ask(Some(level.into()))?);
+            }
+        }
+        Ok(trees.into())
+    }
+
     fn answers(&self, lanes: &[usize]) -> Result<Value> {
         let ask = |question| self.answer(question, &Cancel::default());
         let (mut recording, kernels) = (ask(Question::Recording)?, ask(Question::Kernels)?);
@@ -173,6 +202,9 @@ impl Viewer {
             "memory": ask(Question::Memory { kernel: None })?,
             "diff": ask(Question::Diff)?,
             "steps": self.reported_steps()?,
+            "trees": self.reported_trees()?,
+            "allocations": ask(Question::Allocations)?,
+            "source": ask(Question::Source)?,
             "lane_count": self.index.lanes.len(),
         }))
     }

@@ -4,6 +4,7 @@ use std::io;
 use std::path::Path;
 
 use foldhash::HashMap;
+use wavetap_attribution::HostLines;
 use wavetap_base::sort::Sorter;
 use wavetap_store::Recording;
 use wavetap_store::schema::processes;
@@ -11,7 +12,8 @@ use wavetap_store::schema::processes;
 use super::arena::SharedFile;
 use super::event::{Event, NO_LINK, value_of};
 use super::names::{Name, Names};
-use super::rows::{self, Kind, TrackKey, Variety};
+use super::rows::{self, Context};
+use super::track::{Kind, TrackKey, Variety};
 use super::tree::{Levels, TreeWriter};
 use super::{Lane, Role, TableIndex};
 use crate::{Result, json};
@@ -33,6 +35,9 @@ impl Builder<'_> {
         let (ends, last) =
             (self.process_ends()?, self.recording.runs.values().map(|run| run.end_ns).max());
         let reach = |process| ends.get(&process).copied().or(last).unwrap_or(0);
+        let needs_lines = kind == Kind::HostSamples && self.recording.has_rows(kind.table());
+        let lines = needs_lines.then(|| HostLines::of(self.recording)).transpose()?;
+        let context = Context { reach: &reach, lines };
         let (mut sorter, mut names) = (Sorter::new(self.folder), Names::default());
         let mut tracks = HashMap::<TrackKey, usize>::default();
         let (mut first_rows, mut row, mut recent) = (Vec::new(), 0, None);
@@ -44,7 +49,7 @@ impl Builder<'_> {
                     Err(_) if self.recording.is_shared() => break,
                     batch => batch?,
                 };
-                rows::read(kind, &batch, &mut names, reach, |key, event| {
+                rows::read(kind, &batch, &mut names, &context, |at, key, event| {
                     // Most rows are on the track of the row before, which spares hashing.
                     let track = match recent {
                         Some((known, track)) if known == key => track,
@@ -53,9 +58,9 @@ impl Builder<'_> {
                             recent.insert((key, *tracks.entry(key).or_insert(next))).1
                         }
                     };
-                    sorter.push(track, Event { row, ..event });
-                    row += 1;
+                    sorter.push(track, Event { row: row + at as u64, ..event });
                 });
+                row += batch.num_rows() as u64;
                 sorter.spill_if_full()?;
                 (self.advance)(batch.num_rows() as u64);
             }
@@ -93,13 +98,13 @@ impl Builder<'_> {
         const REPORT_EVERY: u64 = 1 << 16;
         let (mut writers, mut busy_until) = (Vec::<TreeWriter>::new(), [i64::MIN; MOST_LANES - 1]);
         let mut dealt = 0u64;
-        sorter.drain(track, |event, _| {
+        let mut place = |event: &Event| {
             names[event.name as usize].note(event, key.variety != Variety::Untimed);
             let length = event.length() as f64;
-            let (depth, weight) = match kind {
-                Kind::Samples if event.link == NO_LINK => (1, length),
-                Kind::Samples => (0, value_of(event.link) * length),
-                _ => (take_lane(&mut busy_until, event), length),
+            let (depth, weight) = match kind.has_values() {
+                false => (take_lane(&mut busy_until, event), length),
+                true if event.link == NO_LINK => (1, length),
+                true => (0, value_of(event.link) * length),
             };
             if depth >= writers.len() {
                 writers.resize_with(depth + 1, TreeWriter::default);
@@ -109,14 +114,24 @@ impl Builder<'_> {
                 (self.advance)(REPORT_EVERY);
             }
             writers[depth].push(event, weight, levels)
-        })?;
+        };
+        if kind.is_of_states() {
+            let mut open = None::<Event>;
+            sorter.drain(track, |next, _| match open.replace(*next) {
+                Some(state) => place(&Event { end: state.end.min(next.start), ..state }),
+                None => Ok(()),
+            })?;
+            open.iter().try_for_each(place)?;
+        } else {
+            sorter.drain(track, |event, _| place(event))?;
+        }
         (self.advance)(dealt % REPORT_EVERY);
 
         let mut lanes = Vec::new();
         for (depth, writer) in writers.into_iter().enumerate() {
-            let role = match (kind, depth) {
-                (Kind::Samples, 0) => Role::Values,
-                (Kind::Samples, _) => Role::Gaps,
+            let role = match (kind.has_values(), depth) {
+                (true, 0) => Role::Values,
+                (true, _) => Role::Gaps,
                 _ if depth == busy_until.len() => Role::Crowded,
                 _ => Role::Slices,
             };

@@ -10,6 +10,7 @@ mod histogram;
 mod keeping;
 pub mod names;
 mod rows;
+mod track;
 pub mod tree;
 mod typical;
 
@@ -28,7 +29,7 @@ use wavetap_summary::Summary;
 use self::arena::SharedFile;
 use self::build::Builder;
 use self::names::Name;
-pub use self::rows::{Kind, TrackKey, Variety};
+pub use self::track::{Kind, TrackKey, Variety};
 use self::tree::{Node, Part};
 use crate::{Error, Options, Result};
 

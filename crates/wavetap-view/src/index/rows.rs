@@ -1,122 +1,49 @@
 //! Which track each table's rows go on, and as what events.
 
-use serde::{Deserialize, Serialize};
+use foldhash::HashMap;
+use wavetap_attribution::HostLines;
 use wavetap_base::names::operator;
 use wavetap_store::RecordBatch;
 use wavetap_store::column::Nullable;
 use wavetap_store::schema::{
-    RangeKind, SampleKind, Table, Timing, Word, api_calls, copies, graph_launches, kernels, ranges,
-    samples,
+    RangeKind, SampleKind, Word, allocations, api_calls, copies, graph_launches, host_samples,
+    kernels, ranges, samples,
 };
 
 use super::event::{Event, NO_LINK, link_of};
 use super::names::Names;
+use super::track::{Kind, TrackKey, Variety};
 
-/// The tables that are indexed.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Debug)]
-#[serde(rename_all = "snake_case")]
-pub enum Kind {
-    Kernels,
-    Copies,
-    GraphLaunches,
-    Ranges,
-    ApiCalls,
-    Samples,
+/// Python's threads are sampled every 10 ms or so. A sample is drawn until the next, unless that is later than this.
+const LONGEST_HOST_SAMPLE_NS: i64 = 20_000_000;
+const NO_FRAMES: &str = "(no Python frames)";
+
+/// What some tables' rows need beside themselves.
+pub struct Context<'a> {
+    /// How far a process's recording reaches.
+    pub reach: &'a dyn Fn(i64) -> i64,
+    /// For `host_samples`.
+    pub lines: Option<HostLines>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Variety {
-    #[default]
-    Plain,
-    /// Ranges that may end on any thread, and so do not nest.
-    Unnested,
-    /// Kernels whose file gave no starts.
-    DurationOnly,
-    /// Work of which only the launch is known.
-    Untimed,
-    /// The few launches that were timed, which stand for the untimed ones too.
-    Sampled,
-    /// Samples of an amount, as that for each second.
-    Rate,
-}
-
-impl Variety {
-    fn of_work(timing: Option<Word<Timing>>) -> Self {
-        match timing.and_then(|timing| timing.known()) {
-            Some(Timing::DurationOnly) => Self::DurationOnly,
-            Some(Timing::Untimed) => Self::Untimed,
-            Some(Timing::Sampled) => Self::Sampled,
-            _ => Self::Plain,
-        }
-    }
-
-    /// Whether adding up its events' lengths gives the time that such work took.
-    pub fn adds_up(self) -> bool {
-        !matches!(self, Self::Untimed | Self::Sampled)
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default, Serialize, Deserialize)]
-pub struct TrackKey {
-    pub process: Option<i64>,
-    pub device: Option<i64>,
-    /// The queue or the thread.
-    pub place: i64,
-    /// The number among the table's names of the ranges' domain, or of the counter.
-    pub label: Option<u32>,
-    pub variety: Variety,
-}
-
-impl Kind {
-    pub const ALL: [Self; 6] = [
-        Self::Kernels,
-        Self::Copies,
-        Self::GraphLaunches,
-        Self::Ranges,
-        Self::ApiCalls,
-        Self::Samples,
-    ];
-
-    pub fn table(self) -> &'static Table {
-        match self {
-            Self::Kernels => &kernels::TABLE,
-            Self::Copies => &copies::TABLE,
-            Self::GraphLaunches => &graph_launches::TABLE,
-            Self::Ranges => &ranges::TABLE,
-            Self::ApiCalls => &api_calls::TABLE,
-            Self::Samples => &samples::TABLE,
-        }
-    }
-
-    pub fn needs(self, column: &str) -> bool {
-        let own: &[_] = match self {
-            Self::Kernels => &["device", "queue", "name", "timing"],
-            Self::Copies => &["device", "queue", "kind", "timing"],
-            Self::GraphLaunches => &["device", "queue", "graph"],
-            Self::Ranges => &["tid", "name", "kind", "domain"],
-            Self::ApiCalls => &["tid", "name"],
-            Self::Samples => return true,
-        };
-        own.contains(&column)
-            || ["process", "correlation_id", "start_ns", "end_ns"].contains(&column)
-    }
-}
-
-/// Gives each row's track and event. `reach` is how far a process's recording reaches.
+/// Gives each row that is drawn: its place in the batch, its track and its event.
 pub fn read(
     kind: Kind,
     batch: &RecordBatch,
     names: &mut Names,
-    reach: impl Fn(i64) -> i64,
-    each: impl FnMut(TrackKey, Event),
+    Context { reach, lines }: &Context,
+    each: impl FnMut(usize, TrackKey, Event),
 ) {
     match kind {
         Kind::Kernels | Kind::Copies => read_work(kind, batch, names, each),
         Kind::GraphLaunches => read_graphs(graph_launches::Columns(batch), names, each),
         Kind::Ranges => read_ranges(ranges::Columns(batch), names, reach, each),
         Kind::ApiCalls => read_calls(api_calls::Columns(batch), names, each),
+        Kind::HostSamples => {
+            read_host_samples(host_samples::Columns(batch), names, lines.as_ref(), each)
+        }
         Kind::Samples => read_samples(samples::Columns(batch), names, each),
+        Kind::Allocations => read_allocations(allocations::Columns(batch), names, reach, each),
     }
 }
 
@@ -130,7 +57,7 @@ fn read_work(
     kind: Kind,
     batch: &RecordBatch,
     names: &mut Names,
-    mut each: impl FnMut(TrackKey, Event),
+    mut each: impl FnMut(usize, TrackKey, Event),
 ) {
     // Copies have these columns too.
     let rows = kernels::Columns(batch);
@@ -147,14 +74,14 @@ fn read_work(
         let variety = Variety::of_work(timing.get(at));
         let (process, device) = (Some(process[at]), Some(device[at]));
         let key = TrackKey { process, device, place: queue[at], label: None, variety };
-        each(key, event(start[at], end[at], name, link.get(at)));
+        each(at, key, event(start[at], end[at], name, link.get(at)));
     }
 }
 
 fn read_graphs(
     rows: graph_launches::Columns,
     names: &mut Names,
-    mut each: impl FnMut(TrackKey, Event),
+    mut each: impl FnMut(usize, TrackKey, Event),
 ) {
     let [process, device, queue, link, start, end] = [
         rows.process(),
@@ -169,17 +96,21 @@ fn read_graphs(
         let (process, device) = (Some(process[at]), Some(device[at]));
         let key = TrackKey { process, device, place: queue[at], ..TrackKey::default() };
         let name = names.number(&format!("graph {graph}"));
-        each(key, event(start[at], end[at], Some(name), Some(link[at])));
+        each(at, key, event(start[at], end[at], Some(name), Some(link[at])));
     }
 }
 
-fn read_calls(rows: api_calls::Columns, names: &mut Names, mut each: impl FnMut(TrackKey, Event)) {
+fn read_calls(
+    rows: api_calls::Columns,
+    names: &mut Names,
+    mut each: impl FnMut(usize, TrackKey, Event),
+) {
     let [process, tid, start, end] =
         [rows.process(), rows.tid(), rows.start_ns(), rows.end_ns()].map(|column| column.values());
     let link = rows.correlation_id();
     for (at, name) in names.numbers(rows.name(), |name| name).into_iter().enumerate() {
         let key = TrackKey { process: Some(process[at]), place: tid[at], ..TrackKey::default() };
-        each(key, event(start[at], end[at], name, link.get(at)));
+        each(at, key, event(start[at], end[at], name, link.get(at)));
     }
 }
 
@@ -187,7 +118,7 @@ fn read_ranges(
     rows: ranges::Columns,
     names: &mut Names,
     reach: impl Fn(i64) -> i64,
-    mut each: impl FnMut(TrackKey, Event),
+    mut each: impl FnMut(usize, TrackKey, Event),
 ) {
     let [process, tid, start] =
         [rows.process(), rows.tid(), rows.start_ns()].map(|column| column.values());
@@ -199,12 +130,16 @@ fn read_ranges(
         let (process, label, end) = (process[at], domains[at], ends.get(at));
         let key = TrackKey { process: Some(process), device: None, place: tid[at], label, variety };
         let range = event(start[at], end.unwrap_or_else(|| reach(process)), name, None);
-        each(key, Event { unfinished: end.is_none(), ..range });
+        each(at, key, Event { unfinished: end.is_none(), ..range });
     }
 }
 
 /// A sample is named for its counter, and a gap for its reason.
-fn read_samples(rows: samples::Columns, names: &mut Names, mut each: impl FnMut(TrackKey, Event)) {
+fn read_samples(
+    rows: samples::Columns,
+    names: &mut Names,
+    mut each: impl FnMut(usize, TrackKey, Event),
+) {
     let (device, starts, ends, kinds) =
         (rows.device(), rows.start_ns(), rows.time_ns(), rows.kind());
     let counters = names.numbers(rows.name(), |name| name);
@@ -221,6 +156,50 @@ fn read_samples(rows: samples::Columns, names: &mut Names, mut each: impl FnMut(
         let (device, label) = (Some(device.value(at)), counters[at]);
         let link = value.filter(|value| value.is_finite()).map(link_of);
         let key = TrackKey { device, label, variety, ..TrackKey::default() };
-        each(key, event(start, end, reasons[at].or(label), link));
+        each(at, key, event(start, end, reasons[at].or(label), link));
+    }
+}
+
+/// A sample is named for the line of the user's code that its thread was at.
+fn read_host_samples(
+    rows: host_samples::Columns,
+    names: &mut Names,
+    lines: Option<&HostLines>,
+    mut each: impl FnMut(usize, TrackKey, Event),
+) {
+    let [process, tid, start] =
+        [rows.process(), rows.tid(), rows.time_ns()].map(|column| column.values());
+    let (stacks, durations) = (rows.python_stack_id(), rows.duration_ns());
+    let mut by_stack = HashMap::default();
+    for (at, &start) in start.iter().enumerate() {
+        let name = *by_stack.entry((process[at], stacks.get(at))).or_insert_with(|| {
+            let line =
+                lines.zip(stacks.get(at)).and_then(|(all, id)| all.of_stack(process[at], id));
+            names.number(&line.map_or(NO_FRAMES.into(), |line| line.to_string()))
+        });
+        let (variety, ns) = match durations.get(at) {
+            Some(ns) => (Variety::Plain, ns),
+            None => (Variety::Sampled, LONGEST_HOST_SAMPLE_NS),
+        };
+        let (process, place) = (Some(process[at]), tid[at]);
+        let key = TrackKey { process, place, variety, ..TrackKey::default() };
+        each(at, key, event(start, start.saturating_add(ns), Some(name), None));
+    }
+}
+
+/// What an allocator says that it has handed out. Other rows tell that only once they are all replayed.
+fn read_allocations(
+    rows: allocations::Columns,
+    names: &mut Names,
+    reach: impl Fn(i64) -> i64,
+    mut each: impl FnMut(usize, TrackKey, Event),
+) {
+    let [process, start] = [rows.process(), rows.start_ns()].map(|column| column.values());
+    let (devices, in_use) = (rows.device(), rows.allocated_bytes());
+    for (at, label) in names.numbers(rows.allocator().texts, |name| name).into_iter().enumerate() {
+        let Some(bytes) = in_use.get(at).filter(|_| label.is_some()) else { continue };
+        let (process, device) = (process[at], devices.get(at));
+        let key = TrackKey { process: Some(process), device, label, ..TrackKey::default() };
+        each(at, key, event(start[at], reach(process), label, Some(link_of(bytes as f64))));
     }
 }

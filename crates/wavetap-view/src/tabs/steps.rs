@@ -1,7 +1,6 @@
 //! Each process's steps as `wavetap steps` lists them, and one step as `summary --steps` explains it.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::collections::VecDeque;
 use std::thread;
 
 use serde_json::{Value, json};
@@ -13,7 +12,8 @@ use wavetap_summary::collectives::is_collective;
 
 use crate::index::tree::Part;
 use crate::index::{Index, Kind};
-use crate::{Error, Lazy, Result, Viewer};
+use crate::lazy::{Lazy, LazyMap};
+use crate::{Error, Result, Viewer};
 
 /// Of a process. They are the ones around the typical step.
 pub const MOST_STEPS: usize = 2000;
@@ -27,7 +27,7 @@ struct Listed {
 #[derive(Default)]
 pub struct Found {
     basis: Lazy<(Model, Census)>,
-    by_process: Mutex<BTreeMap<i64, Arc<Lazy<Listed>>>>,
+    by_process: LazyMap<i64, Listed>,
 }
 
 /// Leaves the processor to pans and zooms, which the user makes meanwhile.
@@ -73,10 +73,7 @@ fn with_listed<T>(
     process: i64,
     read: impl FnOnce(&Listed) -> Result<T>,
 ) -> Result<T> {
-    let mut all = viewer.steps.by_process.lock().unwrap_or_else(PoisonError::into_inner);
-    let own = all.entry(process).or_default().clone();
-    drop(all);
-    read(own.get(|| in_background(|| list(viewer, process)))?)
+    read(viewer.steps.by_process.at(process).get(|| in_background(|| list(viewer, process)))?)
 }
 
 /// The time of the collectives that start in each step. `None` unless every kernel was timed.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
+use wavetap_attribution::{HostLines, PythonLine};
 use wavetap_base::sort::Record;
 use wavetap_store::schema::range_stacks;
 
@@ -56,7 +57,7 @@ fn linked(index: &Index, own: &Lane, link: i64, cancel: &Cancel) -> Result<Vec<(
         _ if link == NO_LINK => &[],
         Kind::Kernels | Kind::Copies | Kind::GraphLaunches => &[Kind::ApiCalls],
         Kind::ApiCalls => &[Kind::Kernels, Kind::Copies, Kind::GraphLaunches],
-        Kind::Ranges | Kind::Samples => &[],
+        Kind::Ranges | Kind::HostSamples | Kind::Samples | Kind::Allocations => &[],
     };
     let is_candidate =
         |lane: &Lane| kinds.contains(&lane.kind) && lane.key.process == own.key.process;
@@ -98,7 +99,8 @@ fn stored_row(viewer: &Viewer, id: EventId) -> Result<Row> {
     });
     let batch = scan.and_then(|mut scan| scan.next()).transpose()?;
     let row = batch.filter(|batch| batch.num_rows() > 0).map(|batch| json::row(table, &batch, 0));
-    row.filter(|row| id.kind == Kind::Samples || row["start_ns"] == id.start).ok_or_else(|| {
+    let start = if id.kind == Kind::HostSamples { "time_ns" } else { "start_ns" };
+    row.filter(|row| id.kind == Kind::Samples || row[start] == id.start).ok_or_else(|| {
         Error::Request(
             "the recording has changed since it was opened. Run `wavetap view` again or, for a flight recording that is going on, view a `wavetap ctl snapshot` of it".into(),
         )
@@ -124,6 +126,15 @@ fn ranges_around(viewer: &Viewer, row: &Row) -> Result<Vec<String>> {
     Ok(ranges.into_iter().map(|(_, name)| name).collect())
 }
 
+/// The line of the user's Python code that made it, and the library's function that the line called.
+fn python_line(viewer: &Viewer, row: &Row) -> Result<Option<PythonLine>> {
+    let number = |column| row.get(column).and_then(Value::as_i64);
+    let Some((process, stack)) = number("process").zip(number("python_stack_id")) else {
+        return Ok(None);
+    };
+    Ok(viewer.host_lines.get(|| HostLines::of(&viewer.recording))?.of_stack(process, stack))
+}
+
 pub fn of(viewer: &Viewer, id: EventId, cancel: &Cancel) -> Result<Value> {
     let index = &viewer.index;
     let (lane, event) = locate(index, id)?;
@@ -135,6 +146,7 @@ pub fn of(viewer: &Viewer, id: EventId, cancel: &Cancel) -> Result<Value> {
         links.iter().take(MOST_LINKS).map(|(lane, event)| placed(index, *lane, event)).collect();
     details["linked_spans"] = spans_by_lane(&links);
     details["ranges"] = ranges_around(viewer, &row)?.into();
+    details["python"] = json!(python_line(viewer, &row)?);
     details["row"] = row.into();
     Ok(details)
 }

@@ -30,7 +30,7 @@ pub struct Matches {
 
 impl Wanted {
     pub fn matches(&self, index: &Index) -> Result<Matches> {
-        let is_searched = |kind| self.kind.map_or(kind != Kind::Samples, |only| only == kind);
+        let is_searched = |kind: Kind| self.kind.map_or(!kind.has_values(), |only| only == kind);
         let of_names = |fits: &dyn Fn(&str) -> bool| {
             Matches::of(index, |kind, name| {
                 is_searched(kind)

@@ -103,7 +103,14 @@ fn counter(index: &Index, number: usize, lane: &Lane, span: Span) -> Result<Opti
 }
 
 pub fn of(index: &Index, span: Span, cancel: &Cancel) -> Result<Value> {
-    let kinds = [Kind::Kernels, Kind::Copies, Kind::GraphLaunches, Kind::Ranges, Kind::ApiCalls];
+    let kinds = [
+        Kind::Kernels,
+        Kind::Copies,
+        Kind::GraphLaunches,
+        Kind::Ranges,
+        Kind::ApiCalls,
+        Kind::HostSamples,
+    ];
     let tables = thread::scope(|scope| {
         let threads = kinds.map(|kind| scope.spawn(move || by_name(index, kind, span, cancel)));
         threads.map(|thread| thread.join().unwrap_or_else(|why| panic::resume_unwind(why)))

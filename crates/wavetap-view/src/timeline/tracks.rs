@@ -25,6 +25,9 @@ fn describe(index: &Index, first_number: usize, lanes: &[Lane]) -> Value {
     {
         (track["unit"], track["description"]) = (counter.unit.into(), counter.description.into());
     }
+    if kind == Kind::Allocations {
+        track["unit"] = "bytes".into();
+    }
     if let Some(Lane { root, .. }) = lanes.iter().find(|lane| lane.role == Role::Values) {
         track["bounds"] = json!([root.least_link, root.most_link].map(value_of));
     }

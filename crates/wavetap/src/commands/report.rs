@@ -24,14 +24,14 @@ pub struct Arguments {
     #[arg(long)]
     force: bool,
 
-    /// Leave out the lines of source code that memory findings show
+    /// Leave out the lines of source code that the Source and Memory tabs show
     #[arg(long, conflicts_with = "source")]
     no_source: bool,
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { subject, output, force, no_source } = arguments;
-    for input in subject.baseline.iter().chain([&subject.recording]) {
+    for input in subject.baseline.iter().chain(&subject.with).chain([&subject.recording]) {
         check_apart(input, &output)?;
     }
     let destination = Destination::file(&output, Existing::if_forced(force))?;
@@ -52,7 +52,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         ),
     };
     print::message(&format!(
-        "the report shows command lines, host and file names, and the names of threads, kernels and ranges. {source}."
+        "the report shows command lines, host and file names, and the names of threads, kernels, ranges and Python functions. {source}."
     ));
     Ok(())
 }

@@ -22,8 +22,12 @@ pub struct Subject {
     #[arg(long, value_name = "REC")]
     pub baseline: Option<PathBuf>,
 
-    /// Read the source that memory findings name and the recording lacks, looking in this folder first
-    #[arg(long, value_name = "DIR")]
+    /// Another recording of the same program, made with --pc-sampling or --memory, to join in the Source tab; may be repeated
+    #[arg(long, value_name = "REC")]
+    pub with: Vec<PathBuf>,
+
+    /// Show the kernels' source that the recording names but lacks, looking in this folder first
+    #[arg(long, visible_alias = "source-path", value_name = "DIR")]
     source: Vec<PathBuf>,
 
     /// Keep the index in this file [default: in the recording's folder, if it is large]
@@ -51,18 +55,29 @@ impl Subject {
         let own = source::open_part(&self.recording, &self.part)?;
         let baseline =
             self.baseline.as_deref().map(|path| source::open_part(path, &self.part)).transpose()?;
+        let mut joined = Vec::from_iter(self.recording.canonicalize());
+        for path in self.with.iter().filter_map(|path| path.canonicalize().ok()) {
+            if joined.contains(&path) {
+                let path = path.display();
+                return Err(format!("{path} is given twice, so its samples would count twice. Name each recording once").into());
+            }
+            joined.push(path);
+        }
+        let companions =
+            self.with.iter().map(|path| source::open(path)).collect::<Result<Vec<_>>>()?;
         let titled = self.baseline.as_deref().map(title).zip(baseline.as_ref());
         let options = Options {
             title: title(&self.recording),
             index: self.index.clone(),
             is_temporary: own.recording.root() != self.recording || self.part.is_narrowed(),
             baseline: titled.map(|(title, source)| (title, source.recording.clone())),
+            companions: companions.iter().map(|source| source.recording.clone()).collect(),
             sources: self.source.clone(),
             summary_text,
             progress: &progress("Indexing"),
             warn: &|warning| print::message(&format!("warning: {warning}")),
         };
         let viewer = Viewer::open(own.recording.clone(), options)?;
-        Ok((viewer, baseline.into_iter().chain([own]).collect()))
+        Ok((viewer, baseline.into_iter().chain([own]).chain(companions).collect()))
     }
 }

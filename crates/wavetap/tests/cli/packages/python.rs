@@ -178,6 +178,7 @@ answers = {
     "some_time": recording.summary(from_time=1e-5, to_time="30us"),
     "steps": recording.steps(steps=[2, 4]).to_pylist(),
     "diff": wavetap.diff(recording, sys.argv[2], fail_above=5, fail_on=["total"], whole=True),
+    "tree": trace.tree(["range", "operator"], shapes=True, own=["a", "b"], whole=True),
     "imported": [imported, trace["kernels"].select(["name"]).to_pylist(), trace.summary()["kernels"]],
     "warnings": [[one.category.__name__, one.filename == __file__, str(one.message)] for one in caught][-1],
     "odd": odd.to_pydict(),
@@ -196,7 +197,7 @@ print(json.dumps({**answers, "import_is_left": folder.exists()}))
 "#;
 
 #[test]
-fn summaries_steps_queries_and_diffs_are_the_commands_own() {
+fn summaries_steps_trees_queries_and_diffs_are_the_commands_own() {
     let (place, mut slower) = (recording_of(&usual_ranks(1)), usual_ranks(1));
     slower[0].steps *= 2;
     let (slower, trace) = (recording_of(&slower), repository("tests/fixtures/imports/kineto.json"));
@@ -218,6 +219,8 @@ fn summaries_steps_queries_and_diffs_are_the_commands_own() {
         answers["imported"],
         json!([names, names, place.json(&["summary", &trace])["kernels"]])
     );
+    let flags = ["--by", "range,operator", "--shapes", "--whole"];
+    assert_eq!(answers["tree"], place.json(&[&["tree", &trace], &flags[..]].concat()));
     let caveat =
         "Note: The recording was imported. Its files need not hold every event of the run.";
     assert_eq!(answers["warnings"], json!(["RecordingWarning", true, caveat]));

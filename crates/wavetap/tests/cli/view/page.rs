@@ -3,7 +3,10 @@
 use std::fs;
 
 use super::report::write_oversized;
-use super::written::{write_interrupted, write_sampled, write_sourceless, write_untimed};
+use super::written::{
+    write_hosted, write_interrupted, write_sampled, write_sourceless, write_stalled_and_inspected,
+    write_untimed,
+};
 use crate::memory::patterns;
 use crate::ranks::generated::{recording_of, troubled_job, usual_ranks};
 use crate::support::{Place, Running, WAVETAP, kernels, markers, ran, repository, sample};
@@ -113,6 +116,20 @@ fn steps_advice_and_ranks_show_in_chromium() {
         fs::rename(job.path("rec"), place.path(name)).unwrap();
     }
     browse(&place, "steps", &[]);
+}
+
+#[test]
+fn trees_allocations_and_source_show_in_chromium() {
+    let place = Place::new();
+    fs::copy(repository("tests/fixtures/imports/kineto_details.json"), place.path("details.json"))
+        .unwrap();
+    write_hosted(&place);
+    let source = place.path("gather.cu");
+    fs::write(&source, "\n\nonly_on_disk();\n").unwrap();
+    write_stalled_and_inspected(&place, source.to_str().unwrap());
+    let twice = ["report", "stalled", "--with", "./stalled", "-o", "-"];
+    place.wavetap(&twice).fails(&["is given twice"]);
+    browse(&place, "attribution", &[]);
 }
 
 #[needs(samples)]

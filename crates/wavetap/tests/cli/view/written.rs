@@ -1,8 +1,10 @@
 //! Recordings for the browser's tests, of what would otherwise need a GPU.
 
+use wavetap_store::Run;
 use wavetap_store::schema::{
-    Word, api_calls, copies, kernels, memory_dispatches, memory_pages, memory_sites, pauses,
-    samples, unfinished, windows,
+    Rows, Word, allocations, api_calls, code_locations, copies, host_samples, kernels,
+    memory_dispatches, memory_pages, memory_sites, memory_sources, pauses, pc_samples,
+    python_frames, samples, unfinished, windows,
 };
 
 use crate::diff::written::write;
@@ -138,4 +140,102 @@ pub fn write_sourceless(place: &Place, name: &str, waste: i64) {
         });
     }
     write(place, name, &mut [&mut sites, &mut pages, &mut dispatches]);
+}
+
+/// A thread that is sampled every 10 ms: three times at line 7, and then at line 9. There it takes
+/// 4 kB from the driver at 30 ms and 2 kB more at 60 ms, and frees the first at 80 ms.
+pub fn write_hosted(place: &Place) {
+    const MS: i64 = 1_000_000;
+    let mut rows = Rows::default();
+    for line in [7, 9] {
+        let (python_stack_id, function, file, line) = (line, "main", "/job/train.py", Some(line));
+        rows.python_frames.push(python_frames::Row {
+            python_stack_id,
+            function,
+            file,
+            line,
+            ..Default::default()
+        });
+    }
+    for at in 0..10 {
+        let (time_ns, python_stack_id) = (10 * MS * at, Some(if at < 3 { 7 } else { 9 }));
+        rows.host_samples.push(host_samples::Row {
+            time_ns,
+            python_stack_id,
+            ..Default::default()
+        });
+    }
+    for (operation, address, bytes, ms) in
+        [("allocate", 1, 4000, 30), ("allocate", 2, 2000, 60), ("free", 1, 4000, 80)]
+    {
+        rows.allocations.push(allocations::Row {
+            operation: Word::named(operation),
+            device: Some(0),
+            address: Some(address),
+            bytes: Some(bytes),
+            start_ns: ms * MS,
+            end_ns: ms * MS,
+            python_stack_id: Some(9),
+            ..Default::default()
+        });
+    }
+    crate::written::write(place, "hosted", rows, Run::default());
+}
+
+/// Two recordings of the kernel `gather`. In `stalled`, 900 of its 1,000 samples wait for memory on line 2. In
+/// `inspected`, the load on line 1 is wasteful. They hold those lines' text, but not that of line 3, which is in `file`.
+pub fn write_stalled_and_inspected(place: &Place, file: &str) {
+    let (mut stalled, mut inspected) = (Rows::default(), Rows::default());
+    let (module, function_name, kernel) = ("m", "gather", "gather");
+    let launch = kernels::Row {
+        name: kernel,
+        mangled_name: kernel,
+        end_ns: 1_000_000,
+        ..Default::default()
+    };
+    stalled.kernels.push(launch);
+    for (line, reason, samples) in [(2, "long_scoreboard", 900), (3, "wait", 100)] {
+        let instruction_offset = 16 * line;
+        let reason = format!("smsp__pcsamp_warps_issue_stalled_{reason}");
+        let reason = Some(&*reason);
+        stalled.pc_samples.push(pc_samples::Row {
+            module,
+            function_name,
+            instruction_offset,
+            reason,
+            samples,
+            ..Default::default()
+        });
+        stalled.code_locations.push(code_locations::Row {
+            module,
+            function_name,
+            instruction_offset,
+            file,
+            line,
+            ..Default::default()
+        });
+    }
+    stalled.memory_sources.push(memory_sources::Row {
+        process: 0,
+        file,
+        line: 2,
+        text: "sum += value;",
+    });
+    inspected.memory_sources.push(memory_sources::Row {
+        process: 0,
+        file,
+        line: 1,
+        text: "value = in[8 * i];",
+    });
+    let (model, coverage) = ("nvidia", Word::named("full"));
+    inspected.memory_dispatches.push(memory_dispatches::Row {
+        kernel,
+        model,
+        coverage,
+        ..Default::default()
+    });
+    let site = memory_sites::Row { kernel, file: Some(file), line: Some(1), ..Default::default() };
+    inspected.memory_sites.push(memory_sites::Row { requests: 1, needed: 4, used: 32, ..site });
+    crate::written::write(place, "stalled", stalled, Run::default());
+    crate::written::write(place, "inspected", inspected, Run::default());
 }
