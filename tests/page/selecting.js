@@ -171,7 +171,7 @@ test("work that was not timed is never said to take 0 ns", () =>
     await page.keyboard.press("m");
     await user.shows(".panel", "Kernels: 5", "quiet");
     await claimsNoTime();
-    for (const params of [{ tab: "kernels" }, { tab: "kernels", kernel: "quiet" }]) {
+    for (const params of [{}, { tab: "kernels" }, { tab: "kernels", kernel: "quiet" }]) {
       await user.open(params);
       await user.shows("main", "quiet");
       await claimsNoTime();
@@ -179,4 +179,11 @@ test("work that was not timed is never said to take 0 ns", () =>
     await user.open({ tab: "sql" });
     await page.click("text=Run");
     await user.shows("tbody", "quiet5null");
+  }));
+
+test("a graph that was timed whole has a track, and leads to its launch", () =>
+  visit(page, ["untimed"], async (user) => {
+    await user.open({ tab: "timeline" });
+    await page.mouse.click(...(await user.placeOf("graphs", 500)));
+    await user.shows(".panel", "graph 3", "Duration700 ns", "Launched bylaunch");
   }));

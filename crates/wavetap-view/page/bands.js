@@ -100,8 +100,9 @@ export const remark = (text) => ({ start: null, end: null, tone: "faint", text, 
 /** @param {Parts | null | undefined} parts */
 function idleText(parts) {
   if (!parts) return "Click to see where its time went";
-  const causes = parts.idle.slice(0, CAUSES_IN_BAND).map(({ words, ns }) => `${words} for ${time(ns)}`);
-  return `The GPU ${[`runs kernels for ${time(parts.busy_ns)}`, ...causes].join(", and ")}`;
+  const about = parts.is_estimate ? "≈ " : "";
+  const causes = parts.idle.slice(0, CAUSES_IN_BAND).map(({ words, ns }) => `${words} for ${about}${time(ns)}`);
+  return `The GPU ${[`runs kernels for ${about}${time(parts.busy_ns)}`, ...causes].join(", and ")}`;
 }
 
 /**

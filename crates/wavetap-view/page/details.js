@@ -89,7 +89,8 @@ export function eventFacts({ summary, processes, devices, tracks }, event) {
   const track = tracks.find(({ lanes }) => lanes.some(({ number }) => number === event.lane));
   const isTimed = row.timing !== "untimed";
   const isPlaced = isTimed && row.timing !== "duration_only";
-  const call = isPlaced && kind !== "api_calls" && links[0];
+  // Timing a launch delays it.
+  const call = isPlaced && row.timing !== "sampled" && kind !== "api_calls" && links[0];
   const length = event.unfinished ? `never ended; at least ${time(Number(end - start))}` : exactly(end - start);
   // These are drawn until the next, which is not how long they took.
   const hasLength = kind !== "allocations" && !(kind === "host_samples" && row.duration_ns == null);

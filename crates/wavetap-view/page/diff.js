@@ -3,6 +3,7 @@
 import { askOnce } from "./ask.js";
 import { limiterBadge } from "./counters.js";
 import { fill, h } from "./dom.js";
+import { estimateIf } from "./estimate.js";
 import { MISSING, count, number, percent, signed, time } from "./format.js";
 import { placeLabel } from "./memory.js";
 import { builtIn } from "./report.js";
@@ -46,6 +47,12 @@ function relativeChange(title) {
   };
 }
 
+/** @param {Pick<Change, "a" | "b">} row */
+const isEstimated = ({ a, b }) => Boolean(a?.estimated || b?.estimated);
+
+/** @param {Change["a"]} side */
+const sideTime = (side) => estimateIf(Boolean(side?.estimated), time(side?.total_ns));
+
 /** @param {Change} row */
 function verdict({ presence, exceeds_spread, change_ns }) {
   if (presence === "new" || presence === "gone") return badge(presence, "warn");
@@ -79,8 +86,8 @@ export function changeTable(id, rows, noun) {
     [
       { title: noun, style: "name", key: (row) => row.label ?? row.name, cell: name },
       { title: "", style: "text", cell: bar },
-      figure("Change", effect, (ns) => signed(ns, time)),
-      relativeChange("%"),
+      { title: "Change", key: effect, cell: (row) => estimateIf(isEstimated(row), signed(effect(row), time)) },
+      { ...relativeChange("%"), cell: (row) => estimateIf(isEstimated(row), signed(row.change_percent, percent)) },
       {
         ...figure(
           "Spread",
@@ -90,8 +97,8 @@ export function changeTable(id, rows, noun) {
         hint: "The change that chance can explain",
       },
       { title: "Verdict", style: "text", cell: verdict },
-      figure("Before (A)", (row) => row.a?.total_ns, time),
-      figure("After (B)", (row) => row.b?.total_ns, time),
+      { title: "Before (A)", key: (row) => row.a?.total_ns, cell: (row) => sideTime(row.a) },
+      { title: "After (B)", key: (row) => row.b?.total_ns, cell: (row) => sideTime(row.b) },
       figure("Count in A", (row) => row.a?.count, count),
       figure("Count in B", (row) => row.b?.count, count),
     ],
@@ -167,8 +174,11 @@ function total(title, change) {
   const { a, b, change_percent } = change;
   return [
     title,
-    [signed(change_percent, percent), change.presence !== "neither" && verdict(change)],
-    `${time(a?.total_ns)} → ${time(b?.total_ns)}`,
+    [
+      estimateIf(isEstimated(change), signed(change_percent, percent)),
+      change.presence !== "neither" && verdict(change),
+    ],
+    [sideTime(a), " → ", sideTime(b)],
   ];
 }
 

@@ -1,7 +1,7 @@
 // Figures that were worked out and not measured. They all look alike, and unlike the others.
 
 import { h } from "./dom.js";
-import { amount, count, time } from "./format.js";
+import { MISSING, amount, count, time } from "./format.js";
 
 /**
  * @param {string} text
@@ -31,7 +31,7 @@ export const isSampled = ({ timed, count }) => timed != null && timed < Number(c
  * @param {string} [interval]
  */
 export function figureOf(row, text, interval) {
-  if (!isSampled(row) || row.total_ns == null) return text;
+  if (!isSampled(row) || row.total_ns == null || text === MISSING) return text;
   const basis = `Estimated from ${count(row.timed)} of ${amount(Number(row.count), "launch", "launches")}`;
   return estimate(text, interval ? `${basis}, with its 95% interval` : basis, interval);
 }
@@ -43,3 +43,20 @@ export function figureOf(row, text, interval) {
 export function totalTime(row) {
   return figureOf(row, time(row.total_ns), row.margin_ns == null ? undefined : `± ${time(row.margin_ns)}`);
 }
+
+const FROM_SAMPLE = "Estimated from a sample of the launches";
+
+/**
+ * A figure that is an estimate if its recording was made with `--light`.
+ * @param {boolean | undefined} isEstimate
+ * @param {string} text
+ * @param {number | null} [margin_ns] half the width of its 95% interval
+ */
+export function estimateIf(isEstimate, text, margin_ns) {
+  if (!isEstimate || text === MISSING) return text;
+  if (margin_ns == null) return estimate(text, FROM_SAMPLE);
+  return estimate(text, `${FROM_SAMPLE}, with its 95% interval`, `± ${time(margin_ns)}`);
+}
+
+/** @param {Summary} summary */
+export const isLight = ({ caveats }) => caveats.some(({ kind }) => kind === "estimated");

@@ -37,7 +37,8 @@ function bars({ label }, { edges, counts }, width, height) {
 }
 
 /** @param {Kernel} kernel */
-const description = (kernel) => `Durations from ${time(kernel.min_ns)} to ${time(kernel.max_ns)}`;
+const description = ({ min_ns, max_ns }) =>
+  max_ns == null ? "Durations of the timed launches" : `Durations from ${time(min_ns)} to ${time(max_ns)}`;
 
 /** @param {Kernel} kernel */
 export function sparkline(kernel) {
@@ -68,7 +69,7 @@ export function histogram(kernel) {
   let last = -Infinity;
   const marks = Object.entries({ p50: kernel.p50_ns, p90: kernel.p90_ns, p99: kernel.p99_ns }).map(([name, ns]) => {
     const x = place(Number(ns));
-    if (x - last < 28) return null;
+    if (ns == null || x - last < 28) return null;
     last = x;
     return [
       svg("line", { x1: x, x2: x, y1: -4, y2: height, class: "mark" }),

@@ -7,7 +7,7 @@ import { COUNTER_FLAGS, diagnosisView, limiterBadge, metricsView } from "./count
 import { eventFacts } from "./details.js";
 import { changeTable, metricChanges } from "./diff.js";
 import { fill, h } from "./dom.js";
-import { figureOf, isSampled, totalTime } from "./estimate.js";
+import { estimateIf, figureOf, isSampled, totalTime } from "./estimate.js";
 import { bandwidth, count, deviceLabel, percent, time } from "./format.js";
 import { histogram } from "./histogram.js";
 import { MEMORY_FLAGS, memoryView } from "./memory.js";
@@ -121,15 +121,32 @@ function sampled({ summary }, kernel) {
   );
 }
 
+/** @param {Kernel} kernel */
+function kernelTiles(kernel) {
+  const { total_ns, share_percent, timed, min_ns, max_ns } = kernel;
+  const share = [estimateIf(timed != null, percent(share_percent)), " of the time in kernels"];
+  /** @type {Parameters<typeof tiles>[0]} */
+  const spread = [
+    ["Median", time(kernel.p50_ns)],
+    ["p99", time(kernel.p99_ns), `p90 ${time(kernel.p90_ns)}`],
+  ];
+  return tiles([
+    ["Total", totalTime(kernel), total_ns == null ? "not timed" : share],
+    ["Launches", count(kernel.count), isSampled(kernel) && `${count(timed)} of them timed`],
+    ["Mean", figureOf(kernel, time(kernel.mean_ns)), max_ns != null && `from ${time(min_ns)} to ${time(max_ns)}`],
+    ...(max_ns == null ? [] : spread),
+  ]);
+}
+
 /**
  * A report has few launches' details, but knows where each kernel's longest is.
  * @param {Kernel} kernel
  * @param {string} id
  */
-function longestLink({ max_ns }, id) {
+function longestLink({ longest_ns }, id) {
   if (builtIn?.details.some(({ event }) => event?.id === id) ?? true) return link({ tab: "timeline", event: id });
   const start = BigInt(id.split(".")[2]);
-  return spanLink({ start, end: start + BigInt(max_ns ?? 0) });
+  return spanLink({ start, end: start + BigInt(longest_ns ?? 0) });
 }
 
 /**
@@ -144,7 +161,8 @@ export function showKernel(visit, kernels, name) {
   if (!kernel)
     return fill(root, back, note(`This ${builtIn ? "report" : "recording"} lists no kernel called ${name}.`));
   const { label, longest } = kernel;
-  const isTimed = kernel.max_ns != null;
+  const isTimed = kernel.total_ns != null;
+  const longestTitle = isSampled(kernel) ? "Longest timed launch" : "Longest launch";
   const button = (/** @type {string} */ text, /** @type {string} */ href) => h("a", { class: "button", href }, text);
   const sql = `SELECT * FROM kernels\nWHERE name = '${name.replaceAll("'", "''")}'\nORDER BY end_ns - start_ns DESC LIMIT 100`;
   const launch = longest && ask("event", { id: longest }, signal).then((details) => eventFacts(recording, details));
@@ -156,27 +174,17 @@ export function showKernel(visit, kernels, name) {
       back,
       h("h1", {}, swatch(colourOf("kernels", label)), label),
       button("Launches on the timeline", eventsLink("kernels", name)),
-      longest && isTimed && button("Longest launch", longestLink(kernel, longest)),
+      longest && isTimed && button(longestTitle, longestLink(kernel, longest)),
       !builtIn && button("SQL", link({ tab: "sql", sql })),
     ),
     name !== label && h("p", { class: "full-name mono", tabindex: 0 }, name),
-    tiles([
-      ["Total", totalTime(kernel), isTimed ? `${percent(kernel.share_percent)} of the time in kernels` : "not timed"],
-      ["Launches", count(kernel.count), isSampled(kernel) && `${count(kernel.timed)} of them timed`],
-      [
-        "Mean",
-        figureOf(kernel, time(kernel.mean_ns)),
-        isTimed && `from ${time(kernel.min_ns)} to ${time(kernel.max_ns)}`,
-      ],
-      ["Median", figureOf(kernel, time(kernel.p50_ns))],
-      ["p99", figureOf(kernel, time(kernel.p99_ns)), isTimed && `p90 ${time(kernel.p90_ns)}`],
-    ]),
+    kernelTiles(kernel),
     h(
       "div",
       { class: "columns" },
       kernel.count > 1 &&
         card(["Durations", isSampled(kernel) && h("small", {}, "of the timed launches")], histogram(kernel)),
-      launch && card(kernel.count === 1 ? "Its launch" : isTimed ? "Longest launch" : "One launch", later(launch)),
+      launch && card(kernel.count === 1 ? "Its launch" : isTimed ? longestTitle : "One launch", later(launch)),
       sampled(recording, name),
     ),
     later(change(recording, name)),

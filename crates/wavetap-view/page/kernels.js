@@ -12,6 +12,14 @@ import { SHARE, TIMES } from "./lists.js";
 import { figure, table } from "./table.js";
 import { empty, kernelLink, recordAgain } from "./widgets.js";
 
+/** @type {import("./table.js").Column<Kernel>[]} A sample favours rare launches, so it does not give these. */
+const SPREAD = [
+  figure("Least", (row) => row.min_ns, time),
+  figure("p50", (row) => row.p50_ns, time),
+  figure("p99", (row) => row.p99_ns, time),
+  figure("Most", (row) => row.max_ns, time),
+];
+
 /**
  * @param {Diagnosis[]} diagnoses
  * @returns {import("./table.js").Column<Kernel>[]}
@@ -49,11 +57,8 @@ export async function showKernels(visit) {
     SHARE,
     ...TIMES,
     ...(kernels.some(isSampled) ? [figure("Timed", (/** @type {Kernel} */ row) => row.timed, count)] : []),
-    figure("Least", (row) => row.min_ns, time),
-    figure("p50", (row) => row.p50_ns, time),
-    figure("p99", (row) => row.p99_ns, time),
-    figure("Most", (row) => row.max_ns, time),
-    { title: "Durations", style: "text", hint: "From the least to the most, on a logarithmic scale", cell: sparkline },
+    ...(kernels.some(({ max_ns }) => max_ns != null) ? SPREAD : []),
+    { title: "Durations", style: "text", hint: "Of the timed launches, on a logarithmic scale", cell: sparkline },
   ];
 
   const [list, tally] = [h("section", { class: "card" }), h("span", { class: "note", role: "status" })];

@@ -2,7 +2,7 @@
 
 import { eventsLink, spanLink } from "./address.js";
 import { h } from "./dom.js";
-import { figureOf, totalTime } from "./estimate.js";
+import { estimateIf, figureOf, isLight, totalTime } from "./estimate.js";
 import * as format from "./format.js";
 import { figure, table } from "./table.js";
 import { card, kernelFinder, kernelLink, meter } from "./widgets.js";
@@ -21,7 +21,7 @@ export const TIMES = [
 export const SHARE = {
   title: "Share",
   key: (row) => row.share_percent,
-  cell: (row) => meter(row.share_percent, figureOf(row, percent(row.share_percent))),
+  cell: (row) => meter(row.share_percent, estimateIf(row.timed != null, percent(row.share_percent))),
 };
 
 /**
@@ -78,7 +78,11 @@ export function lists({ summary, name_counts, tracks }, kernels) {
                 row.unfinished > 0 && ` (${count(row.unfinished)} never ended)`,
               ],
             },
-            figure("On device", (row) => row.device_ns || null, time),
+            figure(
+              "On device",
+              (row) => row.device_ns || null,
+              (ns) => estimateIf(isLight(summary), time(ns)),
+            ),
             figure("Kernels", (row) => row.kernels, count),
             figure("On host", (row) => (row.mean_ns == null ? null : row.total_ns), time),
             figure("Count", (row) => row.count, count),
@@ -126,7 +130,11 @@ export function lists({ summary, name_counts, tracks }, kernels) {
           },
           ...TIMES,
           figure("Size", (row) => row.bytes, format.bytes),
-          figure("Bandwidth", (row) => row.bytes_per_second, format.bandwidth),
+          {
+            title: "Bandwidth",
+            key: (row) => row.bytes_per_second,
+            cell: (row) => figureOf(row, format.bandwidth(row.bytes_per_second)),
+          },
         ]),
       ),
     sampled.counters.length > 0 &&

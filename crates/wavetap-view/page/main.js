@@ -72,8 +72,14 @@ function start(recording, theme) {
       if (!isAbort(error)) fill(root, failure(error));
     }
     if (!WITHOUT_CAVEATS.includes(id)) {
-      root.prepend(warnings(recording.warnings) || "");
-      root.append(...recording.notes.map((line) => note(line)));
+      // What the figures are comes before them.
+      const estimated = recording.summary.caveats.find(({ kind }) => kind === "estimated");
+      const notesOf = (/** @type {boolean} */ isFirst) =>
+        recording.notes
+          .filter((line) => (estimated != null && line.endsWith(estimated.text)) === isFirst)
+          .map((line) => note(line));
+      root.prepend(warnings(recording.warnings) || "", ...notesOf(true));
+      root.append(...notesOf(false));
     }
     if (id !== "timeline" && !signal.aborted) keepScroll(root, signal);
     root.removeAttribute("aria-busy");

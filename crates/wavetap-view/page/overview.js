@@ -4,7 +4,7 @@ import { link } from "./address.js";
 import { askOnce } from "./ask.js";
 import { colourOf } from "./colours.js";
 import { fill, h } from "./dom.js";
-import { estimate, isSampled } from "./estimate.js";
+import { estimateIf, isLight, isSampled } from "./estimate.js";
 import { amount, count, percent, time } from "./format.js";
 import { leads } from "./leads.js";
 import { lists } from "./lists.js";
@@ -24,9 +24,9 @@ const totalOf = (rows) => rows.reduce((sum, row) => sum + Number(row.total_ns), 
  */
 function timeOfAll(rows) {
   if (rows.every(({ total_ns }) => total_ns == null)) return time(null);
-  return rows.some(isSampled)
-    ? estimate(time(totalOf(rows)), "Estimated from a sample of the launches")
-    : time(totalOf(rows));
+  // Each row's sample is drawn apart from the others', so their errors partly cancel.
+  const margin = rows.reduce((sum, { margin_ns }) => Math.hypot(sum, margin_ns ?? 0), 0);
+  return estimateIf(rows.some(isSampled), time(totalOf(rows)), margin);
 }
 
 /**
@@ -40,12 +40,13 @@ function headline({ summary, tables, name_counts }, kernels) {
       ? `killed by signal ${summary.signal}`
       : summary.exit_code != null && `exit code ${summary.exit_code}`;
   const busy = summary.devices.reduce((sum, use) => sum + Number(use.busy_ns), 0);
-  const isKnown = summary.devices.length > 0 && summary.devices.every((use) => use.idle_ns != null);
+  const isKnown =
+    summary.devices.length > 0 && summary.devices.every((use) => use.idle_ns != null || use.margin_ns != null);
   const seen = summary.devices.reduce((sum, use) => sum + Number(use.captured_ns ?? summary.wall_ns), 0);
-  const share = isKnown && seen > 0 ? (100 * busy) / seen : null;
+  const share = isKnown && seen > 0 ? Math.min(100, (100 * busy) / seen) : null;
   return tiles([
     [summary.imported ? "First to last event" : "Wall time", time(summary.wall_ns), ending],
-    ["Device busy", percent(share), amount(summary.devices.length, "device")],
+    ["Device busy", estimateIf(isLight(summary), percent(share)), amount(summary.devices.length, "device")],
     [
       "In kernels",
       timeOfAll(kernels),
@@ -80,21 +81,27 @@ async function firstLook(recording, kernels) {
 function whereTimeWent({ devices, wall_ns, imported }, kernels) {
   const outside = "Before its first work or after its last";
   const shown = devices.slice(0, MOST_DEVICES);
-  const rows = shown.map(({ label, name, busy_ns, busy_is_lower_bound, idle_ns, active_ns, captured_ns }) => {
-    const times = [
-      busy_ns > 0 && `${busy_is_lower_bound ? "at least " : ""}${time(busy_ns)} busy, `,
-      idle_ns == null ? "idle time not known" : `${time(idle_ns)} idle`,
-    ];
-    return [
-      h("p", {}, h("span", {}, `Device ${label} · ${name ?? "unknown"}`), h("span", {}, times)),
-      idle_ns != null &&
-        stack([
-          { ns: busy_ns, title: "Busy", colour: "var(--accent)" },
-          { ns: (active_ns ?? busy_ns) - busy_ns, title: "Idle between work", colour: "var(--idle)" },
-          { ns: Number(captured_ns ?? wall_ns) - Number(active_ns), title: outside, colour: "var(--band)" },
-        ]),
-    ];
-  });
+  const rows = shown.map(
+    ({ label, name, busy_ns, busy_is_lower_bound, margin_ns, idle_ns, active_ns, captured_ns }) => {
+      const times = [
+        busy_ns > 0 && [
+          busy_is_lower_bound && "at least ",
+          estimateIf(margin_ns != null, time(busy_ns), margin_ns),
+          " busy, ",
+        ],
+        idle_ns == null ? "idle time not known" : `${time(idle_ns)} idle`,
+      ];
+      return [
+        h("p", {}, h("span", {}, `Device ${label} · ${name ?? "unknown"}`), h("span", {}, times)),
+        idle_ns != null &&
+          stack([
+            { ns: busy_ns, title: "Busy", colour: "var(--accent)" },
+            { ns: (active_ns ?? busy_ns) - busy_ns, title: "Idle between work", colour: "var(--idle)" },
+            { ns: Number(captured_ns ?? wall_ns) - Number(active_ns), title: outside, colour: "var(--band)" },
+          ]),
+      ];
+    },
+  );
   const byKernel = kernels.slice(0, LEADING_KERNELS).map(({ name, label, total_ns }) => ({
     ns: Number(total_ns),
     title: label,
@@ -118,7 +125,7 @@ function whereTimeWent({ devices, wall_ns, imported }, kernels) {
         ]),
       totalOf(kernels) > 0 && [
         h("p", {}, h("span", {}, "Time in kernels, by kernel"), h("span", {}, timeOfAll(kernels))),
-        stack([...byKernel, { ...others, ns: totalOf(kernels.slice(LEADING_KERNELS)) }]),
+        stack([...byKernel, { ...others, ns: totalOf(kernels.slice(LEADING_KERNELS)) }], kernels.some(isSampled)),
       ],
     ),
   );

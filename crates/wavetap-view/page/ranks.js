@@ -2,7 +2,7 @@
 
 import { link } from "./address.js";
 import { fill, h } from "./dom.js";
-import { estimate } from "./estimate.js";
+import { estimate, estimateIf, isLight } from "./estimate.js";
 import { amount, count, percent, time } from "./format.js";
 import { rankSteps } from "./rank-steps.js";
 import { figure, table } from "./table.js";
@@ -13,6 +13,18 @@ const MOST_LISTED = 8;
 
 /** @param {number[]} ranks */
 const listed = (ranks) => ranks.slice(0, MOST_LISTED).join(", ") + (ranks.length > MOST_LISTED ? ", …" : "");
+
+/**
+ * @param {Summary} summary
+ * @param {number | null | undefined} ns
+ * @param {boolean | undefined} isApproximate
+ * @param {number} [margin_ns]
+ */
+function timeOf(summary, ns, isApproximate, margin_ns) {
+  if (ns == null || !isApproximate) return time(ns);
+  if (isLight(summary)) return estimateIf(true, time(ns), margin_ns);
+  return estimate(time(ns), "The work was reported too far out of order to add up exactly");
+}
 
 /**
  * The process of each rank that launched the most kernels.
@@ -30,13 +42,16 @@ function busiestProcesses({ processes, tracks }) {
 }
 
 /** @param {Summary} summary */
-function headline({ ranks, missing_ranks, stragglers, collectives, hosts }) {
-  const share = collectives && percent((100 * collectives.exposed_ns) / collectives.total_ns);
+function headline(summary) {
+  const { ranks, missing_ranks, stragglers, collectives, hosts } = summary;
+  const { total_ns, exposed_ns, is_approximate } = collectives ?? {};
+  const exposed =
+    exposed_ns != null && total_ns && `${percent((100 * exposed_ns) / total_ns)} not hidden behind compute`;
   return tiles([
     ["Ranks", count(ranks.length), `on ${amount(hosts, "host")}`],
     ["Missing", count(missing_ranks.length), listed(missing_ranks)],
     ["Stragglers", count(stragglers.length), listed(stragglers.map(({ rank }) => rank))],
-    ["In collectives", time(collectives?.total_ns), share && `${share} not hidden behind compute`],
+    ["In collectives", timeOf(summary, total_ns, is_approximate), exposed || null],
   ]);
 }
 
@@ -44,7 +59,8 @@ function headline({ ranks, missing_ranks, stragglers, collectives, hosts }) {
  * @param {Summary} summary
  * @param {Map<number | null, Exact>} processes
  */
-function rankTable({ ranks, stragglers }, processes) {
+function rankTable(summary, processes) {
+  const { ranks, stragglers } = summary;
   const slow = new Map(stragglers.map((one) => [one.rank, one]));
   const longest = ranks.reduce((most, { active_ns }) => Math.max(most, active_ns ?? 0), 0);
   /** @param {Rank} row */
@@ -58,27 +74,30 @@ function rankTable({ ranks, stragglers }, processes) {
     return [
       state !== "whole" && badge(state.replace("_", " "), "bad"),
       was_paused && badge("captured in part"),
-      own && badge(`straggler: +${time(own.excess_ns)} ${own.cause === "idle" ? "idle" : "in compute"}`, "warn"),
+      own &&
+        badge(
+          `straggler: ${isLight(summary) ? "≈ " : ""}+${time(own.excess_ns)} ${own.cause === "idle" ? "idle" : "in compute"}`,
+          "warn",
+        ),
     ];
   };
   /** @param {Rank} row */
-  const bar = ({ active_ns, compute_ns, exposed_ns }) =>
-    active_ns != null &&
-    stack([
-      { ns: Number(compute_ns), title: "Compute", colour: COLOURS.compute },
-      { ns: Number(exposed_ns), title: "Collectives that are not hidden", colour: COLOURS.exposed },
-      { ns: active_ns - Number(compute_ns) - Number(exposed_ns), title: "Idle", colour: COLOURS.idle },
-      { ns: longest - active_ns, title: "Shorter than the longest rank", colour: "transparent" },
-    ]);
+  const bar = ({ active_ns, compute_ns, collective_ns, exposed_ns }) => {
+    if (active_ns == null) return null;
+    const compute = { ns: Number(compute_ns), title: "Compute", colour: COLOURS.compute };
+    const collectives = { ns: Number(exposed_ns ?? collective_ns), title: "Collectives", colour: COLOURS.exposed };
+    const rest = active_ns - compute.ns - collectives.ns;
+    // A sample does not tell what ran beside what, and so not when nothing did.
+    const idle = { ns: exposed_ns == null ? 0 : rest, title: "Idle", colour: COLOURS.idle };
+    const room = {
+      ns: longest - (active_ns - rest) - idle.ns,
+      title: "Up to the longest rank's length",
+      colour: "transparent",
+    };
+    return stack([compute, collectives, idle, room], exposed_ns == null);
+  };
   /** @type {(title: string, key: (row: Rank) => number | null) => import("./table.js").Column<Rank>} */
-  const times = (title, key) => ({
-    title,
-    key,
-    cell: (row) =>
-      row.is_approximate && key(row) != null
-        ? estimate(time(key(row)), "Its work was reported too far out of order to add up exactly")
-        : time(key(row)),
-  });
+  const times = (title, key) => ({ title, key, cell: (row) => timeOf(summary, key(row), row.is_approximate) });
   // Those that need a look come first, since a job may have thousands.
   const urgency = (/** @type {Rank} */ { rank, state }) => slow.get(rank)?.excess_ns ?? Number(state !== "whole");
   return table(
@@ -89,7 +108,10 @@ function rankTable({ ranks, stragglers }, processes) {
       { title: "State", style: "text", cell: marks },
       { title: "From its first kernel to its last", style: "name", cell: bar },
       times("First to last", (row) => row.active_ns),
-      times("Compute", (row) => row.compute_ns),
+      {
+        ...times("Compute", (row) => row.compute_ns),
+        cell: (row) => timeOf(summary, row.compute_ns, row.is_approximate, row.margin_ns),
+      },
       times("Collectives", (row) => row.collective_ns),
       times("Not hidden", (row) => row.exposed_ns),
       figure("Kernels", (row) => row.kernels, count),
@@ -110,8 +132,8 @@ export function showRanks({ root, recording, signal }) {
       rankTable(summary, processes),
       legend([
         [COLOURS.compute, "Compute"],
-        [COLOURS.exposed, "Collectives that are not hidden behind compute"],
-        [COLOURS.idle, "Idle"],
+        [COLOURS.exposed, isLight(summary) ? "Collectives" : "Collectives that are not hidden behind compute"],
+        ...(isLight(summary) ? [] : [/** @type {[string, string]} */ ([COLOURS.idle, "Idle"])]),
       ]),
     ),
     summary.steady && card("Step by step", later(rankSteps(recording, processes, signal))),

@@ -3,7 +3,7 @@
 import { link } from "./address.js";
 import { askOnce } from "./ask.js";
 import { fill, h } from "./dom.js";
-import { estimate } from "./estimate.js";
+import { estimate, estimateIf, isLight } from "./estimate.js";
 import { MISSING, amount, count, number, percent, sentence, time } from "./format.js";
 import { figure, table } from "./table.js";
 import { badge, card, empty, kernelLink, meter, note, recordAgain, warnings } from "./widgets.js";
@@ -160,7 +160,11 @@ export async function showSource({ root, recording, params }) {
     kernels,
     [
       { title: "Kernel", style: "name", key: (row) => row.label, cell: name },
-      figure("Time", (row) => row.total_ns, time),
+      figure(
+        "Time",
+        (row) => row.total_ns,
+        (ns) => estimateIf(isLight(recording.summary), time(ns)),
+      ),
       figure("Samples", (row) => row.samples, count),
       figure("Wasteful accesses", (row) => row.memory.length, count),
       {

@@ -2,7 +2,7 @@
 
 import { link } from "./address.js";
 import { h, svg } from "./dom.js";
-import { figureOf } from "./estimate.js";
+import { estimateIf, figureOf } from "./estimate.js";
 import { amount, count, number, percent, time } from "./format.js";
 import { exampleLink } from "./leads.js";
 import { ROLES, lengthOf, stepLink, stepParts, stepsOf, typicalStepLink } from "./steps.js";
@@ -99,10 +99,17 @@ export function stepsCard(steady) {
 }
 
 /**
+ * The interval of a kernel's total, as a part of it, holds for its time in a step too.
+ * @param {Partial<Times>} kernel
+ */
+const relativeMargin = ({ margin_ns, total_ns }) =>
+  margin_ns != null && total_ns ? `± ${percent((100 * margin_ns) / total_ns)}` : undefined;
+
+/**
  * @param {Steady} steady
  * @param {Kernel[]} kernels
  */
-export function kernelsInStep({ by_kernel, gpu_ns, kernels: launches }, kernels) {
+export function kernelsInStep({ by_kernel, gpu_ns, kernels: launches, is_estimate }, kernels) {
   const find = kernelFinder(kernels);
   const rows = by_kernel.map((row) => ({ ...row, kernel: find(row.name), share: (100 * row.ns) / gpu_ns }));
   return (
@@ -114,8 +121,16 @@ export function kernelsInStep({ by_kernel, gpu_ns, kernels: launches }, kernels)
         rows,
         [
           { title: "Kernel", style: "name", cell: (row) => kernelLink(row.kernel) },
-          { title: "Share", key: (row) => row.share, cell: (row) => meter(row.share, percent(row.share)) },
-          { title: "Time", key: (row) => row.ns, cell: (row) => figureOf(row.kernel, time(row.ns)) },
+          {
+            title: "Share",
+            key: (row) => row.share,
+            cell: (row) => meter(row.share, estimateIf(is_estimate, percent(row.share))),
+          },
+          {
+            title: "Time",
+            key: (row) => row.ns,
+            cell: (row) => figureOf(row.kernel, time(row.ns), relativeMargin(row.kernel)),
+          },
           figure("Launches", (row) => row.launches, number),
         ],
         { page: 8 },

@@ -3,6 +3,7 @@
 import { spanLink } from "./address.js";
 import { ask } from "./ask.js";
 import { h } from "./dom.js";
+import { estimateIf } from "./estimate.js";
 import { amount, percent, time } from "./format.js";
 import { figure, table } from "./table.js";
 import { facts, later, note, stack, swatch } from "./widgets.js";
@@ -84,7 +85,7 @@ export function typicalStepLink({ summary, typical_step }) {
  * @param {Parts} step
  * @param {(cause: string | null) => string | undefined} evidence leads from a cause, or from null for the kernels
  */
-export function stepParts({ step_ns, busy_ns, idle }, evidence = () => undefined) {
+export function stepParts({ step_ns, busy_ns, idle, is_estimate }, evidence = () => undefined) {
   const parts = [
     { ns: busy_ns, title: "runs kernels", colour: "var(--accent)", href: evidence(null) },
     ...idle.map(({ cause, words, ns }) => ({
@@ -95,15 +96,23 @@ export function stepParts({ step_ns, busy_ns, idle }, evidence = () => undefined
     })),
   ];
   return [
-    stack(parts),
+    stack(parts, is_estimate),
     table("parts", parts, [
       {
         title: "The GPU",
         style: "name",
         cell: ({ title, colour, href }) => [swatch(colour), h(href ? "a" : "span", { href, title }, title)],
       },
-      figure("Time", ({ ns }) => ns, time),
-      figure("Share", ({ ns }) => (100 * ns) / step_ns, percent),
+      figure(
+        "Time",
+        ({ ns }) => ns,
+        (ns) => estimateIf(is_estimate, time(ns)),
+      ),
+      figure(
+        "Share",
+        ({ ns }) => (100 * ns) / step_ns,
+        (share) => estimateIf(is_estimate, percent(share)),
+      ),
     ]),
   ];
 }

@@ -3,6 +3,7 @@
 import { integer, remember } from "./address.js";
 import { ask } from "./ask.js";
 import { fill, h, takeFocus } from "./dom.js";
+import { isLight } from "./estimate.js";
 import { count, hasValues, time } from "./format.js";
 import { listenToKeys } from "./keys.js";
 import { labelsOf } from "./labels.js";
@@ -238,7 +239,10 @@ export async function showTimeline(visit) {
   ];
   fill(
     timeline.status,
-    reduction(recording) || "WASD, wheel and drag to move. Click an event. Shift+drag for a span's statistics.",
+    reduction(recording) ||
+      (isLight(recording.summary) &&
+        "Only a sample of the launches was timed, so an empty stretch is not idle time.") ||
+      "WASD, wheel and drag to move. Click an event. Shift+drag for a span's statistics.",
   );
   fill(
     root,

@@ -4,7 +4,7 @@ import { choose, link, param } from "./address.js";
 import { ask } from "./ask.js";
 import { colourOf } from "./colours.js";
 import { fill, h } from "./dom.js";
-import { estimate } from "./estimate.js";
+import { estimateIf } from "./estimate.js";
 import { count, percent, time } from "./format.js";
 import { builtIn } from "./report.js";
 import { figure, table } from "./table.js";
@@ -19,9 +19,7 @@ const LEAST_SHARE = 0.002;
  * @param {number} ns all or part of its time
  */
 function timeOf({ margin_ns, total_ns }, ns = total_ns) {
-  if (margin_ns == null || ns === 0) return time(ns);
-  const interval = ns === total_ns ? `± ${time(margin_ns)}` : undefined;
-  return estimate(time(ns), "Estimated from a sample of the launches. An interval is of 95%", interval);
+  return estimateIf(margin_ns != null && ns > 0, time(ns), ns === total_ns ? margin_ns : null);
 }
 
 /**
@@ -80,7 +78,11 @@ function partsTable(node, zoom) {
     rows,
     [
       { title: "Name", style: "name", key: (row) => row.name, cell: (row) => row.cell() },
-      { title: "Share", key: share, cell: (row) => meter(share(row), percent(share(row))) },
+      {
+        title: "Share",
+        key: share,
+        cell: (row) => meter(share(row), estimateIf(node.margin_ns != null, percent(share(row)))),
+      },
       times("Total", (row) => row.total_ns),
       { ...times("Own", (row) => row.own_ns), hint: "The time of the kernels that it launched itself" },
       ...(node.backward_ns > 0 ? [times("Backward", (row) => row.backward_ns)] : []),

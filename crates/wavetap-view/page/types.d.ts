@@ -40,6 +40,8 @@ interface DeviceUse {
   name: string | null;
   busy_ns: number;
   busy_is_lower_bound: boolean;
+  /** Only under `--light`. */
+  margin_ns?: number | null;
   idle_ns: number | null;
   active_ns: number | null;
   captured_ns: number | null;
@@ -68,6 +70,8 @@ interface Rank {
   state: string;
   was_paused: boolean;
   is_approximate: boolean;
+  /** Of `compute_ns`, only under `--light`. */
+  margin_ns?: number;
   kernels: number;
   active_ns: number | null;
   compute_ns: number | null;
@@ -87,6 +91,8 @@ interface Advice {
 
 /** Where a step's time goes. */
 interface Parts {
+  /** Whether all but `step_ns` rest on a sample of the launches. */
+  is_estimate: boolean;
   step_ns: number;
   busy_ns: number;
   idle: { cause: string; words: string; ns: number }[];
@@ -147,7 +153,7 @@ interface Summary {
   ranks: Rank[];
   missing_ranks: number[];
   stragglers: { rank: number; cause: "compute" | "idle"; excess_ns: number; median_ns: number }[];
-  collectives: { total_ns: number; exposed_ns: number } | null;
+  collectives: { total_ns: number; exposed_ns: number | null; is_approximate: boolean } | null;
   sampled: {
     counters: { device: Exact; name: string; total: number | null; mean: number | null; max: number | null }[];
     kernels: During[];
@@ -278,7 +284,9 @@ interface Histogram {
 
 interface Kernel extends Timed {
   label: string;
+  /** The id of its longest timed launch, and that launch's length. */
   longest?: string;
+  longest_ns?: number;
   histogram?: Histogram;
 }
 
@@ -385,8 +393,9 @@ interface Change {
   name: string;
   label?: string;
   presence: "both" | "new" | "gone" | "neither";
-  a: { count: number; total_ns: number | null } | null;
-  b: { count: number; total_ns: number | null } | null;
+  /** `estimated` is how many of them count at an estimate. */
+  a: { count: number; estimated: number; total_ns: number | null } | null;
+  b: Change["a"];
   change_ns: number | null;
   change_percent: number | null;
   margin_ns: number | null;

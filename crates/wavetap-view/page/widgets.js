@@ -132,17 +132,23 @@ export const swatch = (background) => h("i", { class: "swatch", style: { backgro
 /**
  * A bar whose parts are as wide as they are long.
  * @param {{ns: number, title: string, colour: string, href?: string, hasLabel?: boolean}[]} parts
+ * @param {boolean} [isEstimate]
  */
-export function stack(parts) {
+export function stack(parts, isEstimate = false) {
   const whole = parts.reduce((sum, { ns }) => sum + ns, 0);
   const part = (/** @type {typeof parts[0]} */ { ns, title, colour, href, hasLabel }) =>
     ns > 0 &&
     h(
       "a",
-      { href, tabindex: -1, title: `${title}: ${time(ns)}`, style: { flexGrow: String(ns), background: colour } },
+      {
+        href,
+        tabindex: -1,
+        title: `${title}: ${isEstimate ? "≈ " : ""}${time(ns)}`,
+        style: { flexGrow: String(ns), backgroundColor: colour },
+      },
       hasLabel && ns > whole / 16 && title,
     );
-  return h("div", { class: "stack" }, parts.map(part));
+  return h("div", { class: isEstimate ? "stack estimated" : "stack" }, parts.map(part));
 }
 
 /** @param {[colour: string, meaning: string][]} keys */

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 use wavetap_attribution::tree::Level;
-use wavetap_store::schema::{Vocabulary, kernels, python_frames, range_stacks};
+use wavetap_store::schema::{kernels, python_frames, range_stacks};
 
 use crate::index::{Kind, rows_in};
 use crate::question::Question;

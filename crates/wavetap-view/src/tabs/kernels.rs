@@ -19,6 +19,7 @@ pub fn rows(index: &Index) -> impl Iterator<Item = Value> {
                 own.longest.map(|(_, row, start)| EventId { start, kind: Kind::Kernels, row });
             row["label"] = own.short_name.as_str().into();
             row["longest"] = json!(longest);
+            row["longest_ns"] = json!(own.longest.map(|(ns, ..)| ns));
             row["histogram"] =
                 json!({ "edges": own.durations.edges(), "counts": own.durations.counts() });
         }

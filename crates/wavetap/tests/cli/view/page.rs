@@ -132,6 +132,22 @@ fn trees_allocations_and_source_show_in_chromium() {
     browse(&place, "attribution", &[]);
 }
 
+#[test]
+fn a_light_recordings_estimates_are_marked_in_chromium() {
+    let place = Place::new();
+    let (python, job) =
+        (repository("target/test-tools/bin").join("python"), repository("tests/page/job.py"));
+    for rank in ["0", "1"] {
+        let mut record = place.command(WAVETAP);
+        record
+            .args(["record", "--light", "--sample-every", "4", "-o", "light", "--"])
+            .args([&python, &job]);
+        record.env("PYTHONPATH", repository("python")).env("WAVETAP_JOB", "job").env("RANK", rank);
+        ran(&mut record).succeeds();
+    }
+    browse(&place, "light", &[]);
+}
+
 #[needs(samples)]
 #[test]
 fn other_tools_real_files_show_in_chromium() {

@@ -2,8 +2,8 @@
 
 use wavetap_store::Run;
 use wavetap_store::schema::{
-    Rows, Word, allocations, api_calls, code_locations, copies, host_samples, kernels,
-    memory_dispatches, memory_pages, memory_sites, memory_sources, pauses, pc_samples,
+    Rows, Word, allocations, api_calls, code_locations, copies, graph_launches, host_samples,
+    kernels, memory_dispatches, memory_pages, memory_sites, memory_sources, pauses, pc_samples,
     python_frames, samples, unfinished, windows,
 };
 
@@ -64,7 +64,8 @@ pub fn write_sampled(place: &Place) {
     write(place, "sampled", &mut [&mut rows]);
 }
 
-/// Five launches and a copy that have no times, 1,000 ns apart, each with its call.
+/// Five launches and a copy that have no times, 1,000 ns apart, each with its call. The first is of a graph
+/// that was timed whole, from 200 to 900 ns.
 pub fn write_untimed(place: &Place) {
     let (mut launches, mut moves) = (kernels::Builder::default(), copies::Builder::default());
     let (mut calls, timing) = (api_calls::Builder::default(), Some(Word::named("untimed")));
@@ -95,7 +96,9 @@ pub fn write_untimed(place: &Place) {
             });
         }
     }
-    write(place, "untimed", &mut [&mut launches, &mut moves, &mut calls]);
+    let mut graphs = graph_launches::Builder::default();
+    graphs.push(graph_launches::Row { graph: 3, start_ns: 200, end_ns: 900, ..Default::default() });
+    write(place, "untimed", &mut [&mut launches, &mut moves, &mut calls, &mut graphs]);
 }
 
 /// Library kernels, with long names and no line tables. The first has 30 wasteful loads, at offsets
