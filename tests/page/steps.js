@@ -68,7 +68,7 @@ test("ranks are side by side, with the stragglers first, and each leads to its t
     const { ranks, stragglers } = json("summary", "troubled");
     await user.open();
     await user.tab("Ranks");
-    await user.shows(".tiles", "Ranks9on 3 hosts", "Missing38, 9, 11");
+    await user.shows(".tiles", "Ranks9on 3 hosts", "Missing3ranks 8, 9, 11");
     assert.deepEqual((await user.column("table", "Rank")).slice(0, 3), ["6 on node1", "1 on node0", "3 on node0"]);
     const states = [
       `straggler: +${time(stragglers[0].excess_ns)} idle`,

@@ -81,7 +81,7 @@ function holderTable(name, title, holders, whole) {
     name,
     holders,
     [
-      { title, style: "name", cell: (row) => h("span", { title: holderName(row) }, holderName(row)) },
+      { title, style: "wrap", cell: holderName },
       { title: "Share", cell: (row) => meter(share(row), percent(share(row))) },
       figure("Size", (row) => row.bytes, bytes),
       figure("Blocks", (row) => row.blocks, count),

@@ -39,3 +39,9 @@ export function askOnce(question) {
   answer.catch(() => kept.delete(question));
   return answer;
 }
+
+/**
+ * @param {Pick<Recording, "tables">} recording
+ * @param {string} table
+ */
+export const rowsIn = ({ tables }, table) => tables.find(({ name }) => name === table)?.rows ?? 0;

@@ -86,8 +86,14 @@ function adviceLines(advice) {
     const text = `Example: ${title.slice(title.indexOf(": ") + 2)}`;
     return example_ns ? [{ start, end, text, tone: /** @type {const} */ ("warn"), isKnown: true, selects: {} }] : [];
   });
-  // A short one is drawn over a long one.
-  return bands.length > 0 ? [bands.sort((a, b) => Number(b.end - b.start - (a.end - a.start)))] : [];
+  /** @type {typeof bands[]} */
+  const lines = [];
+  for (const band of bands) {
+    const free = lines.find((line) => line.every(({ start, end }) => end <= band.start || band.end <= start));
+    if (free) free.push(band);
+    else lines.push([band]);
+  }
+  return lines;
 }
 
 /**

@@ -1,7 +1,7 @@
 // The timeline's rows of memory from the driver. An allocator's own count is an ordinary track.
 
 import { poolKind, poolPlace, stretchesOf } from "./allocations.js";
-import { askOnce } from "./ask.js";
+import { askOnce, rowsIn } from "./ask.js";
 import { bytes, time } from "./format.js";
 
 /**
@@ -12,8 +12,7 @@ import { bytes, time } from "./format.js";
  */
 export async function memoryGroup({ summary, tracks, tables }) {
   const counted = tracks.filter(({ kind }) => kind === "allocations");
-  const all = tables.find(({ name }) => name === "allocations")?.rows ?? 0;
-  if (all === counted.reduce((sum, { count }) => sum + count, 0)) return null;
+  if (rowsIn({ tables }, "allocations") === counted.reduce((sum, { count }) => sum + count, 0)) return null;
   const hasTrack = (/** @type {Pool} */ { process, device, allocator }) =>
     counted.some((track) => track.process === process && track.device === device && track.label === allocator);
   const pools = (await askOnce("allocations"))?.pools.filter((pool) => !hasTrack(pool)) ?? [];

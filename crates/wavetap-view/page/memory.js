@@ -1,12 +1,23 @@
 // Memory findings on their source, worst first.
 
 import { allocationsView } from "./allocations.js";
-import { askOnce } from "./ask.js";
+import { askOnce, rowsIn } from "./ask.js";
 import { fill, h } from "./dom.js";
 import { MISSING, amount, count, percent, plural, sentence } from "./format.js";
 import { heatmap } from "./heatmap.js";
 import { figure, table } from "./table.js";
-import { badge, card, disclosure, empty, kernelFinder, kernelLink, meter, note, recordAgain } from "./widgets.js";
+import {
+  badge,
+  card,
+  disclosure,
+  empty,
+  kernelFinder,
+  kernelLink,
+  later,
+  meter,
+  note,
+  recordAgain,
+} from "./widgets.js";
 
 export const MEMORY_FLAGS = "--memory";
 const FIRST_LISTINGS = 20;
@@ -183,18 +194,12 @@ export function memoryView(memory, kernels) {
 
 /** @param {Visit} visit */
 export async function showMemory({ root, recording }) {
-  const [memory, kernels, allocations] = await Promise.all([
-    askOnce("memory"),
-    askOnce("kernels"),
-    askOnce("allocations"),
-  ]);
+  const [memory, kernels] = await Promise.all([askOnce("memory"), askOnce("kernels")]);
   const hasAccesses = memory.dispatches > 0 || memory.findings.length > 0;
-  if (allocations || hasAccesses) {
-    return fill(
-      root,
-      hasAccesses && memoryView(memory, kernels),
-      allocations && allocationsView(recording.summary, allocations),
-    );
+  const hasAllocations = rowsIn(recording, "allocations") > 0;
+  if (hasAccesses || hasAllocations) {
+    const inUse = () => askOnce("allocations").then((all) => all && allocationsView(recording.summary, all));
+    return fill(root, hasAccesses && memoryView(memory, kernels), hasAllocations && later(inUse()));
   }
   const accesses =
     "Inspecting each access names the source lines that waste bandwidth, and shows which data is hot. This run did not.";

@@ -1,7 +1,7 @@
 // Where the time went, and what to look at first.
 
 import { link } from "./address.js";
-import { askOnce } from "./ask.js";
+import { askOnce, rowsIn } from "./ask.js";
 import { colourOf } from "./colours.js";
 import { fill, h } from "./dom.js";
 import { estimateIf, isLight, isSampled } from "./estimate.js";
@@ -34,7 +34,7 @@ function timeOfAll(rows) {
  * @param {Kernel[]} kernels
  */
 function headline({ summary, tables, name_counts }, kernels) {
-  const rowsOf = (/** @type {string} */ wanted) => tables.find(({ name }) => name === wanted)?.rows ?? 0;
+  const rowsOf = (/** @type {string} */ wanted) => rowsIn({ tables }, wanted);
   const ending =
     summary.signal != null
       ? `killed by signal ${summary.signal}`

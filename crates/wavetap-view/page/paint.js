@@ -14,6 +14,7 @@ import { Strip, channelsOf } from "./strip.js";
 const SHORTEST_LABELLED = 22;
 const THIN_PIXELS = 4;
 const HATCH_STEP = 7;
+const SAMPLE_ALPHA = 0.35;
 const HIT_PIXELS = 2;
 /** The height of a launch's mark, which must not pass for work that took no time. */
 const UNTIMED_PIXELS = 5;
@@ -167,17 +168,31 @@ export class Painter {
       }
       const isDimmed = matches != null && !matches.has(name);
       // Merged events are as strong as they are dense.
-      const alpha = isDimmed ? 0.16 : count > 1 ? 0.5 + cover / 200 : 1;
+      const alpha = isDimmed ? 0.16 : count > 1 && variety !== "untimed" ? 0.5 + cover / 200 : 1;
       const colour = (colours[tag >> 1] ??= colourOf(kind, label));
       if (right - left <= THIN_PIXELS || variety === "untimed") {
-        this.strip.add((channels[tag >> 1] ??= channelsOf(colour)), alpha, left, right);
+        this.strip.add(
+          (channels[tag >> 1] ??= channelsOf(colour)),
+          alpha,
+          left,
+          variety === "untimed" ? Math.max(right, left + 2) : right,
+        );
         continue;
       }
-      this.#box(colour, alpha, left, top, right - left - 0.75, height - 1);
+      // Only the moment of a sample was seen, so the rest of its time is paler.
+      const isSample = kind === "host_samples" && variety === "sampled";
+      this.#box(colour, isSample ? alpha * SAMPLE_ALPHA : alpha, left, top, right - left - 0.75, height - 1);
+      if (isSample) this.#box(theme.faint, alpha, left, top, 2, height - 1);
       if (tag & 1) this.#hatch(theme.bad, 0.4, left, right, top, height - 1);
       const text = tag & 1 ? `${label} (never ended)` : label;
       if (count === 1 || role === "crowded")
-        this.#label(text, isDimmed ? theme.faint : TEXT_ON_SLICES, left, right, top + height / 2);
+        this.#label(
+          text,
+          isDimmed ? theme.faint : isSample ? theme.text : TEXT_ON_SLICES,
+          left,
+          right,
+          top + height / 2,
+        );
     }
     const tall = variety === "untimed" ? UNTIMED_PIXELS : height - 1;
     this.strip.flush(this.pen, top + height - 1 - tall, tall);

@@ -12,7 +12,10 @@ const COLOURS = { compute: "var(--accent)", exposed: "hsl(268 55% 68%)", idle: "
 const MOST_LISTED = 8;
 
 /** @param {number[]} ranks */
-const listed = (ranks) => ranks.slice(0, MOST_LISTED).join(", ") + (ranks.length > MOST_LISTED ? ", …" : "");
+function listed(ranks) {
+  const first = ranks.slice(0, MOST_LISTED).join(", ") + (ranks.length > MOST_LISTED ? ", …" : "");
+  return first && `${ranks.length > 1 ? "ranks" : "rank"} ${first}`;
+}
 
 /**
  * @param {Summary} summary
@@ -21,7 +24,7 @@ const listed = (ranks) => ranks.slice(0, MOST_LISTED).join(", ") + (ranks.length
  * @param {number} [margin_ns]
  */
 function timeOf(summary, ns, isApproximate, margin_ns) {
-  if (ns == null || !isApproximate) return time(ns);
+  if (!ns || !isApproximate) return time(ns);
   if (isLight(summary)) return estimateIf(true, time(ns), margin_ns);
   return estimate(time(ns), "The work was reported too far out of order to add up exactly");
 }

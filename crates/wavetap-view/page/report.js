@@ -91,6 +91,15 @@ function eventCalled({ details }, id) {
 }
 
 /**
+ * An analysis that failed when the report was made fails here, as it does in the viewer.
+ * @param {unknown} answer
+ */
+function unlessFailed(answer) {
+  if (answer instanceof Object && "failure" in answer) throw new Error(String(answer.failure));
+  return answer;
+}
+
+/**
  * @param {BuiltIn} answers
  * @param {keyof Answers} question
  * @param {any} details
@@ -125,17 +134,19 @@ export function builtInAnswer(answers, question, details) {
         ? steps.explained.parts
         : lacking("the causes of idle time in all steps but the typical one");
     case "tree":
+      unlessFailed(answers.trees);
       return (
         answers.trees.find(({ by }) => by === (details.by ?? by)) ??
         lacking("GPU time by line, module, operator and range")
       );
+    case "allocations":
+    case "source":
+      return unlessFailed(answers[question]);
     case "statistics":
       return lacking("the statistics of spans");
     case "recording":
     case "kernels":
     case "diagnoses":
-    case "allocations":
-    case "source":
     case "diff":
       return answers[question];
     default:

@@ -1,7 +1,7 @@
 // GPU time by Python line, module, operator or range, as a flame graph and a table.
 
 import { choose, link, param } from "./address.js";
-import { ask } from "./ask.js";
+import { ask, rowsIn } from "./ask.js";
 import { colourOf } from "./colours.js";
 import { fill, h } from "./dom.js";
 import { estimateIf } from "./estimate.js";
@@ -125,8 +125,7 @@ function treeView({ root, covers, caveats }, key) {
 
 /** @param {Visit} visit */
 export async function showTree({ root, recording, signal }) {
-  const hasRows = (/** @type {string} */ wanted) =>
-    recording.tables.some(({ name, rows }) => name === wanted && rows > 0);
+  const hasRows = (/** @type {string} */ table) => rowsIn(recording, table) > 0;
   if (!hasRows("kernels") || !(hasRows("python_frames") || hasRows("range_stacks"))) {
     const why =
       "This tab adds up GPU time by the Python line, module, operator or range that launched it. No kernel of this run has one.";
@@ -171,7 +170,7 @@ export async function showTree({ root, recording, signal }) {
     root,
     card([h("span", { class: "grow" }, "GPU time, by what launched it"), toggles], levels),
     note(
-      "Click a frame to zoom in. What has under 0.02% of the time is left out; `wavetap tree --format json` has it all.",
+      "Click a frame to zoom in. What has under 0.02% of the time, or is over 150 levels deep, is left out; `wavetap tree --format json` has it all.",
     ),
   );
 }

@@ -68,6 +68,11 @@ fn each_excerpt(value: &mut Value, visit: &mut dyn FnMut(&mut Vec<Value>)) {
     }
 }
 
+/// One tab's failure, as on a rank's damaged file, is shown in that tab and spares the rest of the report.
+fn or_failure(answer: Result<Value>) -> Value {
+    answer.unwrap_or_else(|error| json!({ "failure": error.to_string() }))
+}
+
 impl Viewer {
     /// The first lanes of the tracks that there is room for, the device's work first.
     fn reported_lanes(&self) -> Vec<usize> {
@@ -202,9 +207,9 @@ impl Viewer {
             "memory": ask(Question::Memory { kernel: None })?,
             "diff": ask(Question::Diff)?,
             "steps": self.reported_steps()?,
-            "trees": self.reported_trees()?,
-            "allocations": ask(Question::Allocations)?,
-            "source": ask(Question::Source)?,
+            "trees": or_failure(self.reported_trees()),
+            "allocations": or_failure(ask(Question::Allocations)),
+            "source": or_failure(ask(Question::Source)),
             "lane_count": self.index.lanes.len(),
         }))
     }

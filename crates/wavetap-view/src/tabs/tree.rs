@@ -12,6 +12,8 @@ use crate::{Error, Result, Viewer};
 
 /// A node or a kernel is kept if it has at least one in this many parts of the time.
 const LEAST_PART: u64 = 5000;
+/// A browser cannot lay out elements that nest without end.
+const MOST_DEPTH: usize = 150;
 
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(default)]
@@ -22,15 +24,16 @@ pub struct Choice {
     pub whole: bool,
 }
 
-fn described(node: &Node, least_ns: u64) -> Value {
+fn described(node: &Node, least_ns: u64, depth: usize) -> Value {
     let kernel = |kernel: &KernelTime| {
         let mut row = json!(kernel);
         row["label"] = names::short(&kernel.name).into();
         row
     };
     let kernels = node.kernels.iter().filter(|kernel| kernel.total_ns >= least_ns).map(kernel);
-    let children = node.children.iter().filter(|child| child.total_ns >= least_ns);
-    json!({
+    let children =
+        node.children.iter().filter(|child| child.total_ns >= least_ns && depth < MOST_DEPTH);
+    let mut row = json!({
         "name": node.name,
         "file": node.file,
         "total_ns": node.total_ns,
@@ -39,8 +42,9 @@ fn described(node: &Node, least_ns: u64) -> Value {
         "margin_ns": node.margin_ns,
         "launches": node.launches,
         "kernels": Value::from_iter(kernels),
-        "children": Value::from_iter(children.map(|child| described(child, least_ns))),
-    })
+    });
+    row["children"] = children.map(|child| described(child, least_ns, depth + 1)).collect();
+    row
 }
 
 pub fn of(viewer: &Viewer, choice: Choice) -> Result<Value> {
@@ -58,7 +62,7 @@ pub fn of(viewer: &Viewer, choice: Choice) -> Result<Value> {
             json!({
                 "by": tree.by.first(),
                 "covers": tree.covers,
-                "root": described(&tree.root, tree.root.total_ns / LEAST_PART),
+                "root": described(&tree.root, tree.root.total_ns / LEAST_PART, 0),
                 "caveats": own_caveats(viewer, &tree.caveats),
             })
         })

@@ -5,7 +5,7 @@ use std::fs;
 use wavetap_store::schema::{Word, kernels, memory_dispatches, memory_sites, ranges};
 
 use crate::diff::written::write;
-use crate::support::{Place, markers};
+use crate::support::{Place, kernels, markers, ran};
 
 /// Too many lanes, events and names for a report, and names that are too long and grow when escaped.
 pub fn write_oversized(place: &Place, name: &str) {
@@ -35,6 +35,20 @@ fn a_report_replaces_nothing_unasked() {
     let piped =
         place.wavetap(&["report", "rec", "-o", "-"]).succeeds().prints(&["(1 never ended)"]);
     assert_eq!(piped.stdout, fs::read_to_string(place.path("taken.html")).unwrap());
+}
+
+#[test]
+fn one_ranks_damaged_file_spares_the_report_of_the_others() {
+    let place = Place::new();
+    for rank in ["0", "1"] {
+        ran(place.record(&[], &[&kernels(), "ranged"]).env("WAVETAP_JOB", "job").env("RANK", rank))
+            .succeeds();
+    }
+    fs::write(place.path("rec/kernels/1-000000000000.parquet"), "").unwrap();
+    place
+        .wavetap(&["report", "rec", "-o", "-"])
+        .succeeds()
+        .prints(&["tick", "1-000000000000.parquet"]);
 }
 
 #[test]
