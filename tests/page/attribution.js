@@ -118,6 +118,13 @@ test("a kernel's source has its stalls and its memory findings together, as `sou
     }
   }));
 
+test("another recording gives memory findings their cost, as in `memory`", () =>
+  visit(page, ["inspected", "--with", "stalled"], async (user) => {
+    const [finding] = json("memory", "inspected", "stalled").findings;
+    await user.open({ tab: "memory" });
+    await user.shows(".annotation", `costs up to ≈ ${time(finding.cost_ns)}`);
+  }));
+
 test("a file that a recording names is in its report only when that is asked for", () => {
   const holds = (...flags) => {
     wavetap("report", "stalled", ...flags, "--force", "-o", "stalled.html");

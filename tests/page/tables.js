@@ -25,7 +25,8 @@ test("findings with no source leave room for their figures, in Memory and in Dif
   visit(page, SOURCELESS, async (user) => {
     for (const tab of ["memory", "diff"]) {
       await user.open({ tab });
-      await user.shows("td .place", "+0x1e0");
+      await page.locator(".more:visible").last().click();
+      await user.shows("td .place", ":30", "+0x10");
       await showsEveryCell();
       assert.equal(await page.locator(".folded").count(), 0);
     }

@@ -3,7 +3,8 @@
 import { allocationsView } from "./allocations.js";
 import { askOnce, rowsIn } from "./ask.js";
 import { fill, h } from "./dom.js";
-import { MISSING, amount, count, percent, plural, sentence } from "./format.js";
+import { estimate } from "./estimate.js";
+import { MISSING, amount, count, percent, plural, sentence, time } from "./format.js";
 import { heatmap } from "./heatmap.js";
 import { figure, table } from "./table.js";
 import {
@@ -32,6 +33,15 @@ const efficiency = ({ used, needed }) => (used > 0 ? Math.min(100, (100 * needed
 /** @param {Finding} finding */
 const tone = ({ used, needed }) => (used <= needed ? "good" : used < 2 * needed ? "warn" : "bad");
 
+/**
+ * The end of a sentence about a wasteful access, if another recording has its kernel's time.
+ * @param {{cost_ns: number | null}} finding
+ */
+export function costOf({ cost_ns }) {
+  if (cost_ns === 0) return ", though no sample shows that it costs time";
+  return cost_ns != null && [", which costs up to ", estimate(time(cost_ns), "The most that mending it can save")];
+}
+
 /** @param {Finding} finding */
 function annotation(finding) {
   const { space, kind, used, needed, requests, pattern, remedy } = finding;
@@ -39,7 +49,10 @@ function annotation(finding) {
     "div",
     { class: `annotation ${tone(finding)}` },
     h("strong", {}, `${space} ${kind}: ${amount(used, finding.unit)} where ${count(needed)} would do`),
-    ` in ${amount(requests, "request")}. `,
+    ` in ${amount(requests, "request")}`,
+    finding.line == null && finding.instructions > 1 && ` by ${count(finding.instructions)} instructions`,
+    costOf(finding),
+    ". ",
     pattern && sentence(pattern),
     remedy && h("p", {}, sentence(remedy)),
   );

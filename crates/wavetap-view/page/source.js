@@ -5,6 +5,7 @@ import { askOnce } from "./ask.js";
 import { fill, h } from "./dom.js";
 import { estimate, estimateIf, isLight } from "./estimate.js";
 import { MISSING, amount, count, number, percent, sentence, time } from "./format.js";
+import { costOf } from "./memory.js";
 import { figure, table } from "./table.js";
 import { badge, card, empty, kernelLink, meter, note, recordAgain, warnings } from "./widgets.js";
 
@@ -49,7 +50,7 @@ function wasteView({ access, used, needed, unit, cost_ns, pattern, remedy }) {
     "div",
     { class: "annotation bad" },
     h("strong", {}, `${access}: ${amount(used, unit)} where ${count(needed)} would do`),
-    cost_ns != null && [", which costs up to ", estimate(time(cost_ns), "The most that mending it can save")],
+    costOf({ cost_ns }),
     ". ",
     pattern && sentence(pattern),
     remedy && h("p", {}, sentence(remedy)),

@@ -14,6 +14,7 @@ export const ROLES = {
   warm_up: "warm-up",
   irregular: "irregular",
   paused: "paused",
+  operators: "slowed by tracing operators",
   last: "last",
 };
 

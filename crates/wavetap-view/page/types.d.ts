@@ -119,7 +119,7 @@ interface Step {
   number: number;
   start: Exact;
   end: Exact;
-  role: "warm_up" | "steady" | "irregular" | "paused" | "last";
+  role: "warm_up" | "steady" | "irregular" | "paused" | "operators" | "last";
   kernels: number;
   /** The sum of its kernels' times, less collectives. Null unless all were timed. */
   compute_ns: number | null;
@@ -360,6 +360,9 @@ interface Finding {
   line: number | null;
   space: string;
   kind: string;
+  /** How many it stands for. */
+  instructions: number;
+  cost_ns: number | null;
   requests: number;
   needed: number;
   used: number;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
+use wavetap_hotspots::Hotspots;
 use wavetap_memory::{Allocation, Finding, Model, Report, heatmap};
 use wavetap_store::schema::memory_dispatches;
 
@@ -55,17 +56,20 @@ fn described(finding: &Finding, model: &Model) -> Value {
 
 /// Of one kernel, or of all.
 pub fn findings(viewer: &Viewer, kernel: Option<&str>) -> Result<Value> {
-    let report = viewer.memory.get(|| {
+    let report = viewer.memory.get(|| -> wavetap_memory::Result<Report> {
         // One rank's damage is no matter here if nothing was inspected.
         if !viewer.recording.has_rows(&memory_dispatches::TABLE) {
             return Ok(Report::default());
         }
-        Report::read(&viewer.recording).map(|mut report| {
-            if !viewer.sources.is_empty() {
-                report.find_sources(&viewer.sources);
-            }
-            report
-        })
+        let mut report = Report::read(&viewer.recording)?;
+        if !viewer.sources.is_empty() {
+            report.find_sources(&viewer.sources);
+        }
+        let others = Vec::from_iter(viewer.companions.iter().map(|other| &**other));
+        if !others.is_empty() {
+            Hotspots::rank_by_time(&mut report, &others)?;
+        }
+        Ok(report)
     })?;
     let is_chosen = |name: &str| kernel.is_none_or(|kernel| kernel == name);
     let findings: Vec<_> = report.findings.iter().filter(|one| is_chosen(&one.kernel)).collect();

@@ -22,7 +22,7 @@ pub struct Subject {
     #[arg(long, value_name = "REC")]
     pub baseline: Option<PathBuf>,
 
-    /// Another recording of the same program, made with --pc-sampling or --memory, to join in the Source tab; may be repeated
+    /// Another recording of the same program, made with --pc-sampling or --memory, to join in the Source and Memory tabs; may be repeated
     #[arg(long, value_name = "REC")]
     pub with: Vec<PathBuf>,
 

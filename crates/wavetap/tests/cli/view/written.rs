@@ -101,8 +101,8 @@ pub fn write_untimed(place: &Place) {
     write(place, "untimed", &mut [&mut launches, &mut moves, &mut calls, &mut graphs]);
 }
 
-/// Library kernels, with long names and no line tables. The first has 30 wasteful loads, at offsets
-/// 0x10 to 0x1e0, and 24 others have one each. The load at `0x10 * N` uses `waste + N` sectors.
+/// Kernels with long names and no source. The first has 30 wasteful loads, of which that on line N
+/// uses `waste + N` sectors. 24 others have one each, and no line tables.
 pub fn write_sourceless(place: &Place, name: &str, waste: i64) {
     let (mut sites, mut pages) =
         (memory_sites::Builder::default(), memory_pages::Builder::default());
@@ -122,6 +122,8 @@ pub fn write_sourceless(place: &Place, name: &str, waste: i64) {
                 dispatch_id,
                 kernel,
                 instruction_offset: Some(0x10 * load),
+                file: (dispatch_id == 0).then_some(kernel),
+                line: (dispatch_id == 0).then_some(load),
                 space: Word::named("global"),
                 kind: Word::named("load"),
                 requests: 1,
