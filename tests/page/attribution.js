@@ -6,6 +6,7 @@ import { test } from "node:test";
 
 import { bytes, time } from "../../crates/wavetap-view/page/format.js";
 import { eventually, json, pageForTests, visit, wavetap } from "./browser.js";
+import { training } from "./traces.js";
 
 const page = await pageForTests();
 const [DETAILS, MS] = ["details.json", 1_000_000];
@@ -61,6 +62,12 @@ for (const subject of [DETAILS, "details.html"]) {
       );
     }));
 }
+
+test("a cause of idle time names its Python line", () =>
+  visit(page, [training("loading.json", undefined, "train.py(9): load")], async (user) => {
+    await user.open();
+    await user.shows("td", "waits for input or other host work, at load (train.py:9)");
+  }));
 
 test("libraries' frames show when they are asked for", () =>
   visit(page, [DETAILS], async (user) => {

@@ -10,6 +10,10 @@ class Trace {
     this.events.push({ ph: "X", cat: "user_annotation", name, pid: 100, tid, ts, dur });
   }
 
+  python(name, ts, dur) {
+    this.events.push({ ph: "X", cat: "python_function", name, pid: 100, tid: 1, ts, dur });
+  }
+
   call(name, ts, dur) {
     const args = { correlation: ++this.correlation };
     this.events.push({ ph: "X", cat: "cuda_runtime", name, pid: 100, tid: 1, ts, dur, args });
@@ -33,9 +37,9 @@ export const FILL =
 
 /**
  * A second of start-up, and then 12 steps. Each copies a batch in, runs `kernels` of 100 µs with one `FILL` of 1 µs
- * among them, and then waits 3 ms and a little more for its next batch.
+ * among them, and then waits 3 ms and a little more for its next batch, in the Python frame `loader` if one is given.
  */
-export function training(file, kernels = Array.from({ length: 44 }, (_, at) => `layer_${at}`)) {
+export function training(file, kernels = Array.from({ length: 44 }, (_, at) => `layer_${at}`), loader = null) {
   const trace = new Trace();
   trace.call("cudaMalloc", 1000, 1_000_000);
   let host = 1_002_000;
@@ -53,6 +57,7 @@ export function training(file, kernels = Array.from({ length: 44 }, (_, at) => `
     }
     trace.call("cudaStreamSynchronize", host + 5, device - host);
     trace.range("step", start - 1, device + 7 - start);
+    if (loader) trace.python(loader, device + 10, 2980);
     host = device + 3000 + 10 * (step % 5);
   }
   return trace.write(file);

@@ -89,9 +89,9 @@ export function typicalStepLink({ summary, typical_step }) {
 export function stepParts({ step_ns, busy_ns, idle, is_estimate }, evidence = () => undefined) {
   const parts = [
     { ns: busy_ns, title: "runs kernels", colour: "var(--accent)", href: evidence(null) },
-    ...idle.map(({ cause, words, ns }) => ({
+    ...idle.map(({ cause, words, ns, python }) => ({
       ns,
-      title: words,
+      title: python ? `${words}, at ${python.line}` : words,
       colour: CAUSE_COLOURS[cause] ?? "var(--unknown)",
       href: evidence(cause),
     })),
@@ -101,7 +101,7 @@ export function stepParts({ step_ns, busy_ns, idle, is_estimate }, evidence = ()
     table("parts", parts, [
       {
         title: "The GPU",
-        style: "name",
+        style: "wrap",
         cell: ({ title, colour, href }) => [swatch(colour), h(href ? "a" : "span", { href, title }, title)],
       },
       figure(

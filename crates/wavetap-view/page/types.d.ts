@@ -95,7 +95,7 @@ interface Parts {
   is_estimate: boolean;
   step_ns: number;
   busy_ns: number;
-  idle: { cause: string; words: string; ns: number }[];
+  idle: { cause: string; words: string; ns: number; python: { line: string } | null }[];
 }
 
 interface Steady extends Parts {
