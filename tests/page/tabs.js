@@ -2,13 +2,11 @@
 
 import assert from "node:assert/strict";
 import { statSync } from "node:fs";
-import { after, test } from "node:test";
+import { test } from "node:test";
 
-import { cells, eventually, launch, visit, wavetap } from "./browser.js";
+import { cells, eventually, pageForTests, visit, wavetap } from "./browser.js";
 
-const browser = await launch();
-const page = await browser.newPage({ viewport: { width: 1300, height: 800 } });
-after(() => browser.close());
+const page = await pageForTests();
 
 test("memory findings are on their source lines, above a heatmap", () =>
   visit(page, ["accesses"], async (user) => {
@@ -79,6 +77,8 @@ test("an empty tab gives the command that would fill it, in either theme", () =>
     for (const [tab, command] of [
       ["Timeline", "wavetap record -- "],
       ["Kernels", "wavetap record -- "],
+      ["Tree", "wavetap record --operators -- "],
+      ["Source", "wavetap record --pc-sampling -- "],
       ["Counters", "wavetap record --counters speed-of-light -- "],
       ["Memory", "wavetap record --memory -- "],
       ["Diff", "wavetap view nothing --baseline"],

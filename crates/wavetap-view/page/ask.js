@@ -29,7 +29,7 @@ export async function ask(question, details = {}, signal) {
 
 /**
  * For answers that never change.
- * @template {"kernels" | "diagnoses" | "memory" | "diff"} Q
+ * @template {"kernels" | "diagnoses" | "memory" | "allocations" | "source" | "diff"} Q
  * @param {Q} question
  * @returns {Promise<Answers[Q]>}
  */
@@ -39,3 +39,9 @@ export function askOnce(question) {
   answer.catch(() => kept.delete(question));
   return answer;
 }
+
+/**
+ * @param {Pick<Recording, "tables">} recording
+ * @param {string} table
+ */
+export const rowsIn = ({ tables }, table) => tables.find(({ name }) => name === table)?.rows ?? 0;

@@ -19,9 +19,12 @@ export function setLeadingKernels(labels) {
 const TONES = {
   kernels: "40% 62%",
   copies: "88% 62%",
+  graph_launches: "40% 62%",
   ranges: "46% 78%",
   api_calls: "20% 72%",
+  host_samples: "30% 80%",
   samples: "0% 60%",
+  allocations: "0% 60%",
 };
 
 export const TEXT_ON_SLICES = "#10151c";
@@ -49,6 +52,7 @@ export function themeColours() {
     surface: read("surface"),
     band: read("band"),
     accent: read("accent"),
+    good: read("good"),
     bad: read("bad"),
     warn: read("warn"),
     font: `11px ${read("font")}`,

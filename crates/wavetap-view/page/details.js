@@ -1,14 +1,23 @@
 // What is said of one event.
 
 import { link } from "./address.js";
+import { poolKind } from "./allocations.js";
 import { fill, h } from "./dom.js";
 import { amount, bandwidth, bytes, count, deviceLabel, moment, number, sample, time } from "./format.js";
 import { processTitle } from "./rows.js";
 import { spanOf } from "./viewport.js";
 import { badge, facts, kernelLink, note } from "./widgets.js";
 
-const NOUNS = { kernels: "kernel", copies: "copy", ranges: "range", api_calls: "API call", samples: "sample" };
-const MOST_LINKS_LISTED = 12;
+const NOUNS = {
+  kernels: "kernel",
+  copies: "copy",
+  graph_launches: "graph",
+  ranges: "range",
+  api_calls: "API call",
+  host_samples: "Python",
+  samples: "sample",
+  allocations: "memory",
+};
 const INNERMOST_RANGES = 4;
 
 /** @param {bigint} ns */
@@ -32,19 +41,43 @@ function rangePath(ranges) {
 export function sliceText({ lane: { role, track }, slice, label }) {
   if (role === "values") {
     const [least, mean, most] = slice.slice(2).map((value) => sample(value, track));
-    return [track.label ?? "", least === most ? mean : `mean ${mean}, from ${least} to ${most}`];
+    return [
+      track.kind === "allocations" ? poolKind(track.label) : (track.label ?? ""),
+      least === most ? mean : `mean ${mean}, from ${least} to ${most}`,
+    ];
   }
   const [, length, tag, events] = slice;
   if (role === "gaps") return [`No value: ${label}`, time(length)];
+  if (track.variety === "untimed") {
+    return events > 1
+      ? [`${count(events)} launches, not timed`, `One is ${label}`]
+      : [label, "launched here, not timed"];
+  }
+  if (track.kind === "host_samples" && track.variety === "sampled") {
+    return events > 1 ? [`${count(events)} samples`, `One is at ${label}`] : [label, "one sample of the thread"];
+  }
   if (events > 1) return [`${count(events)} events in ${time(length)}`, `The longest is ${label}`];
   return [label, tag & 1 ? `never ended; open for at least ${time(length)}` : time(length)];
+}
+
+/**
+ * A sample's value, with its unit.
+ * @param {Details} event
+ * @param {Track | undefined} track
+ */
+function sampleValue({ row, start, end }, track) {
+  if (row.value == null) return `none: ${row.reason}`;
+  const value = Number(row.value);
+  if (track?.variety !== "rate") return sample(value, track);
+  const rate = (1e9 * value) / Number(BigInt(end) - BigInt(start));
+  return `${sample(rate, track)} (${sample(value, { ...track, variety: "plain" })} in this sample)`;
 }
 
 /**
  * @param {Recording} recording
  * @param {Details} event
  */
-export function eventFacts({ summary, processes, devices }, event) {
+export function eventFacts({ summary, processes, devices, tracks }, event) {
   const { row, kind, links } = event;
   const { start, end } = spanOf(event);
   const text = (/** @type {string} */ column) => row[column] != null && String(row[column]);
@@ -53,30 +86,35 @@ export function eventFacts({ summary, processes, devices }, event) {
     row[`${name}_x`] != null && ["x", "y", "z"].map((axis) => row[`${name}_${axis}`] ?? "?").join(" × ");
   const process = processes.find((one) => one.process === row.process);
   const device = devices.find((one) => one.device === row.device);
-  const isPlaced = row.timing !== "duration_only" && row.timing !== "untimed";
-  const call = kind !== "api_calls" && links[0];
+  const track = tracks.find(({ lanes }) => lanes.some(({ number }) => number === event.lane));
+  const isTimed = row.timing !== "untimed";
+  const isPlaced = isTimed && row.timing !== "duration_only";
+  // Timing a launch delays it.
+  const call = isPlaced && row.timing !== "sampled" && kind !== "api_calls" && links[0];
   const length = event.unfinished ? `never ended; at least ${time(Number(end - start))}` : exactly(end - start);
-  const moved = row.bytes != null && end > start && row.kind !== "map";
+  // These are drawn until the next, which is not how long they took.
+  const hasLength = kind !== "allocations" && !(kind === "host_samples" && row.duration_ns == null);
+  const moved = kind === "copies" && row.bytes != null && end > start && row.kind !== "map";
   return [
     facts([
-      ["Duration", row.timing === "untimed" ? "not known" : length],
+      ["Duration", hasLength && (isTimed ? length : "not timed")],
       ["Start", isPlaced ? moment(start - BigInt(summary.start_ns)) : "not known"],
       ["start_ns", isPlaced && String(start)],
       ["Since its launch", call && exactly(start - BigInt(call.start))],
-      [
-        "Value",
-        kind === "samples" &&
-          (row.value == null ? `none: ${row.reason}` : `${number(Number(row.value))} (${row.kind ?? "level"})`),
-      ],
+      ["Value", kind === "samples" && sampleValue(event, track)],
+      ["Operation", text("operation")],
       ["Size", size("bytes")],
+      ["In use afterwards", size("allocated_bytes")],
+      ["Reserved", size("reserved_bytes")],
       ["Bandwidth", moved && bandwidth((1e9 * Number(row.bytes)) / Number(end - start))],
       ["Grid", shape("grid")],
       ["Block", shape("block")],
       ["Threads", row.grid_x == null && shape("global")],
       ["Registers", text("registers")],
       ["Shared memory", size("shared_bytes")],
-      ["Timing", text("timing")],
-      ["Graph", text("graph") && `${row.graph}, node ${row.graph_node ?? "not known"}`],
+      ["Timing", isTimed && text("timing")],
+      ["Stands for", text("weight") && `${number(Number(row.weight))} launches`],
+      ["Graph", kind !== "graph_launches" && text("graph") && `${row.graph}, node ${row.graph_node ?? "not known"}`],
       ["Status", text("status")],
       ["Domain", text("domain")],
       ["Device", text("device") && `${deviceLabel(summary, row.device)}${device?.name ? `: ${device.name}` : ""}`],
@@ -87,6 +125,14 @@ export function eventFacts({ summary, processes, devices }, event) {
       ["Correlation", text("correlation_id")],
       ["Arguments", text("arguments")],
     ]),
+    event.python &&
+      kind !== "host_samples" &&
+      h(
+        "p",
+        { class: "python" },
+        h("span", { class: "note" }, "From "),
+        h("code", {}, event.python.line, event.python.call && `, in ${event.python.call}`),
+      ),
     event.ranges.length > 0 && rangePath(event.ranges),
   ];
 }
@@ -98,12 +144,10 @@ export function eventFacts({ summary, processes, devices }, event) {
  */
 export function eventPanel(recording, event, select) {
   const { kind, label, row, links, link_count } = event;
-  const name = String(row.name ?? label);
-  const buttons = links
-    .slice(0, MOST_LINKS_LISTED)
-    .map((other) => h("button", { class: "link", onclick: () => select(other.id) }, other.label));
+  const name = kind === "allocations" ? poolKind(label) : String(row.name ?? label);
+  const buttons = links.map((other) => h("button", { class: "link", onclick: () => select(other.id) }, other.label));
   const more = link_count > buttons.length && note(`and ${amount(link_count - buttons.length, "other")}`);
-  const isWork = kind === "kernels" || kind === "copies";
+  const isWork = kind === "kernels" || kind === "copies" || kind === "graph_launches";
   return [
     h("h2", { role: "status" }, badge(NOUNS[kind]), kind === "kernels" ? kernelLink({ name, label }) : name),
     eventFacts(recording, event),

@@ -4,12 +4,21 @@ import { remember } from "./address.js";
 import { askOnce } from "./ask.js";
 import { limiterBadge } from "./counters.js";
 import { fill, h } from "./dom.js";
+import { isSampled } from "./estimate.js";
 import { MISSING, amount, count, time } from "./format.js";
 import { sparkline } from "./histogram.js";
 import { showKernel } from "./kernel.js";
-import { SHARE } from "./lists.js";
+import { SHARE, TIMES } from "./lists.js";
 import { figure, table } from "./table.js";
 import { empty, kernelLink, recordAgain } from "./widgets.js";
+
+/** @type {import("./table.js").Column<Kernel>[]} A sample favours rare launches, so it does not give these. */
+const SPREAD = [
+  figure("Least", (row) => row.min_ns, time),
+  figure("p50", (row) => row.p50_ns, time),
+  figure("p99", (row) => row.p99_ns, time),
+  figure("Most", (row) => row.max_ns, time),
+];
 
 /**
  * @param {Diagnosis[]} diagnoses
@@ -46,32 +55,29 @@ export async function showKernels(visit) {
     { title: "Kernel", style: "name", key: (row) => row.label, cell: kernelLink },
     ...limiterColumn(diagnoses),
     SHARE,
-    figure("Total", (row) => row.total_ns, time),
-    figure("Count", (row) => row.count, count),
-    figure("Mean", (row) => row.mean_ns, time),
-    figure("Least", (row) => row.min_ns, time),
-    figure("p50", (row) => row.p50_ns, time),
-    figure("p99", (row) => row.p99_ns, time),
-    figure("Most", (row) => row.max_ns, time),
-    { title: "Durations", style: "text", hint: "From the least to the most, on a logarithmic scale", cell: sparkline },
+    ...TIMES,
+    ...(kernels.some(isSampled) ? [figure("Timed", (/** @type {Kernel} */ row) => row.timed, count)] : []),
+    ...(kernels.some(({ max_ns }) => max_ns != null) ? SPREAD : []),
+    { title: "Durations", style: "text", hint: "Of the timed launches, on a logarithmic scale", cell: sparkline },
   ];
 
-  let sort = params.get("sort") ?? "-Total";
   const [list, tally] = [h("section", { class: "card" }), h("span", { class: "note", role: "status" })];
   const show = () => {
     const wanted = filter.value.toLowerCase();
-    const rows = kernels.filter(({ name }) => name.toLowerCase().includes(wanted));
+    const rows = kernels.filter(({ name, label }) => [name, label].some((text) => text.toLowerCase().includes(wanted)));
     const all = recording.name_counts.kernels;
     fill(tally, rows.length < all && `${count(rows.length)} of `, amount(all, "kernel"));
-    fill(list, table(rows, columns, { sort, onSort: (chosen) => remember({ sort: (sort = chosen) }) }));
-    remember({ search: filter.value });
+    fill(list, table("kernels", rows, columns, { sort: "-Total" }));
   };
   const filter = h("input", {
     type: "search",
     placeholder: "Filter by name ( / )",
     "aria-label": "Filter by name",
     value: params.get("search"),
-    oninput: show,
+    oninput: () => {
+      remember({ search: filter.value });
+      show();
+    },
   });
   show();
   fill(root, h("div", { class: "toolbar" }, filter, tally), list);

@@ -1,18 +1,11 @@
 // Arranges the tracks under their ranks, processes and devices, and gives each a place.
 
+import { poolKind } from "./allocations.js";
 import { bandRows } from "./bands.js";
-import { deviceLabel, sample } from "./format.js";
+import { deviceLabel, hasValues, sample } from "./format.js";
 
-/**
- * @typedef {object} Row
- * @property {string} key
- * @property {string} title
- * @property {string} detail
- * @property {Track} [track]
- * @property {import("./bands.js").Band[][]} [lines]
- */
-
-/** @typedef {{key: string, title: string, detail: string, rows: Row[]}} Group */
+/** @typedef {Partial<import("./bands.js").BandRow> & {key: string, title: string, detail: string, track?: Track}} Row */
+/** @typedef {{key: string, title: string, detail: string, rows: Row[], startsOpen?: boolean}} Group */
 /** @typedef {{top: number, height: number}} Box */
 /** @typedef {Box & {track: Track, role: Track["lanes"][0]["role"], isPreview?: boolean}} PlacedLane */
 
@@ -21,6 +14,7 @@ import { deviceLabel, sample } from "./format.js";
  * @property {(Box & {group: Group, isOpen: boolean})[]} headers
  * @property {(Box & {row: Row, group: Group})[]} rows
  * @property {Map<number, PlacedLane>} lanes top first
+ * @property {number} pinnedHeight that of the rows which the user pinned, which come first
  * @property {number} height
  */
 
@@ -35,14 +29,15 @@ const VARIETIES = {
   rate: "",
   unnested: "start and end",
   duration_only: "laid end to end",
-  untimed: "no times",
+  untimed: "not timed",
+  sampled: "timed sample",
 };
 
 /** @type {(a: Exact | null, b: Exact | null) => number} */
 const compare = (a, b) => Number(BigInt(a ?? -1) - BigInt(b ?? -1));
 
 /** @param {Track} track */
-const isOnDevice = ({ kind }) => kind === "kernels" || kind === "copies";
+const isOnDevice = ({ kind }) => kind === "kernels" || kind === "copies" || kind === "graph_launches";
 
 /**
  * @param {string} tid
@@ -72,9 +67,22 @@ export function processTitle({ rank, pid, process }) {
 function trackRow(track, threadName, showsDevice) {
   const { kind, place, label, variety, device, bounds } = track;
   const key = String(track.lanes[0].number);
-  if (kind === "samples")
-    return { key, track, title: label ?? "", detail: bounds ? `at most ${sample(bounds[1], track)}` : "no values" };
-  const what = kind === "ranges" ? (label ?? "ranges") : kind.replace("api_calls", "API calls");
+  const pool = `${poolKind(label)}${showsDevice ? ` on device ${device}` : ""}`;
+  if (hasValues(kind))
+    return {
+      key,
+      track,
+      title: kind === "samples" ? (label ?? "") : pool,
+      detail: bounds ? `at most ${sample(bounds[1], track)}` : "no values",
+    };
+  const what =
+    kind === "ranges"
+      ? (label ?? "ranges")
+      : kind.replace("api_calls", "API calls").replace("graph_launches", "graphs");
+  if (kind === "host_samples") {
+    const detail = variety === "sampled" ? "Python, sampled" : "Python";
+    return { key, track, title: threadTitle(String(place), threadName), detail };
+  }
   const owner = isOnDevice(track)
     ? `${showsDevice ? `Device ${device} queue` : "Queue"} ${place}`
     : threadTitle(String(place), threadName);
@@ -117,16 +125,22 @@ export function groupsOf(recording) {
   const ids = new Set([...bands.keys(), ...recording.tracks.flatMap(({ process }) => process ?? [])]);
   for (const id of [...ids].sort((a, b) => compare(rank(a), rank(b)) || compare(a, b))) {
     processGroup(id).rows.push(
-      ...(bands.get(id) ?? []).map(({ title, lines }) => ({ key: `${id}${title}`, title, detail: "", lines })),
+      ...(bands.get(id) ?? []).map((row) => ({ ...row, key: `${id}${row.title}`, detail: "" })),
     );
   }
   // Calls come next to the device's work and deep stacks last, which keeps the arrows of launches short.
   const threadOf = (/** @type {Track} */ { process, place }) => `${process} ${place}`;
   const callers = new Set(recording.tracks.filter(({ kind }) => kind === "api_calls").map(threadOf));
-  const tier = (/** @type {Track} */ track) => (isOnDevice(track) ? 0 : callers.has(threadOf(track)) ? 1 : 2);
+  const tier = (/** @type {Track} */ track) =>
+    isOnDevice(track) || track.kind === "allocations" ? 0 : callers.has(threadOf(track)) ? 1 : 2;
   const depth = (/** @type {Track} */ track) => (track.kind === "ranges" ? track.lanes.length : 0);
   const tracks = recording.tracks.toSorted(
-    (a, b) => tier(a) - tier(b) || compare(a.device, b.device) || compare(a.place, b.place) || depth(a) - depth(b),
+    (a, b) =>
+      tier(a) - tier(b) ||
+      compare(a.device, b.device) ||
+      Number(hasValues(a.kind)) - Number(hasValues(b.kind)) ||
+      compare(a.place, b.place) ||
+      depth(a) - depth(b),
   );
   for (const track of tracks) {
     const device = track.process == null ? recording.devices.find((row) => row.device === track.device) : undefined;
@@ -136,6 +150,8 @@ export function groupsOf(recording) {
         : processGroup(track.process);
     own.rows.push(trackRow(track, threads.get(threadOf(track)), showsDevice(track)));
   }
+  const chief = groups.get(`p${summary.steady?.process}`) ?? [...groups.values()].at(0);
+  for (const group of groups.values()) group.startsOpen = groups.size <= MOST_OPEN_GROUPS || group === chief;
   return [...groups.values()];
 }
 
@@ -147,12 +163,12 @@ export function groupsOf(recording) {
  */
 export function layOut(groups, toggled, pinned) {
   /** @type {Layout} */
-  const layout = { headers: [], rows: [], lanes: new Map(), height: 0 };
+  const layout = { headers: [], rows: [], lanes: new Map(), pinnedHeight: 0, height: 0 };
 
   /** @type {(row: Row, group: Group) => void} */
   const place = (row, group) => {
     const { track, lines = [] } = row;
-    const isCounter = track?.kind === "samples";
+    const isCounter = track != null && hasValues(track.kind);
     const [top, height] = [layout.height, isCounter ? COUNTER_HEIGHT : LANE_HEIGHT];
     const count = toggled.has(row.key) ? 1 : (track?.lanes ?? lines).length;
     track?.lanes.slice(0, count).forEach(({ number, role }, depth) => {
@@ -163,9 +179,10 @@ export function layOut(groups, toggled, pinned) {
   };
 
   for (const group of groups) group.rows.filter(({ key }) => pinned.has(key)).forEach((row) => place(row, group));
+  layout.pinnedHeight = layout.height;
   for (const group of groups) {
     const rows = group.rows.filter(({ key }) => !pinned.has(key));
-    const isOpen = (groups.length <= MOST_OPEN_GROUPS || group === groups[0]) !== toggled.has(group.key);
+    const isOpen = (group.startsOpen === true) !== toggled.has(group.key);
     const top = layout.height;
     layout.headers.push({ group, isOpen, top, height: HEADER_HEIGHT });
     layout.height += HEADER_HEIGHT;
@@ -176,7 +193,7 @@ export function layOut(groups, toggled, pinned) {
       if (track) layout.lanes.set(track.lanes[0].number, { ...box, track, role: track.lanes[0].role, isPreview: true });
     }
     // What is missing is never folded away.
-    rows.filter((row) => isOpen || (row.lines && row.title !== "Capture")).forEach((row) => place(row, group));
+    rows.filter((row) => isOpen || row.isAlarm).forEach((row) => place(row, group));
   }
   return layout;
 }

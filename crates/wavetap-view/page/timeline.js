@@ -2,17 +2,20 @@
 
 import { integer, remember } from "./address.js";
 import { ask } from "./ask.js";
-import { fill, h } from "./dom.js";
-import { count, time } from "./format.js";
+import { fill, h, takeFocus } from "./dom.js";
+import { isLight } from "./estimate.js";
+import { count, hasValues, time } from "./format.js";
 import { listenToKeys } from "./keys.js";
 import { labelsOf } from "./labels.js";
+import { memoryGroup } from "./memory-rows.js";
 import { Painter, blank } from "./paint.js";
 import { listenToPointer } from "./pointer.js";
 import { builtIn, reduced } from "./report.js";
 import { activityOf, paintMap, paintRuler } from "./ruler.js";
-import { Scene } from "./scene.js";
-import { searchBox } from "./search.js";
+import { STEP_ROOM, Scene } from "./scene.js";
+import { Search } from "./search.js";
 import { Selection } from "./selection.js";
+import { fillStepRows } from "./step-rows.js";
 import { empty, failure, isAbort, recordAgain } from "./widgets.js";
 
 /** Events are merged to cells this many pixels wide. */
@@ -42,6 +45,7 @@ export class Timeline {
     this.visit = visit;
     this.scene = new Scene(visit.recording, visit.params);
     this.selection = new Selection(this);
+    this.search = new Search(this);
   }
 
   /** Call after any change to the scene. */
@@ -49,11 +53,12 @@ export class Timeline {
     if (this.visit.signal.aborted) return;
     remember(this.scene.params);
     void this.#fetch();
+    fillStepRows(this);
     // Drawing the old slices would only delay an answer that is about to come.
-    if (!(this.#isFetching && this.#isQuick)) this.#repaint();
+    if (!(this.#isFetching && this.#isQuick)) this.repaint();
   }
 
-  #repaint() {
+  repaint() {
     if (!this.#frame) this.#frame = requestAnimationFrame(() => this.#paint());
   }
 
@@ -87,11 +92,12 @@ export class Timeline {
         lanes: new Map(lanes.map((lane, at) => [lane, answer.lanes[at]])),
       };
       this.status.querySelector(".failure")?.remove();
+      this.search.markHits();
     } catch (error) {
       this.fail(error);
     }
     [this.#isFetching, this.#isQuick] = [false, performance.now() - began < QUICK_MS];
-    this.#repaint();
+    this.repaint();
     this.update();
   }
 
@@ -103,9 +109,10 @@ export class Timeline {
   async fetchActivity() {
     const { tracks } = this.visit.recording;
     const own =
-      [tracks.filter(({ kind }) => kind === "kernels"), tracks.filter(({ kind }) => kind !== "samples")].find(
-        (some) => some.length > 0,
-      ) ?? [];
+      [
+        tracks.filter(({ kind, variety }) => kind === "kernels" && variety !== "sampled"),
+        tracks.filter(({ kind }) => !hasValues(kind)),
+      ].find((some) => some.length > 0) ?? [];
     const lanes = own
       .sort((a, b) => b.count - a.count)
       .slice(0, MAP_LANES)
@@ -114,6 +121,14 @@ export class Timeline {
     const answer = await ask("slices", { span, pixels: MAP_CELLS, lanes }, this.visit.signal);
     this.scene.activity = activityOf(answer.lanes, Number(span.end - span.start), MAP_CELLS);
     this.update();
+  }
+
+  async fetchMemory() {
+    const group = await memoryGroup(this.visit.recording);
+    if (!group || this.visit.signal.aborted) return;
+    this.scene.addGroup(group);
+    this.showLabels();
+    this.measure();
   }
 
   /** Takes the sizes and the scroll from the page. */
@@ -126,6 +141,7 @@ export class Timeline {
       scroller.clientHeight,
       scroller.scrollTop,
     ];
+    this.labels.classList.toggle("stuck", scene.stuckHeight > 0);
     this.update();
   }
 
@@ -159,13 +175,29 @@ export class Timeline {
     if (row && !scene.layout.lanes.has(number) && scene.toggled.has(row.key)) this.flip(scene.toggled, row.key);
     if (group && !scene.layout.lanes.has(number)) this.flip(scene.toggled, group.key);
     const lane = scene.layout.lanes.get(number);
-    if (
-      lane &&
-      (lane.top < scroller.scrollTop || lane.top + lane.height > scroller.scrollTop + scroller.clientHeight)
-    ) {
-      scroller.scrollTop = lane.top - scroller.clientHeight / 3;
+    if (lane && !scene.isStuck(lane)) {
+      const [top, { stuckHeight, height }] = [scene.y(lane), scene];
+      if (top < stuckHeight || top + lane.height > height) {
+        scroller.scrollTop = lane.top - stuckHeight - (height - stuckHeight) / 3;
+      }
     }
     this.measure();
+  }
+
+  /**
+   * Opens a process's group, and scrolls to it.
+   * @param {string} process
+   */
+  revealProcess(process) {
+    const header = () => this.scene.layout.headers.find(({ group }) => group.key === `p${process}`);
+    if (header()?.isOpen === false) this.flip(this.scene.toggled, `p${process}`);
+    this.scroller.scrollTop = (header()?.top ?? 0) - this.scene.stuckHeight;
+    this.measure();
+  }
+
+  showTypicalStep() {
+    const { typicalStep } = this.scene;
+    if (typicalStep) this.move((view) => view.show(typicalStep, STEP_ROOM));
   }
 
   /** @param {(viewport: Scene["viewport"]) => void} change */
@@ -179,7 +211,7 @@ export class Timeline {
 function reduction({ tracks, argument }) {
   const lanes = tracks.reduce((sum, track) => sum + track.lanes.length, 0);
   const ways = [
-    reduced?.cell_ns != null && `events within ${time(reduced.cell_ns)} are merged`,
+    reduced?.cell_ns != null && `events within ${time(reduced.cell_ns)} may be merged`,
     builtIn && lanes < builtIn.lane_count && `${count(lanes)} of ${count(builtIn.lane_count)} lanes are kept`,
   ].filter(Boolean);
   return ways.length > 0 && `Reduced: ${ways.join(", and ")}. \`wavetap view ${argument}\` has it all.`;
@@ -189,7 +221,7 @@ function reduction({ tracks, argument }) {
 export async function showTimeline(visit) {
   const { root, recording, params, signal } = visit;
   const timeline = new Timeline(visit);
-  const { scene, scroller, selection } = timeline;
+  const { scene, scroller, selection, search } = timeline;
   if (scene.groups.length === 0) {
     return fill(
       root,
@@ -199,27 +231,35 @@ export async function showTimeline(visit) {
   /** @type {(text: string, title: string, change: (viewport: Scene["viewport"]) => void) => HTMLElement} */
   const button = (text, title, change) =>
     h("button", { title, "aria-label": title, onclick: () => timeline.move(change) }, text);
-  const search = searchBox(timeline);
   const zoom = [
     button("−", "Zoom out (S)", (view) => view.zoom(2)),
     button("+", "Zoom in (W)", (view) => view.zoom(0.5)),
+    scene.typicalStep && button("Step", "Show the typical step (H)", () => timeline.showTypicalStep()),
     button("All", "Show everything (0)", (view) => view.showAll()),
   ];
   fill(
     timeline.status,
-    reduction(recording) || "WASD, wheel and drag to move. Click an event. Shift+drag for a span's statistics.",
+    reduction(recording) ||
+      (isLight(recording.summary) &&
+        "Only a sample of the launches was timed, so an empty stretch is not idle time.") ||
+      "WASD, wheel and drag to move. Click an event. Shift+drag for a span's statistics.",
   );
   fill(
     root,
     h("div", { class: "toolbar" }, search.elements, timeline.status, zoom),
     h("div", { class: "axes" }, timeline.spanLabel, timeline.map, timeline.ruler),
     scroller,
-    selection.panel,
+    selection.panel.element,
   );
   timeline.showLabels();
+  const [event, hasView, revealed] = [params.get("event"), params.has("start"), params.get("reveal")];
+  // The panel takes room from the tracks, which can then scroll further.
+  if (event || scene.marked) selection.panel.show(null);
   scroller.scrollTop = Number(integer(params, "scroll") ?? 0);
   timeline.measure();
-  scroller.focus({ preventScroll: true });
+  if (revealed) timeline.revealProcess(revealed);
+  remember({ reveal: null });
+  takeFocus(scroller);
 
   const resizes = new ResizeObserver(() => timeline.measure());
   resizes.observe(scroller);
@@ -228,8 +268,8 @@ export async function showTimeline(visit) {
   addEventListener("themechange", () => timeline.update(), { signal });
   listenToKeys(timeline, listenToPointer(timeline));
 
-  const [event, hasView] = [params.get("event"), params.has("start")];
-  if (scene.marked) selection.showSpan();
+  if (scene.marked) selection.showSpan(params.get("step"));
   const restored = event && selection.select(event, hasView ? "stay" : "zoom");
-  await Promise.all([restored, search.restore(), timeline.fetchActivity().catch((error) => timeline.fail(error))]);
+  timeline.fetchMemory().catch((error) => timeline.fail(error));
+  await Promise.all([restored, search.lightUp(), timeline.fetchActivity().catch((error) => timeline.fail(error))]);
 }
