@@ -165,7 +165,7 @@ pub struct Rocprofv3Flags {
     #[arg(long, value_name = "REGEX")]
     pub kernel_include_regex: Option<Regex>,
 
-    /// Likewise, leave these out
+    /// Leave out the kernels whose name matches
     #[arg(long, value_name = "REGEX")]
     pub kernel_exclude_regex: Option<Regex>,
 

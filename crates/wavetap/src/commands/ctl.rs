@@ -20,7 +20,7 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 enum Action {
-    /// Open a window. Whatever is launched after this returns is captured
+    /// Start capturing. Everything launched after this returns is recorded
     Start(Target),
     /// Close the window. Work that was launched in it is still recorded as it finishes
     Stop(Target),

@@ -11,11 +11,11 @@ use crate::print::{self, Format};
 
 #[derive(Args, Default)]
 pub struct Arguments {
-    /// Show only what has a match in its name or description, among all of the device's counters too
+    /// Search names and descriptions, including those of all the vendor's own counters
     #[arg(value_name = "REGEX")]
     pattern: Option<String>,
 
-    /// Show only this kind, and all of it
+    /// List every set, every metric or every counter
     #[arg(long)]
     kind: Option<Kind>,
 

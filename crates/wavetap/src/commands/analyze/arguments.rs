@@ -76,7 +76,7 @@ pub struct Arguments {
     #[arg(long, value_name = "ID", help_heading = CHOOSING)]
     pub process: Option<i64>,
 
-    /// Which dispatches to pool [default: kernel]
+    /// How to group launches into one result [default: kernel]
     #[arg(long, value_name = "GROUP", help_heading = CHOOSING)]
     by: Option<By>,
 
@@ -84,7 +84,7 @@ pub struct Arguments {
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = name, help_heading = VIEWS)]
     pub show: Vec<String>,
 
-    /// What counts are given for each of [default: kernel]
+    /// Show counts per kernel launch, wave, cycle or second [default: kernel]
     #[arg(long, value_name = "UNIT", help_heading = VIEWS, conflicts_with_all = ["diagnosis", "unmatched", "roofline"])]
     per: Option<Each>,
 

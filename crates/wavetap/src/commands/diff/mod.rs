@@ -70,7 +70,7 @@ pub struct Arguments {
     #[arg(long, default_value = "table")]
     format: Format,
 
-    /// Fail if a total time grew by more than this
+    /// Exit with status 3 if B is more than this much slower than A. --fail-on says which times are judged
     #[arg(long, value_name = "PERCENT", value_parser = percent, allow_negative_numbers = true, help_heading = GATE)]
     fail_above: Option<f64>,
 

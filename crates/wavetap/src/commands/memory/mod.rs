@@ -41,7 +41,7 @@ pub struct Arguments {
     #[arg(value_name = "REC", required = true)]
     recordings: Vec<PathBuf>,
 
-    /// Judge a recording from Oclgrind as this hardware would [default: the recording's own]
+    /// The GPU model to evaluate a simulated recording for [default: the recording's own]
     #[arg(long, value_name = "NAME", value_parser = Model::named)]
     model: Option<&'static Model>,
 

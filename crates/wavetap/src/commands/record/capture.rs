@@ -54,7 +54,7 @@ pub struct Arguments {
     #[arg(long)]
     graph_level: bool,
 
-    /// Be a flight recorder: keep only the last 30s, 10min or 500M. A time and a size may both be given
+    /// Keep only the most recent data, such as 30s, 10min or 500M. A time and a size may both be given
     #[arg(long, value_name = "TIME|SIZE", value_delimiter = ',', value_parser = parse_limit)]
     keep_last: Vec<Limit>,
 

@@ -56,7 +56,7 @@ pub struct Arguments {
     #[arg(long)]
     hsa: bool,
 
-    /// How much a process may have waiting for the collector [default: 32M] [env: WAVETAP_BUFFER_SIZE]
+    /// Size of each process's buffer for records that are not yet written [default: 32M] [env: WAVETAP_BUFFER_SIZE]
     #[arg(long, value_name = "SIZE", value_parser = buffer_size, allow_negative_numbers = true)]
     buffer_size: Option<u64>,
 

@@ -32,7 +32,7 @@ pub struct Arguments {
     #[arg(value_name = "REC")]
     recording: PathBuf,
 
-    /// What the tree is of; several nest, as in module,operator [default: the first that the recording has]
+    /// Group GPU time by these levels; a list nests them, as in module,operator [default: the first that the recording has]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = level())]
     by: Vec<Level>,
 
