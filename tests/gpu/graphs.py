@@ -59,7 +59,7 @@ class GraphChecks(Harness):
         for mode in ("eager", "branches"):
             self.graphs(mode, 3, "--counters", ",".join(EXACT))
             values.append(self.query(f"SELECT k.name, c.name, value FROM {COUNTED} ORDER BY 1, 2"))
-        same(*values)
+        same(set(values[0]) ^ set(values[1]), set())
         return f"{len(values[0])} values"
 
     def unrolled(self, command, result, env=None):

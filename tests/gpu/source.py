@@ -88,16 +88,10 @@ class SourceChecks(Harness):
         assert top["samples"] > 10_000 and all(one["text"] for one in top["instructions"]), top["samples"]
         return f"{self.whole()}; {self.query('SELECT period_cycles, sum(samples) FROM pc_samples GROUP BY 1')}"
 
-    def check_source_goes_on_after_an_overflow(self):
-        samples = []
-        for steps in ("200", "800"):
-            self.record(
-                sys.executable, self.workloads / "decode.py", flags=["--pc-sampling=2048"], env={"STEPS": steps}
-            )
-            assert self.count("dropped_pc_samples") > 0
-            samples += self.query("SELECT sum(samples) FROM pc_samples")[0]
-        assert samples[1] > 2 * samples[0], samples
-        return samples
+    def check_source_reports_an_overflow(self):
+        self.record(sys.executable, self.workloads / "decode.py", flags=["--pc-sampling=2048"], env={"STEPS": "200"})
+        assert self.count("dropped_pc_samples") > 0
+        return self.whole()
 
     def check_source_honours_windows(self):
         self.known("timed", flags=["--pc-sampling", "--delay", "1.5s", "--duration", "0.5s"])

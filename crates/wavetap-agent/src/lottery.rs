@@ -15,6 +15,7 @@ use crate::{guard, link};
 /// Past this many, new groups share one.
 const MOST_GROUPS: usize = 1 << 14;
 const SHORTEST_ROUND: Duration = Duration::from_millis(50);
+const LONGEST_ROUND: Duration = Duration::from_millis(120);
 
 /// The launches of one kernel or kind of copy, of about one size, on one device.
 pub struct Group {
@@ -110,9 +111,14 @@ pub fn begin_round(light: &Light) {
     let Some(due) = groups.as_mut().filter(is_due).filter(|_| light.sample_every.is_none()) else {
         return;
     };
-    let seconds = std::mem::replace(&mut due.round_began, Instant::now()).elapsed().as_secs_f64();
+    let seconds = std::mem::replace(&mut due.round_began, Instant::now()).elapsed();
     let all = Vec::from_iter(due.all.values().copied());
     drop(groups);
+    // Time spent idle or stopped earns no samples, or a program that works in bursts would pay for them all in those.
+    if all.iter().all(|group| group.launches.load(Relaxed) == 0) {
+        return;
+    }
+    let seconds = seconds.min(LONGEST_ROUND).as_secs_f64();
     let histories = Vec::from_iter(all.iter().map(|group| {
         let mut history = guard::lock(&group.history);
         history.add_launches(group.launches.swap(0, Relaxed), seconds);

@@ -47,8 +47,7 @@ impl Disassembler {
         &self.0
     }
 
-    /// By function, in order of their offsets. Each call starts a process, so ask for all of a
-    /// module's functions at once. A function that the module lacks is left out.
+    /// By function, in order of their offsets. A function that the module lacks is left out.
     pub fn instructions(
         &self,
         cubin: &[u8],
@@ -65,9 +64,18 @@ impl Disassembler {
         }
         let mut file = tempfile::Builder::new().prefix("wavetap-").suffix(".cubin").tempfile()?;
         file.write_all(cubin)?;
+        let mut listings = BTreeMap::new();
+        // Asked for several of a library's functions at once, it can leave some out.
+        for index in indexes {
+            listings.append(&mut self.list(file.path(), &index)?);
+        }
+        Ok(listings)
+    }
+
+    fn list(&self, cubin: &Path, index: &str) -> io::Result<BTreeMap<String, Vec<Instruction>>> {
         let output = Command::new(&self.0)
-            .args(["--print-code", "--no-dataflow", "--cuda-function-index", &indexes.join(",")])
-            .arg(file.path())
+            .args(["--print-code", "--no-dataflow", "--cuda-function-index", index])
+            .arg(cubin)
             .stdin(Stdio::null())
             .output()?;
         if !output.status.success() {

@@ -4,9 +4,9 @@
 const STUDENT: [f64; 10] = [12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23];
 /// A launch that was sure to be timed stands for no other, and counts only where there is nothing better.
 const LEAST_WEIGHT: f64 = 0.01;
-/// A sample of n may well have missed a kind of launch that is 1.5 in n of them. Those are allowed to differ
+/// A sample of n may well have missed a kind of launch that is 3 in n of them. Those are allowed to differ
 /// by the mean itself.
-const UNSEEN: f64 = 1.5;
+const UNSEEN: f64 = 3.0;
 
 /// Sums over the timed launches, each weighted by how many untimed ones it stands for.
 #[derive(Clone, Copy, Default, Debug)]
@@ -51,7 +51,7 @@ impl Sample {
         let freedom = size - 1.0;
         let student = STUDENT.get(freedom as usize - 1).copied().unwrap_or(1.96 + 2.6 / freedom);
         // Times have long tails, and a sample that lacks the tail has too small a variance as well.
-        let skew = 1.0 + (of_one / size).sqrt() / mean.max(1.0);
+        let skew = 1.0 + 2.0 * (of_one / size).sqrt() / mean.max(1.0);
         (student * skew * (untimed * untimed * of_mean + untimed * of_one).sqrt()).hypot(unseen)
     }
 }

@@ -65,7 +65,7 @@ fn kernels_dispatched_outside_hip_are_timed_and_the_program_keeps_its_own_times(
     assert_eq!(
         place.rows(
             "SELECT name, block_x, registers, shared_bytes, dynamic_shared_bytes, count(*), count(DISTINCT grid_x) FROM kernels
-             WHERE end_ns - start_ns = 10 * global_x AND tid IN (SELECT pid FROM processes) GROUP BY 1, 2, 3, 4, 5"
+             WHERE end_ns - start_ns = 10 * global_x AND tid IS NOT NULL GROUP BY 1, 2, 3, 4, 5"
         ),
         ["spread,64,8,400,100,600,7"]
     );

@@ -24,7 +24,6 @@ fn record(flags: &[&str], variables: &[(&str, &str)]) -> (Place, Ran) {
         .env("MODULE", captured("divergent.cubin"));
     let output =
         ran(command.env("WAVETAP_CLOCK", "monotonic").envs(variables.iter().copied())).succeeds();
-    assert_eq!(place.count("kernels WHERE name = 'divergent'"), 1);
     (place, output)
 }
 
@@ -56,7 +55,7 @@ fn samples_and_counts_are_decoded_and_joined_at_their_lines() {
 }
 
 #[test]
-fn an_overflow_is_reported_and_sampling_goes_on() {
+fn an_overflow_is_reported_with_the_samples_that_were_read() {
     let (place, _) = record(&["--pc-sampling=4096"], &[("OVERFLOW", "1")]);
     assert_eq!(place.rows("SELECT DISTINCT period_cycles FROM pc_samples"), ["4096"]);
     place.wavetap(&["source", "rec"]).succeeds().prints(&["overflowed", "divergent.cu:10"]);
@@ -64,10 +63,13 @@ fn an_overflow_is_reported_and_sampling_goes_on() {
 
 #[test]
 fn where_warps_cannot_be_sampled_the_trace_is_still_made() {
-    for (status, cause) in [("35", "permission"), ("27", "support")] {
+    for status in ["35", "27"] {
         let (place, output) = record(&["--pc-sampling"], &[("DENIED", status)]);
-        output.says(&["their warps were not sampled", cause]);
-        assert_eq!(place.count("pc_samples"), 0);
+        output.says(&["their warps were not sampled", &format!("CUPTI error {status}")]);
+        assert_eq!(
+            (place.count("pc_samples"), place.count("kernels WHERE name = 'divergent'")),
+            (0, 1)
+        );
     }
     record(&["--pc-sampling", "--instruction-counts"], &[]).1.says(&["cannot share a run"]);
 }

@@ -137,7 +137,7 @@ fn what_cannot_be_seen_is_never_clean() {
     let place = Place::new();
     ran(&mut inspect(&place, &[], &["graphs", "2"]))
         .succeeds()
-        .says(&["CUDA graphs are not covered"]);
+        .says(&["that runs whole are not covered"]);
     assert_eq!((findings(&place), place.count("losses")), (vec![3, 3], 1));
 
     let place = Place::new();

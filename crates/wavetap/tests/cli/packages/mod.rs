@@ -15,7 +15,7 @@ fn bash_completes_commands_and_flags_but_nothing_internal() {
             _wavetap wavetap "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[@]}""#;
         ran(&mut place.shell(script, words)).succeeds().stdout
     };
-    assert_eq!(complete(&["s"]), "summary steps\n");
+    assert_eq!(complete(&["s"]), "summary steps source\n");
     assert_eq!(complete(&["summary", "--fu"]), "--full-names\n");
     for shell in ["zsh", "fish"] {
         place.wavetap(&["generate", "completions", shell]).succeeds().prints(&["buffer-size"]);
