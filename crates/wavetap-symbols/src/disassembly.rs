@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use foldhash::HashMap;
-use object::{Object, ObjectSymbol, SymbolKind};
+use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 use wavetap_base::text;
 
 const TOOLKIT_VARIABLES: [&str; 3] = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"];
@@ -58,16 +58,23 @@ impl Disassembler {
             symbol.kind() == SymbolKind::Text
                 && symbol.name().is_ok_and(|name| functions.contains(&name))
         });
-        let indexes = Vec::from_iter(wanted.map(|symbol| symbol.index().0.to_string()));
-        if indexes.is_empty() {
+        let wanted = Vec::from_iter(wanted);
+        if wanted.is_empty() {
             return Ok(BTreeMap::new());
         }
         let mut file = tempfile::Builder::new().prefix("wavetap-").suffix(".cubin").tempfile()?;
         file.write_all(cubin)?;
         let mut listings = BTreeMap::new();
-        // Asked for several of a library's functions at once, it can leave some out.
-        for index in indexes {
-            listings.append(&mut self.list(file.path(), &index)?);
+        for symbol in wanted {
+            // Functions with the same code may share a section, which is named for one of them.
+            let section =
+                symbol.section_index().and_then(|index| module.section_by_index(index).ok());
+            let owner = section
+                .and_then(|section| section.name().ok()?.strip_prefix(".text.").map(String::from));
+            let mut listed = self.list(file.path(), &symbol.index().0.to_string())?;
+            let name = symbol.name().map_err(io::Error::other)?;
+            let own = listed.remove(name).or_else(|| listed.remove(&owner?));
+            listings.extend(own.map(|instructions| (name.to_owned(), instructions)));
         }
         Ok(listings)
     }

@@ -7,6 +7,8 @@ const LEAST_WEIGHT: f64 = 0.01;
 /// A sample of n may well have missed a kind of launch that is 3 in n of them. Those are allowed to differ
 /// by the mean itself.
 const UNSEEN: f64 = 3.0;
+/// A sample smaller than this may miss even a common kind, so there they are allowed to differ by more.
+const FEW: f64 = 30.0;
 
 /// Sums over the timed launches, each weighted by how many untimed ones it stands for.
 #[derive(Clone, Copy, Default, Debug)]
@@ -39,7 +41,7 @@ impl Sample {
     /// Half the width of a 95% interval for the total time of that many untimed launches.
     pub fn margin_ns(&self, untimed: f64) -> f64 {
         let (mean, size) = (self.mean_ns().unwrap_or(0.0), self.size());
-        let unseen = untimed * mean * UNSEEN / size.max(UNSEEN);
+        let unseen = untimed * mean * UNSEEN / size.max(UNSEEN) * (1.0 + FEW / size.max(UNSEEN));
         if size < 2.0 {
             return unseen;
         }

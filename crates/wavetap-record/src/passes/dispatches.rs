@@ -35,8 +35,10 @@ impl Dispatches {
             let (processes, ids, queues, names) =
                 (table.process(), table.dispatch_id(), table.queue(), table.name());
             let (correlations, timings) = (table.correlation_id(), table.timing());
-            // A graph's kernels are never counted, and come in no fixed order.
-            for (row, _) in table.graph().iter().enumerate().filter(|(_, graph)| graph.is_none()) {
+            // The kernels of a graph that ran whole are never counted, and come in no fixed order.
+            let is_counted = |row| timings.get(row) == Some(Timing::Counted.into());
+            let graphs = table.graph().iter().enumerate();
+            for (row, _) in graphs.filter(|(row, graph)| graph.is_none() || is_counted(*row)) {
                 let process = processes.value(row);
                 let Some(&rank) = ranks.get(&process) else { continue };
                 let name = names.value(row);
@@ -46,7 +48,7 @@ impl Dispatches {
                     queue: Some(queues.value(row)),
                     identity: join::identity((name, shape.map(|sizes| sizes.iter().nth(row)))),
                     key: (process, ids.value(row)),
-                    is_landmark: timings.get(row) != Some(Timing::Counted.into()),
+                    is_landmark: !is_counted(row),
                 };
                 launch_order.insert(dispatch.key, (process, correlations.value(row)));
                 all.run.push(dispatch, name);

@@ -11,7 +11,7 @@ pub struct Arguments {
     #[arg(long)]
     light: bool,
 
-    /// Time one launch in N, at random. By default, wavetap chooses so that timing costs about 0.2% of the run
+    /// Time one launch in N, at random. By default, wavetap times about 200 launches a second
     #[arg(long, value_name = "N", requires = "light", allow_negative_numbers = true, value_parser = value_parser!(u32).range(1..=1_000_000))]
     sample_every: Option<u32>,
 

@@ -61,6 +61,8 @@ pub fn replacement(function: usize) -> Option<usize> {
         (const { entry("hsa_queue_create") }, create_queue as *const ()),
         (const { entry("hsa_amd_profiling_set_profiler_enabled") }, keep_profiling as _),
         (const { entry("hsa_amd_profiling_get_dispatch_time") }, dispatch_time as _),
+        (const { entry("hsa_queue_destroy") }, destroy_queue as _),
+        (const { entry("hsa_shut_down") }, shut_down as _),
         (const { entry("hsa_executable_freeze") }, code_objects::freeze as _),
         (const { entry("hsa_executable_destroy") }, code_objects::destroy as _),
     ];
@@ -129,6 +131,19 @@ unsafe extern "C" fn create_queue(
         }
         status
     }
+}
+
+unsafe extern "C" fn destroy_queue(queue: usize) -> usize {
+    guard::guarded(of_others::send_finished);
+    // SAFETY: the queue is the caller's.
+    unsafe { forward(const { entry("hsa_queue_destroy") }, [queue]) }
+}
+
+/// By the time that ROCr 7 unloads its tools, it no longer gives a kernel's times.
+unsafe extern "C" fn shut_down() -> usize {
+    guard::guarded(of_others::send_finished);
+    // SAFETY: that function takes no arguments, and ignores this one.
+    unsafe { forward(const { entry("hsa_shut_down") }, [0]) }
 }
 
 /// Whatever the program asks, since kernels would otherwise have no times.

@@ -112,6 +112,10 @@ pub fn forget_times(signal: u64) {
     guard::lock(&DISPATCHES.0).times.remove(&signal);
 }
 
+pub fn send_finished() {
+    guard::lock(&DISPATCHES.0).send_finished();
+}
+
 pub fn forget_runtime() {
     let mut state = guard::lock(&DISPATCHES.0);
     state.send_finished();
