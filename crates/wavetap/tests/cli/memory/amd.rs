@@ -1,7 +1,8 @@
 //! `record --memory` on HIP and Triton, over AMD's real runtimes and the stand-in driver.
 //!
 //! The stand-in executes kernels with the same interpreter. So a program's results check that against the
-//! host, and Oclgrind, which shares no code with it, checks the requests.
+//! host, and Oclgrind, which shares no code with it, checks the requests. Each run compiles its kernels, so
+//! a test whose subject does not depend on the runtime uses only one release.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
@@ -165,8 +166,10 @@ fn stores_stay_private_and_a_graphs_kernels_are_inspected_too(rocm: Rocm) {
     );
 }
 
-#[each_rocm]
-fn concurrent_streams_each_get_their_own_findings(rocm: Rocm) {
+#[needs(hip)]
+#[test]
+fn concurrent_streams_each_get_their_own_findings() {
+    let rocm = Rocm::SIX;
     let (place, output) =
         record(rocm, &["--launches", "all", "--kernels", "gather"], &["threads", "5"]);
     for thread in output.numbers().chunks(2) {
@@ -180,8 +183,10 @@ fn concurrent_streams_each_get_their_own_findings(rocm: Rocm) {
     assert_eq!(place.count("memory_dispatches"), 20);
 }
 
-#[each_rocm]
-fn a_large_grid_is_sampled_and_counts_for_all_of_its_blocks(rocm: Rocm) {
+#[needs(hip)]
+#[test]
+fn a_large_grid_is_sampled_and_counts_for_all_of_its_blocks() {
+    let rocm = Rocm::SIX;
     let record = |flags: &[&str], blocks| {
         record_program(rocm, &program(rocm), flags, &["wide-grid", blocks]).0
     };
@@ -207,8 +212,10 @@ fn a_large_grid_is_sampled_and_counts_for_all_of_its_blocks(rocm: Rocm) {
     assert_eq!(chosen.rows("SELECT block, thread FROM memory_accesses"), ["5,0"]);
 }
 
-#[each_rocm]
-fn no_kernel_can_hang_the_inspection(rocm: Rocm) {
+#[needs(hip)]
+#[test]
+fn no_kernel_can_hang_the_inspection() {
+    let rocm = Rocm::SIX;
     let (place, _) = record_program(rocm, &program(rocm), &[], &["endless", "2000000000"]);
     assert_eq!(coverage(&place), ["endless,partial"]);
     place.wavetap(&["memory", "rec"]).prints(&["runs for too long"]);
@@ -230,8 +237,10 @@ fn no_kernel_can_hang_the_inspection(rocm: Rocm) {
         .prints(&["waits for another workgroup", "had not finished after 3 s"]);
 }
 
-#[each_rocm]
-fn what_depends_on_an_unknown_is_not_covered_and_never_guessed(rocm: Rocm) {
+#[needs(hip)]
+#[test]
+fn what_depends_on_an_unknown_is_not_covered_and_never_guessed() {
+    let rocm = Rocm::SIX;
     let kernels = ["product_as_data", "product_as_address", "product_as_condition"];
     let (place, _) =
         record_program(rocm, &program(rocm), &[], &[&["named"], &kernels[..]].concat());
@@ -249,8 +258,10 @@ fn what_depends_on_an_unknown_is_not_covered_and_never_guessed(rocm: Rocm) {
     ]);
 }
 
-#[each_rocm]
-fn flat_addresses_and_loads_straight_to_lds_are_followed(rocm: Rocm) {
+#[needs(hip)]
+#[test]
+fn flat_addresses_and_loads_straight_to_lds_are_followed() {
+    let rocm = Rocm::SIX;
     for architecture in rocm.architectures() {
         let (place, _) = record_program(
             rocm.executing_on(architecture),
@@ -273,14 +284,18 @@ fn flat_addresses_and_loads_straight_to_lds_are_followed(rocm: Rocm) {
     assert_eq!(place.count("memory_sites WHERE instruction = 'async_copy'"), 2);
 }
 
-#[each_rocm]
-fn the_programs_floating_point_traps_do_not_fire(rocm: Rocm) {
+#[needs(hip)]
+#[test]
+fn the_programs_floating_point_traps_do_not_fire() {
+    let rocm = Rocm::SIX;
     let (place, _) = record_program(rocm, &program(rocm), &[], &["trapping"]);
     assert_eq!(coverage(&place), ["increment,full", "invalid_floats,full"]);
 }
 
-#[each_rocm]
-fn each_basic_block_has_its_executions_and_active_lanes(rocm: Rocm) {
+#[needs(hip)]
+#[test]
+fn each_basic_block_has_its_executions_and_active_lanes() {
+    let rocm = Rocm::SIX;
     let (place, _) = record(rocm, &[], &["named", "divergent"]);
     let store =
         format!("{} AND mnemonic LIKE '%_store_dword'", on_line("hip_kernels.h", "// divergent"));
