@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use serde::Serialize;
+use wavetap_model::overlap;
 use wavetap_store::column::Nullable;
 use wavetap_store::schema::{api_calls, host_samples};
 use wavetap_store::{Recording, Result, Span, merged};
@@ -27,13 +28,6 @@ pub struct TimeAtLine {
 pub struct HostLines {
     recording: Recording,
     stacks: PythonStacks,
-}
-
-/// The time that `span` has in common with `spans`, which are merged.
-fn overlap(spans: &[Span], (start, end): Span) -> u64 {
-    let near = spans[spans.partition_point(|span| span.1 <= start)..].iter();
-    let near = near.take_while(|span| span.0 < end);
-    near.map(|span| wavetap_model::duration(span.0.max(start), span.1.min(end))).sum()
 }
 
 impl HostLines {

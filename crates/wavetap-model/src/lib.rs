@@ -32,7 +32,7 @@ pub use inspections::{Inspection, Inspections};
 pub use model::{Device, Loss, Model, Note, Timings};
 pub use reading::{Progress, joined, read_calls, read_events};
 pub use stacks::Stacks;
-pub use totals::{AsRecorded, NameTotals, Naming, Sample, Tally, Works, alike, duration};
+pub use totals::{AsRecorded, NameTotals, Naming, Sample, Tally, Works, alike, duration, overlap};
 pub use unfinished::Unfinished;
 
 /// The lower one, of an even number.

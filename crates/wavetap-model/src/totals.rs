@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use wavetap_base::names;
 use wavetap_store::RecordBatch;
+use wavetap_store::Span;
 use wavetap_store::column::{Nullable, Texts};
 use wavetap_store::schema::{
     RangeKind, Table, TableId, Timing, Word, api_calls, copies, kernels, range_stacks, ranges,
@@ -110,6 +111,13 @@ pub struct Works<'a> {
 #[inline]
 pub fn duration(start: i64, end: i64) -> u64 {
     end.saturating_sub(start).max(0) as u64
+}
+
+/// How much of a span is in `spans`, which are merged.
+pub fn overlap(spans: &[Span], (start, end): Span) -> u64 {
+    let near = spans[spans.partition_point(|span| span.1 <= start)..].iter();
+    let near = near.take_while(|span| span.0 < end);
+    near.map(|span| duration(span.0.max(start), span.1.min(end))).sum()
 }
 
 /// Neighbouring rows that have the same key, which then needs looking up only once.

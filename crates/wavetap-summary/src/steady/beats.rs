@@ -4,9 +4,9 @@
 use std::ops::Range;
 
 use foldhash::HashSet;
-use wavetap_model::duration;
 use wavetap_model::steps::Step;
 use wavetap_model::timeline::{Call, Timeline, Work};
+use wavetap_model::{duration, overlap};
 use wavetap_store::schema::TransferKind;
 use wavetap_store::{Span, merged};
 
@@ -73,14 +73,6 @@ pub struct Beats<'a> {
     pub tasks: Vec<Task<'a>>,
     pub beats: Vec<Beat<'a>>,
     pub gaps: Vec<Gap>,
-}
-
-/// How much of `span` is in `spans`, which are merged.
-pub fn overlap(spans: &[Span], (start, end): Span) -> u64 {
-    let near = spans[spans.partition_point(|span| span.1 <= start)..].iter();
-    near.take_while(|span| span.0 < end)
-        .map(|span| duration(span.0.max(start), span.1.min(end)))
-        .sum()
 }
 
 impl<'a> Beats<'a> {

@@ -1,13 +1,13 @@
 //! Long silences of the host, and whether each is its regular work or a stall.
 
 use foldhash::HashMap;
-use wavetap_model::duration;
 use wavetap_model::patterns::is_planned;
 use wavetap_model::timeline::Timeline;
+use wavetap_model::{duration, overlap};
 use wavetap_store::Span;
 use wavetap_store::schema::TransferKind;
 
-use super::beats::{Beats, Class, overlap};
+use super::beats::{Beats, Class};
 
 /// A silence is a pause from this length on, or from `SHORTEST_NS` if it is a quarter of a step.
 const PAUSE_NS: u64 = 1_000_000;
