@@ -5,6 +5,7 @@
 """
 
 import collections
+import os
 import shutil
 import signal
 import sqlite3
@@ -209,6 +210,24 @@ class Checks(
         ((ours,),) = self.query("SELECT sum(end_ns - start_ns) FROM kernels")
         (their_time,) = theirs("SELECT sum(end - start) FROM CUPTI_ACTIVITY_KIND_KERNEL").fetchone()
         return f"{self.whole()} and {copies} copies in both; kernel time {ours / their_time:.3f} of nsys's"
+
+    def check_files_of_nsys(self):
+        run(self.under_nsys([sys.executable, HERE / "programs/frameworks.py", "operators"]))
+        database, tables = self.scratch / "report.sqlite", self.scratch / "tables"
+        tables.mkdir()
+        run([self.nsys(), "export", "-t", "sqlite", "-f", "true", "-o", database, self.nsys_report])
+        reports = "cuda_gpu_trace,cuda_api_trace,nvtx_pushpop_trace"
+        run([self.nsys(), "stats", "--report", reports, "--format", "csv", "--output", tables / "run", database])
+        sums = "SELECT count(*), sum({}) FROM {}".format
+        theirs = sqlite3.connect(database).execute
+        kinds = {"kernels": "CUPTI_ACTIVITY_KIND_KERNEL", "ranges": "NVTX_EVENTS WHERE end IS NOT NULL"}
+        for source in (self.nsys_report, tables):
+            shutil.rmtree(self.recording, ignore_errors=True)
+            path = f"{Path(self.nsys()).parent}:{os.environ['PATH']}"
+            run([self.wavetap, "import", source, "-o", self.recording], {"PATH": path})
+            for table, kind in kinds.items():
+                same(self.query(sums("end_ns - start_ns", table)), theirs(sums("end - start", kind)).fetchall())
+        return f"{self.count('kernels')} kernels and {self.count('ranges')} ranges, from the report and from CSV"
 
     def check_time_by_operator(self):
         output = self.framework("operators")

@@ -88,10 +88,17 @@ class SourceChecks(Harness):
         assert top["samples"] > 10_000 and all(one["text"] for one in top["instructions"]), top["samples"]
         return f"{self.whole()}; {self.query('SELECT period_cycles, sum(samples) FROM pc_samples GROUP BY 1')}"
 
-    def check_source_reports_an_overflow(self):
-        self.record(sys.executable, self.workloads / "decode.py", flags=["--pc-sampling=2048"], env={"STEPS": "200"})
-        assert self.count("dropped_pc_samples") > 0
-        return self.whole()
+    def check_source_goes_on_after_an_overflow(self):
+        program, results = self.build(HERE / "programs/overflow.cu"), []
+        for mode in ("alone", "threads", "held"):
+            self.record(program, 3, mode, flags=["--pc-sampling=256"])
+            assert self.count("dropped_pc_samples") > 0, mode
+            ((period, cycles),) = self.query(
+                "SELECT period_cycles, sum(samples * period_cycles) FROM pc_samples GROUP BY 1 ORDER BY 1 DESC LIMIT 1"
+            )
+            assert period > 256 or mode == "held", mode
+            results.append(f"{mode}: {self.whole()}, {cycles / 1e9:.0f} billion cycles at a period of {period}")
+        return "; ".join(results)
 
     def check_source_honours_windows(self):
         self.known("timed", flags=["--pc-sampling", "--delay", "1.5s", "--duration", "0.5s"])

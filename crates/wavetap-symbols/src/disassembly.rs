@@ -47,25 +47,30 @@ impl Disassembler {
         &self.0
     }
 
-    /// By function, in order of their offsets. A function that the module lacks is left out.
+    /// By function, in order of their offsets. A function that the module lacks is left out, unless the module has just one.
     pub fn instructions(
         &self,
         cubin: &[u8],
         functions: &[&str],
     ) -> io::Result<BTreeMap<String, Vec<Instruction>>> {
         let module = object::File::parse(cubin).map_err(io::Error::other)?;
-        let wanted = module.symbols().filter(|symbol| {
-            symbol.kind() == SymbolKind::Text
-                && symbol.name().is_ok_and(|name| functions.contains(&name))
-        });
-        let wanted = Vec::from_iter(wanted);
+        let code =
+            Vec::from_iter(module.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text));
+        // cuBLAS loads one image under several names, and CUPTI's checksum does not tell those apart.
+        let only = match Vec::from_iter(code.iter().filter(|symbol| symbol.is_global()))[..] {
+            [only] => Some(only),
+            _ => None,
+        };
+        let wanted = Vec::from_iter(functions.iter().filter_map(|&name| {
+            Some((name, code.iter().find(|symbol| symbol.name() == Ok(name)).or(only)?))
+        }));
         if wanted.is_empty() {
             return Ok(BTreeMap::new());
         }
         let mut file = tempfile::Builder::new().prefix("wavetap-").suffix(".cubin").tempfile()?;
         file.write_all(cubin)?;
         let mut listings = BTreeMap::new();
-        for symbol in wanted {
+        for (wanted_name, symbol) in wanted {
             // Functions with the same code may share a section, which is named for one of them.
             let section =
                 symbol.section_index().and_then(|index| module.section_by_index(index).ok());
@@ -74,7 +79,7 @@ impl Disassembler {
             let mut listed = self.list(file.path(), &symbol.index().0.to_string())?;
             let name = symbol.name().map_err(io::Error::other)?;
             let own = listed.remove(name).or_else(|| listed.remove(&owner?));
-            listings.extend(own.map(|instructions| (name.to_owned(), instructions)));
+            listings.extend(own.map(|instructions| (wanted_name.to_owned(), instructions)));
         }
         Ok(listings)
     }
@@ -151,6 +156,6 @@ mod tests {
         let failing = Disassembler("/bin/false".into());
         let error = failing.instructions(cubin, &["_Z7branchyPKfPfi"]).unwrap_err();
         assert!(error.to_string().starts_with("/bin/false failed"), "{error}");
-        assert!(failing.instructions(cubin, &["other"]).unwrap().is_empty());
+        assert!(failing.instructions(cubin, &[]).unwrap().is_empty());
     }
 }

@@ -8,23 +8,20 @@
 //! - Whole graphs must be traced from before they are instantiated, and that cannot be switched.
 
 use std::error::Error;
-use std::ffi::c_void;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use wavetap_vendor::cuda_driver::VersionQuery;
-use wavetap_vendor::cupti::callbacks::{self, DriverCall, PROFILER_START, PROFILER_STOP};
-use wavetap_vendor::cupti::{self, Api, Cupti, CuptiError, kind};
+use wavetap_vendor::cupti::{self, Api, CuptiError, kind};
+use wavetap_wire::Obeyed;
 use wavetap_wire::counting::CounterSource;
-use wavetap_wire::record::Effect;
-use wavetap_wire::{Obeyed, Switch, Triggers};
 
 use super::buffers::Buffers;
 use super::forwarder::Forwarder;
 use super::managed::Managed;
 use super::switches::{self, User};
-use super::{CUDA, Cuda, counters, functions, guest, pc_sampling, subscription, turnstile};
+use super::{CUDA, Cuda, calls, counters, functions, guest, pc_sampling, subscription, turnstile};
 use crate::backend::{Backend, Progress};
 use crate::link::{self, IdSpace, Link};
 use crate::{capture, ending, guard};
@@ -164,12 +161,10 @@ fn attach(link: &'static Link, is_late: bool) -> Result<(), Box<dyn Error>> {
     if super::start_counting(link, cupti) {
         kinds[0] = kind::SERIAL_KERNEL;
     }
-    if link.triggers.expects_pauses {
-        hear_calls(cupti, &link.triggers);
-    }
     if let Some(period) = link.settings.pc_sampling {
         pc_sampling::start(cupti, ids, period);
     }
+    HEARS_LAUNCHES.store(calls::listen(cupti, link), Relaxed);
     subscription::watch_modules(cupti);
     let mut enabled = Ok(());
     turnstile::while_closed(|_| enabled = kinds.into_iter().try_for_each(enable));
@@ -211,43 +206,4 @@ fn trace_functions(Cuda { cupti, functions, .. }: &Cuda, is_late: bool) -> Resul
         link::warn(&text);
     }
     Ok(())
-}
-
-/// Subscribes to the calls that issue work, if tracing is to be switched, and to `cudaProfilerStart` and
-/// `Stop`, if they are obeyed.
-fn hear_calls(cupti: &Cupti, &Triggers { obeyed, whole_graphs, .. }: &Triggers) {
-    if whole_graphs && obeyed < Obeyed::All {
-        return;
-    }
-    unsafe extern "C" fn callback(_: usize, domain: u32, id: u32, data: *const c_void) {
-        if domain != callbacks::DRIVER {
-            return;
-        }
-        // SAFETY: CUPTI passes the domain's struct.
-        let is_returning = unsafe { (*data.cast::<DriverCall>()).is_returning } != 0;
-        match (id, is_returning) {
-            (PROFILER_START, true) => capture::program_asks(Switch::Resume, Obeyed::All),
-            (PROFILER_STOP, true) => capture::program_asks(Switch::Pause, Obeyed::All),
-            (PROFILER_START | PROFILER_STOP, false) => {}
-            (_, false) => turnstile::enter(),
-            (_, true) => turnstile::leave(),
-        }
-    }
-    let issues_work = |name| {
-        !whole_graphs && matches!(cupti::functions::classify(name).0, Effect::Kernel | Effect::Work)
-    };
-    let launches =
-        cupti.function_names(Api::Driver).filter(|(_, name)| issues_work(name)).map(|(id, _)| id);
-    let switches = [PROFILER_START, PROFILER_STOP].into_iter().filter(|_| obeyed == Obeyed::All);
-    match subscription::listen(
-        cupti,
-        callback,
-        switches.chain(launches).map(|id| (callbacks::DRIVER, id)),
-    ) {
-        Ok(()) => HEARS_LAUNCHES.store(true, Relaxed),
-        Err(error) if obeyed == Obeyed::All => {
-            link::warn(&format!("cudaProfilerStart cannot be heard: {error}."))
-        }
-        Err(error) => link::inform(&format!("Pauses cost as much as tracing: {error}.")),
-    }
 }

@@ -4,6 +4,7 @@
 
 mod attachment;
 mod buffers;
+mod calls;
 mod counters;
 mod forwarder;
 mod functions;

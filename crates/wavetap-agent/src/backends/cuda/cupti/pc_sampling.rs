@@ -1,22 +1,29 @@
 //! Samples warps while kernels run as usual.
 //!
-//! A context is sampled at one period for as long as it lives, since turning sampling off beside a thread that
-//! launches can deadlock. While capture is paused, samples are read and thrown away.
+//! Turning sampling off beside a thread that launches can deadlock. So it stays on while capture is paused, when
+//! samples are read and thrown away. It is restarted only after an overflow, from which CUPTI does not recover.
 
 use std::collections::BTreeMap;
 use std::error::Error;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, OnceLock};
 
 use wavetap_vendor::cupti::instructions::{Inside, Place, Sampler, Shortfall};
 use wavetap_vendor::cupti::{Cupti, CuptiError};
+use wavetap_wire::monotonic_ns;
 use wavetap_wire::record::{PcSamples, SamplesDropped, UNKNOWN};
 
-use super::modules;
+use super::{modules, turnstile};
 use crate::kernel_names::KernelNames;
 use crate::link::{self, IdSpace};
 use crate::{guard, thread};
+
+/// After an overflow, the period's exponent grows by this much, up to CUPTI's limit.
+const PERIOD_STEP: u32 = 2;
+const LONGEST_PERIOD: u32 = 31;
+/// A restart that finds another thread in the driver has held the program up, so the next waits this long.
+const BETWEEN_ATTEMPTS_NS: u64 = 10_000_000_000;
 
 struct Setup {
     inside: &'static Inside,
@@ -32,10 +39,12 @@ struct Context {
     /// The text ids of the reasons, by CUPTI's index.
     reasons: BTreeMap<u32, u32>,
     names: KernelNames,
+    has_overflowed: bool,
 }
 
 static SETUP: OnceLock<Setup> = OnceLock::new();
 static CONTEXTS: Mutex<Vec<Context>> = Mutex::new(Vec::new());
+static RESTART_DUE_NS: AtomicU64 = AtomicU64::new(u64::MAX);
 static IS_PAUSED: AtomicBool = AtomicBool::new(false);
 
 fn warn(error: &dyn Error) {
@@ -51,17 +60,29 @@ pub fn start(cupti: &Cupti, ids: IdSpace, period: u32) {
 }
 
 pub fn add_context(handle: usize) {
-    let Some(&Setup { inside, ids, period }) = SETUP.get() else { return };
-    let added = inside.device(handle).and_then(|device| {
-        let sampler = Sampler::enable(inside, handle, period)?;
-        let intern = |(index, name): &(u32, String)| (*index, link::intern(name.as_bytes()));
-        let (reasons, device) =
-            (sampler.reasons.iter().map(intern).collect(), ids.small(device).into());
-        let names = KernelNames::default();
-        guard::lock(&CONTEXTS).push(Context { sampler, handle, device, period, reasons, names });
-        Ok(())
+    let context = SETUP.get().and_then(|setup| Context::sample(handle, setup.period));
+    guard::lock(&CONTEXTS).extend(context);
+}
+
+/// Restarts, at a longer period, any sampling that has overflowed. A program's thread calls this as its wait for the
+/// device ends.
+pub fn recover() {
+    let due_ns = RESTART_DUE_NS.load(Relaxed);
+    if due_ns == u64::MAX || monotonic_ns() < due_ns {
+        return;
+    }
+    let Ok(mut contexts) = CONTEXTS.try_lock() else { return };
+    RESTART_DUE_NS.store(monotonic_ns() + BETWEEN_ATTEMPTS_NS, Relaxed);
+    turnstile::while_closed(|is_quiet| {
+        if is_quiet {
+            let stopped = Vec::from_iter(contexts.extract_if(.., |context| context.has_overflowed));
+            contexts.extend(stopped.into_iter().filter_map(|mut context| {
+                context.read(true);
+                Context::sample(context.handle, (context.period + PERIOD_STEP).min(LONGEST_PERIOD))
+            }));
+            RESTART_DUE_NS.store(u64::MAX, Relaxed);
+        }
     });
-    added.unwrap_or_else(|error| warn(&error));
 }
 
 pub fn switch(is_on: bool) {
@@ -85,6 +106,24 @@ pub fn finish(handle: Option<usize>) {
 }
 
 impl Context {
+    fn sample(handle: usize, period: u32) -> Option<Self> {
+        let &Setup { inside, ids, .. } = SETUP.get()?;
+        let started = inside.device(handle).and_then(|device| {
+            let sampler = Sampler::enable(inside, handle, period)?;
+            let intern = |(index, name): &(u32, String)| (*index, link::intern(name.as_bytes()));
+            Ok(Self {
+                reasons: sampler.reasons.iter().map(intern).collect(),
+                sampler,
+                handle,
+                device: ids.small(device).into(),
+                period,
+                names: KernelNames::default(),
+                has_overflowed: false,
+            })
+        });
+        started.inspect_err(|error| warn(error)).ok()
+    }
+
     fn read(&mut self, is_last: bool) {
         let Self { sampler, device, period, reasons, names, .. } = self;
         let is_kept = !IS_PAUSED.load(Relaxed);
@@ -110,7 +149,11 @@ impl Context {
                 return link::warn(&format!("Some samples of warps could not be read: {error}."));
             }
         };
-        let losses = [(dropped > 0).then_some(dropped), has_overflowed.then_some(UNKNOWN)];
+        let is_news = has_overflowed && !std::mem::replace(&mut self.has_overflowed, true);
+        if is_news {
+            RESTART_DUE_NS.store(0, Relaxed);
+        }
+        let losses = [(dropped > 0).then_some(dropped), is_news.then_some(UNKNOWN)];
         for samples in losses.into_iter().flatten().filter(|_| is_kept) {
             thread::send_patiently(&SamplesDropped { samples, device: (*device).into() }, &[]);
         }

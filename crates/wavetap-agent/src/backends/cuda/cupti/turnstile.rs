@@ -1,12 +1,15 @@
-//! Keeps the program out of the driver's launch functions while CUPTI's tracing is switched.
+//! Keeps the program out of the driver's launch functions while CUPTI's tracing or sampling is switched.
 //!
 //! A switch in the middle of a launch now and then leaves CUPTI holding records for ever.
 
 use std::cell::Cell;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::thread;
 use std::time::{Duration, Instant};
+
+use crate::guard;
 
 /// A call that takes longer is waiting for the device, and the others must not wait with it.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -37,14 +40,19 @@ pub fn leave() {
     }
 }
 
-/// Tells `action` whether every call had returned. Callers must take turns.
+/// Tells `action` whether every call had returned.
 pub fn while_closed(action: impl FnOnce(bool)) {
     struct Reopener;
     impl Drop for Reopener {
         fn drop(&mut self) {
             IS_CLOSED.store(false, SeqCst);
+            DEPTH.set(DEPTH.get() - 1);
         }
     }
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = guard::lock(&TURN);
+    // The action's own calls must get through.
+    DEPTH.set(DEPTH.get() + 1);
     let (_reopener, start) = (Reopener, Instant::now());
     IS_CLOSED.store(true, SeqCst);
     while INSIDE.load(SeqCst) > 0 && start.elapsed() < PATIENCE {
