@@ -1,14 +1,12 @@
-//! Events in a third of the memory. All but their times and ids repeat, and is kept once.
+//! Events in a tenth of the memory. All but their times and ids repeats, and is kept once.
 
 use std::cmp::Reverse;
 use std::hash::Hash;
 
 use foldhash::HashMap;
 
+use super::numbers::{NONE, Numbers};
 use super::{Name, Span};
-
-/// Stands for an id that is not known.
-const NONE: i64 = i64::MIN;
 
 /// An event that has `N` numbers of its own, beside its times.
 pub trait Event<const N: usize>: Copy + Eq + Hash {
@@ -20,75 +18,88 @@ pub trait Event<const N: usize>: Copy + Eq + Hash {
     fn own(&mut self) -> (&mut Span, [&mut Option<i64>; N]);
 }
 
-#[derive(Clone, Copy)]
-struct Packed<const N: usize> {
-    span: Span,
-    numbers: [i64; N],
-    /// A position in `List::patterns`.
-    pattern: u32,
-    name: Name,
-}
-
 pub struct List<E, const N: usize> {
-    events: Vec<Packed<N>>,
+    length: usize,
+    starts: Numbers,
+    durations: Numbers,
+    names: Numbers,
+    numbers: [Numbers; N],
+    /// Positions in `patterns`.
+    pattern_of: Numbers,
     /// Events with their own parts cleared.
     patterns: Vec<E>,
-    position_of: HashMap<E, u32>,
+    position_of: HashMap<E, usize>,
+    /// It is tried first, which spares hashing.
+    last_pattern: usize,
 }
 
 impl<E, const N: usize> Default for List<E, N> {
     fn default() -> Self {
-        Self { events: Vec::new(), patterns: Vec::new(), position_of: HashMap::default() }
+        Self {
+            length: 0,
+            starts: Numbers::default(),
+            durations: Numbers::default(),
+            names: Numbers::default(),
+            numbers: std::array::from_fn(|_| Numbers::default()),
+            pattern_of: Numbers::default(),
+            patterns: Vec::new(),
+            position_of: HashMap::default(),
+            last_pattern: 0,
+        }
     }
 }
 
 impl<E: Event<N>, const N: usize> List<E, N> {
     pub fn len(&self) -> usize {
-        self.events.len()
+        self.length
     }
 
     pub fn is_empty(&self) -> bool {
-        self.events.is_empty()
+        self.length == 0
     }
 
-    /// `likely` is a pattern to try first, which spares hashing.
     #[inline]
-    fn pack(&mut self, mut event: E, likely: Option<u32>) -> Packed<N> {
-        let name = event.name().map(std::mem::take).unwrap_or_default();
+    fn set(&mut self, position: usize, mut event: E) {
+        self.names.set(position, event.name().map(std::mem::take).unwrap_or_default().number());
         let (span, numbers) = event.own();
-        let (span, numbers) = (std::mem::take(span), numbers.map(|own| own.take().unwrap_or(NONE)));
-        let pattern =
-            likely.filter(|&at| self.patterns[at as usize] == event).unwrap_or_else(|| {
-                *self.position_of.entry(event).or_insert_with(|| {
-                    self.patterns.push(event);
-                    self.patterns.len() as u32 - 1
-                })
+        let Span { start, end } = std::mem::take(span);
+        self.starts.set(position, start);
+        self.durations.set(position, end.wrapping_sub(start));
+        for (column, own) in self.numbers.iter_mut().zip(numbers) {
+            column.set(position, own.take().unwrap_or(NONE));
+        }
+        if self.patterns.get(self.last_pattern) != Some(&event) {
+            self.last_pattern = *self.position_of.entry(event).or_insert_with(|| {
+                self.patterns.push(event);
+                self.patterns.len() - 1
             });
-        Packed { span, numbers, pattern, name }
+        }
+        self.pattern_of.set(position, self.last_pattern as i64);
     }
 
     pub fn push(&mut self, event: E) {
-        let packed = self.pack(event, self.events.last().map(|last| last.pattern));
-        self.events.push(packed);
+        self.set(self.length, event);
+        self.length += 1;
     }
 
     #[inline]
     pub fn get(&self, position: usize) -> E {
-        let packed = &self.events[position];
-        let mut event = self.patterns[packed.pattern as usize];
+        let mut event = self.patterns[self.pattern_of.get(position) as usize];
         if let Some(name) = event.name() {
-            *name = packed.name;
+            *name = Name::from_number(self.names.get(position));
         }
         let (span, numbers) = event.own();
-        *span = packed.span;
-        for (own, number) in numbers.into_iter().zip(packed.numbers) {
-            *own = (number != NONE).then_some(number);
+        *span = self.span(position);
+        for (own, column) in numbers.into_iter().zip(&self.numbers) {
+            *own = Some(column.get(position)).filter(|&number| number != NONE);
         }
         event
     }
 
+    #[inline]
     pub fn span(&self, position: usize) -> Span {
-        self.events[position].span
+        let start = self.starts.get(position);
+        Span { start, end: start.wrapping_add(self.durations.get(position)) }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = E> {
@@ -97,9 +108,13 @@ impl<E: Event<N>, const N: usize> List<E, N> {
 
     #[inline]
     pub fn update<T>(&mut self, position: usize, change: impl FnOnce(&mut E) -> T) -> T {
-        let mut event = self.get(position);
+        let before = self.get(position);
+        let mut event = before;
         let result = change(&mut event);
-        self.events[position] = self.pack(event, Some(self.events[position].pattern));
+        if event != before {
+            self.last_pattern = self.pattern_of.get(position) as usize;
+            self.set(position, event);
+        }
         result
     }
 
@@ -107,12 +122,28 @@ impl<E: Event<N>, const N: usize> List<E, N> {
         (0..self.len()).for_each(|position| self.update(position, &mut change));
     }
 
+    fn choose(&mut self, positions: &[u32]) {
+        let columns =
+            [&mut self.starts, &mut self.durations, &mut self.names, &mut self.pattern_of];
+        columns.into_iter().chain(&mut self.numbers).for_each(|column| column.choose(positions));
+        self.length = positions.len();
+    }
+
     pub fn retain(&mut self, keeps: impl Fn(Span) -> bool) {
-        self.events.retain(|event| keeps(event.span));
+        self.choose(&Vec::from_iter(
+            (0..self.length as u32).filter(|&at| keeps(self.span(at as usize))),
+        ));
     }
 
     /// By their starts, and outer ones first.
     pub fn sort(&mut self) {
-        self.events.sort_by_key(|event| (event.span.start, Reverse(event.span.end)));
+        let mut positions = Vec::from_iter(0..self.length as u32);
+        positions.sort_by_key(|&position| {
+            let span = self.span(position as usize);
+            (span.start, Reverse(span.end))
+        });
+        if !positions.is_sorted() {
+            self.choose(&positions);
+        }
     }
 }

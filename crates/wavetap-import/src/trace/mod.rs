@@ -7,6 +7,7 @@ mod audit;
 mod fingerprint;
 mod list;
 mod names;
+mod numbers;
 mod origins;
 mod pc_samples;
 mod python;

@@ -16,6 +16,16 @@ impl Default for Name {
     }
 }
 
+impl Name {
+    pub(super) fn number(self) -> i64 {
+        self.0.get().into()
+    }
+
+    pub(super) fn from_number(number: i64) -> Self {
+        NonZeroU32::new(number as u32).map(Self).unwrap_or_default()
+    }
+}
+
 #[derive(Default)]
 pub struct Names {
     ids: HashMap<Rc<str>, Name>,

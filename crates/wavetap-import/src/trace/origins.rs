@@ -66,14 +66,17 @@ impl Origins {
         let mut sweep = Sweep::new(trace, process_ids);
         for (position, call) in calls.iter().enumerate().filter(|(at, _)| made_work[*at]) {
             this.has_launches = true;
-            this.surroundings[position] =
-                sweep.at(call.process, call.tid, call.span.start, sink)?;
+            // Zeroes that are never written take no memory.
+            match sweep.at(call.process, call.tid, call.span.start, sink)? {
+                [0, 0] => {}
+                around => this.surroundings[position] = around,
+            }
         }
 
         sweep.rewind();
-        let mut order = Vec::from_iter(0..trace.allocations.len());
-        order.sort_by_key(|&position| trace.allocations.span(position).start);
-        for position in order {
+        let mut order = Vec::from_iter(0..trace.allocations.len() as u32);
+        order.sort_by_key(|&position| trace.allocations.span(position as usize).start);
+        for position in order.into_iter().map(|position| position as usize) {
             let Allocation { process, tid: Some(tid), span, .. } = trace.allocations.get(position)
             else {
                 continue;
