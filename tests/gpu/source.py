@@ -93,11 +93,9 @@ class SourceChecks(Harness):
         for mode in ("alone", "threads", "held"):
             self.record(program, 3, mode, flags=["--pc-sampling=256"])
             assert self.count("dropped_pc_samples") > 0, mode
-            ((period, cycles),) = self.query(
-                "SELECT period_cycles, sum(samples * period_cycles) FROM pc_samples GROUP BY 1 ORDER BY 1 DESC LIMIT 1"
-            )
-            assert period > 256 or mode == "held", mode
-            results.append(f"{mode}: {self.whole()}, {cycles / 1e9:.0f} billion cycles at a period of {period}")
+            later = self.query("SELECT period_cycles, sum(samples) FROM pc_samples WHERE period_cycles > 256 GROUP BY 1")
+            assert later or mode != "alone"
+            results.append(f"{mode}: {self.whole()}, {later}")
         return "; ".join(results)
 
     def check_source_honours_windows(self):

@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use wavetap_wire::Ending;
 
+use crate::caller::export_variadic;
 use crate::{c_library, executable, guard, housekeeper, link};
 
 type Strings = *const *const c_char;
@@ -98,24 +99,10 @@ macro_rules! interpose {
             failure
         })*
 
-        // Rust cannot define a variadic function, so these save the argument registers and jump.
-        $(#[cfg(target_arch = "x86_64")]
-        #[unsafe(no_mangle)]
-        #[unsafe(naked)]
-        unsafe extern "C" fn $variadic() {
-            extern "C" fn prepare(file: *const c_char) -> *mut c_void {
-                // SAFETY: it is the caller's first argument.
-                originals::$variadic.prepare_exec(|| unsafe { $finds_file(file) })
-            }
-            std::arch::naked_asm!(
-                "push rax", "push rdi", "push rsi", "push rdx", "push rcx", "push r8", "push r9",
-                "call {prepare}",
-                "mov r11, rax",
-                "pop r9", "pop r8", "pop rcx", "pop rdx", "pop rsi", "pop rdi", "pop rax",
-                "jmp r11",
-                prepare = sym prepare,
-            )
-        })*
+        $(export_variadic!($variadic => |file| {
+            // SAFETY: it is the caller's first argument.
+            originals::$variadic.prepare_exec(|| unsafe { $finds_file(file) })
+        });)*
     };
 }
 

@@ -26,6 +26,7 @@ mod ranges;
 mod lottery;
 
 mod housekeeper;
+mod relaunches;
 
 mod ending;
 mod interposed;

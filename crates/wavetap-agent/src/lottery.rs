@@ -14,10 +14,12 @@ use crate::{guard, link};
 
 /// Past this many, new groups share one.
 const MOST_GROUPS: usize = 1 << 14;
+const BATCH: usize = 48;
 const SHORTEST_ROUND: Duration = Duration::from_millis(50);
 const LONGEST_ROUND: Duration = Duration::from_millis(120);
 
 /// The launches of one kernel or kind of copy, of about one size, on one device.
+#[derive(Default)]
 pub struct Group {
     /// In this round. Threads may lose each other's counts, which only set the odds.
     launches: AtomicU32,
@@ -31,6 +33,8 @@ type Key = (u16, bool, u32, u8);
 
 struct Groups {
     all: HashMap<Key, &'static Group>,
+    /// Groups are made in batches, so that a step's launches touch few pages.
+    spare: &'static mut [Group],
     round_began: Instant,
 }
 
@@ -65,8 +69,9 @@ impl Group {
         };
         let mut key = (payload.work().device, is_kernel, name, light::size_class(payload.size()));
         let mut groups = guard::lock(&GROUPS);
-        let new = || Groups { all: HashMap::default(), round_began: Instant::now() };
-        let all = &mut groups.get_or_insert_with(new).all;
+        let new =
+            || Groups { all: HashMap::default(), spare: &mut [], round_began: Instant::now() };
+        let Groups { all, spare, .. } = groups.get_or_insert_with(new);
         if all.len() >= MOST_GROUPS && !all.contains_key(&key) {
             key = Key::default();
         }
@@ -79,7 +84,12 @@ impl Group {
             // Even under fixed odds the first two are timed, so that every kernel has some time.
             let odds = light.sample_every.map_or(Odds::FIRST, |_| Odds { chance: 1.0, quota: 2 });
             let (odds, history) = (AtomicU64::new(pack(odds)), Mutex::new(history));
-            Box::leak(Box::new(Self { launches: AtomicU32::new(0), odds, history }))
+            if spare.is_empty() {
+                *spare = Vec::from_iter((0..BATCH).map(|_| Self::default())).leak();
+            }
+            let group = spare.split_off_first_mut().expect("there is a spare one");
+            *group = Self { launches: AtomicU32::new(0), odds, history };
+            group
         })
     }
 

@@ -10,12 +10,14 @@ use wavetap_wire::Table;
 use wavetap_wire::record::{Body, CallBegins};
 
 use crate::ranges::Ranges;
+use crate::relaunches::Relaunches;
 use crate::ring::Ring;
 use crate::{guard, link, operators, python};
 
 pub struct Thread {
     pub ring: Ring,
     pub ranges: Ranges,
+    pub relaunches: Relaunches,
     python: ThreadCache,
     /// That of its last call.
     python_stack: u32,
@@ -95,12 +97,13 @@ fn connect(thread: *mut Thread, loses: Option<Table>) -> Option<*mut Thread> {
     // SAFETY: the pointer is null or this thread's own box, which nothing else is borrowing.
     if let Some(forked) = unsafe { thread.as_mut() } {
         (forked.ring, forked.python, forked.python_stack) = (ring, ThreadCache::default(), 0);
+        forked.relaunches = Relaunches::default();
         forked.ranges.forget_recorded();
         return Some(thread);
     }
     set_end_rounds(END_ROUNDS);
-    let (ranges, python) = Default::default();
-    Some(Box::into_raw(Box::new(Thread { ring, ranges, python, python_stack: 0 })))
+    let (ranges, relaunches, python) = Default::default();
+    Some(Box::into_raw(Box::new(Thread { ring, ranges, relaunches, python, python_stack: 0 })))
 }
 
 /// An ending thread runs key destructors for up to four rounds. Ours waits for the third, since the

@@ -1,6 +1,8 @@
 //! Follows a thread's chain of frames, without looking into their code objects.
 
-use std::hash::{Hash, Hasher};
+use std::hash::{BuildHasher, Hasher};
+
+use foldhash::fast::FixedState;
 
 use crate::layout::{FrameLayout, ThreadLayout};
 use crate::memory::Memory;
@@ -43,15 +45,6 @@ pub struct RawStack {
     pub frames: Vec<RawFrame>,
     /// Whether frames were left out after the first `INNERMOST_FRAMES`.
     pub has_gap: bool,
-}
-
-impl Hash for RawStack {
-    /// This runs at every launch, so the frames are folded into one word as cheaply as can be.
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        state.write_u64(self.frames.iter().fold(0, |folded: u64, frame| {
-            folded.rotate_left(7).wrapping_add((frame.tagged_code << 16) ^ frame.instruction)
-        }));
-    }
 }
 
 impl RawStack {
@@ -102,6 +95,17 @@ impl RawStack {
             self.frames[INNERMOST_FRAMES..].rotate_left(overwritten % OUTERMOST_FRAMES);
         }
         Some(())
+    }
+
+    /// Stands for the stack. At 128 bits, no two stacks of a run will have the same.
+    #[inline(always)]
+    pub fn digest(&self) -> [u64; 2] {
+        let mut hashers = [1, 2].map(|seed| FixedState::with_seed(seed).build_hasher());
+        for frame in &self.frames {
+            let both = u128::from(frame.tagged_code) << 64 | u128::from(frame.instruction);
+            hashers.iter_mut().for_each(|hasher| hasher.write_u128(both));
+        }
+        hashers.map(|hasher| hasher.finish() ^ u64::from(self.has_gap))
     }
 
     /// Maps the frames, of which `resolve` may hide some, and says how many come before the gap.

@@ -5,8 +5,10 @@
 
 use serde::{Deserialize, Serialize};
 
-/// A timed launch costs about 10 µs, so this is 0.2% of the run.
-const SAMPLES_PER_SECOND: f64 = 200.0;
+/// A timed launch costs the host up to 30 µs, so this is at most 0.3% of the run.
+const SAMPLES_PER_SECOND: f64 = 100.0;
+/// A step's collectives are few, and each matters.
+const COLLECTIVES_PER_SECOND: f64 = 200.0;
 /// Work this long is always timed, since that costs a small part of its own time.
 const LONG_NS: f64 = 2.5e6;
 /// A group is timed in full until it has had this many samples.
@@ -95,7 +97,7 @@ impl Odds {
 /// The odds of each group, for a round of about `seconds`.
 pub fn share_budget(groups: &[History], seconds: f64) -> Vec<Odds> {
     let mut odds = vec![Odds::fixed(1); groups.len()];
-    for is_collective in [false, true] {
+    for (is_collective, budget) in [(false, SAMPLES_PER_SECOND), (true, COLLECTIVES_PER_SECOND)] {
         let sharing = || {
             let all = groups.iter().enumerate();
             all.filter(|(_, group)| {
@@ -103,7 +105,7 @@ pub fn share_budget(groups: &[History], seconds: f64) -> Vec<Odds> {
             })
         };
         let active = sharing().filter(|(_, group)| group.per_second > 0.1).count().max(1);
-        let even = SAMPLES_PER_SECOND * EVEN_SHARE / active as f64;
+        let even = budget * EVEN_SHARE / active as f64;
         let chance = |group: &History, scale: f64| {
             (scale * group.spread_ns()).max(even / group.per_second).min(1.0)
         };
@@ -113,7 +115,7 @@ pub fn share_budget(groups: &[History], seconds: f64) -> Vec<Odds> {
             let scale = (low * high).sqrt();
             let spent: f64 =
                 sharing().map(|(_, group)| group.per_second * chance(group, scale)).sum();
-            *if spent > SAMPLES_PER_SECOND { &mut high } else { &mut low } = scale;
+            *if spent > budget { &mut high } else { &mut low } = scale;
         }
         for (index, group) in sharing() {
             let chance = chance(group, low);
@@ -150,7 +152,7 @@ mod tests {
         let steady = group(50_000, &[20e3, 20e3]);
         let spent =
             samples_per_second(&[steady, group(50_000, &[2e3, 38e3]), group(50_000, &[2e3])]);
-        assert!(spent[1] > 4.0 * spent[0] && spent[0] > spent[2] && spent[2] > 10.0, "{spent:?}");
+        assert!(spent[1] > 4.0 * spent[0] && spent[0] > spent[2] && spent[2] > 5.0, "{spent:?}");
         assert!((0.97..=1.0).contains(&(spent.iter().sum::<f64>() / SAMPLES_PER_SECOND)));
     }
 

@@ -1,6 +1,6 @@
 // Keeps the GPU full for SECONDS, so that frequent PC samples overflow its buffer.
 //   overflow SECONDS alone     one thread, which waits for the device
-//   overflow SECONDS threads   four threads launch and allocate, each waiting for its own stream
+//   overflow SECONDS threads   three more threads launch and allocate meanwhile
 //   overflow SECONDS held      a kernel on another stream runs until the host releases it at the end
 #include <chrono>
 #include <cstdlib>
@@ -20,7 +20,7 @@ extern "C" __global__ void held(volatile int* is_released) {
   while (!*is_released) __nanosleep(100000);
 }
 
-static void work(double seconds, bool is_alone, bool allocates) {
+static void work(double seconds, bool waits_for_all, bool allocates) {
   cudaStream_t stream;
   float *data, *spare;
   CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
@@ -29,7 +29,7 @@ static void work(double seconds, bool is_alone, bool allocates) {
   do {
     for (int i = 0; i < 20; i++) busy<<<2048, 256, 0, stream>>>(data);
     if (allocates) CHECK(cudaMalloc(&spare, 1 << 20) ?: cudaFree(spare));
-    CHECK(is_alone ? cudaDeviceSynchronize() : cudaStreamSynchronize(stream));
+    CHECK(waits_for_all ? cudaDeviceSynchronize() : cudaStreamSynchronize(stream));
   } while (std::chrono::steady_clock::now() < end);
 }
 
@@ -48,7 +48,7 @@ int main(int, char** argv) {
   }
   std::vector<std::thread> others;
   while (mode == "threads" && others.size() < 3) others.emplace_back(work, seconds, false, true);
-  work(seconds, mode == "alone", false);
+  work(seconds, mode != "held", false);
   for (std::thread& other : others) other.join();
   *is_released = 1;
   CHECK(cudaDeviceSynchronize());

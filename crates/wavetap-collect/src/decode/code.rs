@@ -262,7 +262,7 @@ pub fn dropped_row(
     let reason = if samples.is_some() {
         "the GPU could not keep up"
     } else {
-        "the GPU's buffer overflowed, so sampling stopped until the program next waited for the GPU, and then went on less often"
+        "the GPU's buffer overflowed, so sampling stopped until the program next synchronised the whole device, and then went on less often"
     };
     dropped_pc_samples::Row { process, device: Some(device), samples, reason }
 }

@@ -19,6 +19,7 @@ mod nodes;
 mod page_faults;
 mod python;
 mod ranges;
+mod relaunches;
 mod trails;
 mod unfinished;
 mod windows;
@@ -43,6 +44,7 @@ use self::launches::Launches;
 pub use self::limits::RangeWatch;
 use self::memory::Inspections;
 use self::ranges::Ranges;
+use self::relaunches::Patterns;
 use self::windows::Windows;
 use self::work::WorkQueue;
 use crate::drain::{End, Update};
@@ -87,6 +89,7 @@ pub struct Decoder {
     inspections: Inspections,
     calls: Calls,
     code: Code,
+    patterns: Patterns,
 }
 
 impl Decoder {
@@ -100,6 +103,7 @@ impl Decoder {
             inspections: Inspections::new(process),
             calls: Calls::new(process),
             code: Code::default(),
+            patterns: Patterns::default(),
         }
     }
 
@@ -192,7 +196,17 @@ impl Decoder {
         facts: &mut ProcessFacts,
         shared: &mut Shared,
     ) -> Option<()> {
-        let Self { definitions, ranges, launches, work, counted, inspections, calls, code } = self;
+        let Self {
+            definitions,
+            ranges,
+            launches,
+            work,
+            counted,
+            inspections,
+            calls,
+            code,
+            patterns,
+        } = self;
         let (clock, slice, rows, watch) =
             (&shared.clock, shared.output.slice, &mut shared.output.rows, &mut shared.range_watch);
         let mut thread = ranges.thread(tid, clock, windows);
@@ -235,7 +249,18 @@ impl Decoder {
                 Record::QueueProgress(progress, _) => {
                     work.unfinished.note_progress(progress, shared.now_ns)
                 }
-                Record::ThreadEnd(end, _) => thread.close(end.stamp, rows),
+                Record::ThreadEnd(end, _) => {
+                    patterns.end_thread(tid);
+                    thread.close(end.stamp, rows)
+                }
+                Record::LaunchPattern(pattern, _) => patterns.define(tid, pattern),
+                Record::Relaunch(launch, _) => {
+                    let (call, kernel) = patterns.expand(tid, launch)?;
+                    let call = (call, &[][..], &definitions.function(call.function)?);
+                    let python = (&mut definitions.python, slice, &mut *rows);
+                    calls.read(call, &mut thread, (launches, work), clock, python)?;
+                    work.add_kernel(kernel, &[], clock, shared.now_ns)?
+                }
                 Record::ThreadName(name, text) => {
                     facts.name_thread(name.tid, &text::of_bytes(text), name.chosen != 0)
                 }

@@ -4,18 +4,16 @@ use super::StackId;
 use crate::frames::RawStack;
 use crate::{Map, deaths};
 
-/// The cache starts again when it holds this many frames, which take about 4 MB.
-const CAPACITY: usize = 1 << 18;
-/// What an entry costs besides its frames, counted in frames.
-const ENTRY_WEIGHT: usize = 8;
+/// The cache starts again when it holds this many stacks, which take about 3 MB.
+const CAPACITY: usize = 50_000;
 
 /// Each thread keeps one for [`Interpreter::stack`](crate::Interpreter::stack). It allocates nothing
 /// until the thread has Python frames.
 #[derive(Default)]
 pub struct ThreadCache {
     pub(super) current: RawStack,
-    seen: Map<RawStack, Entry>,
-    weight: usize,
+    /// By digest, since reading a stored stack back costs a launch several cache misses.
+    seen: Map<[u64; 2], Entry>,
     generation: u64,
 }
 
@@ -37,13 +35,13 @@ impl ThreadCache {
     pub(super) fn follow(&mut self, generation: u64) {
         if self.generation != generation {
             self.generation = generation;
-            self.clear();
+            self.seen.clear();
         }
     }
 
     #[inline(always)]
     pub(super) fn find_current(&mut self) -> Option<StackId> {
-        let entry = self.seen.get_mut(&self.current)?;
+        let entry = self.seen.get_mut(&self.current.digest())?;
         let total_deaths = deaths::total();
         if entry.total_deaths != total_deaths {
             if entry.nearby_deaths != nearby_deaths(&self.current) {
@@ -55,19 +53,11 @@ impl ThreadCache {
     }
 
     pub(super) fn remember_current(&mut self, id: StackId) {
-        if self.weight >= CAPACITY {
-            self.clear();
+        if self.seen.len() >= CAPACITY {
+            self.seen.clear();
         }
         let total_deaths = deaths::total();
         let entry = Entry { id, total_deaths, nearby_deaths: nearby_deaths(&self.current) };
-        if self.seen.insert(self.current.clone(), entry).is_none() {
-            self.weight += ENTRY_WEIGHT + self.current.frames.len();
-        }
-    }
-
-    #[cold]
-    fn clear(&mut self) {
-        self.seen.clear();
-        self.weight = 0;
+        self.seen.insert(self.current.digest(), entry);
     }
 }

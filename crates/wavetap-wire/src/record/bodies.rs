@@ -207,6 +207,21 @@ bodies! {
         inspection: u32,
     }
 
+    /// What this thread's later `Relaunch` records of a slot stand for.
+    LaunchPattern {
+        kernel: Kernel,
+        slot: u32,
+        function: u32,
+    }
+
+    /// Stands for a successful `Call` and its untimed `Kernel`, in a fifth of their size.
+    Relaunch {
+        start: u64,
+        correlation: u64,
+        ticks: u64,
+        slot: u64,
+    }
+
     Transfer {
         work: Work,
         bytes: u64,

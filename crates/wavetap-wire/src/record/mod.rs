@@ -135,6 +135,8 @@ records! {
         28 => PcSamples,
         29 => SamplesDropped,
         30 => InstructionCount,
+        31 => LaunchPattern,
+        32 => Relaunch,
     } else |tag, bytes| Finding::parse(tag, bytes).map(Self::Finding);
     Finding(Finding<'a>),
     /// A push of the domain and name last pushed with this slot, one level deeper.

@@ -47,16 +47,32 @@ pub unsafe fn nodes(graph: usize) -> Vec<usize> {
     }
 }
 
-/// Each edge's two ends, and whether any has data.
+#[derive(Clone, Copy, PartialEq)]
+pub enum EdgeKind {
+    /// The second node starts when the first has ended.
+    Plain,
+    /// It may start earlier, and then waits for the first by itself.
+    Programmatic,
+    /// The two may run side by side.
+    Other,
+}
+
+#[derive(Clone, Copy)]
+pub struct Edge {
+    pub from: usize,
+    pub to: usize,
+    pub kind: EdgeKind,
+}
+
 ///
 /// # Safety
 /// The graph must be live.
-pub unsafe fn edges(graph: usize) -> Option<(Vec<usize>, Vec<usize>, bool)> {
+pub unsafe fn edges(graph: usize) -> Option<Vec<Edge>> {
     let (mut count, null) = (0, std::ptr::null_mut());
     // SAFETY: the caller's promise, and there is room for as many as are asked for.
     unsafe {
         call!(cuGraphGetEdges_v2(graph, null, null, null.cast(), &mut count)).then_some(())?;
-        let (mut from, mut to, mut data) = (vec![0; count], vec![0; count], vec![0; count]);
+        let (mut from, mut to, mut data) = (vec![0; count], vec![0; count], vec![0u64; count]);
         (count == 0
             || call!(cuGraphGetEdges_v2(
                 graph,
@@ -66,7 +82,19 @@ pub unsafe fn edges(graph: usize) -> Option<(Vec<usize>, Vec<usize>, bool)> {
                 &mut count
             )))
         .then_some(())?;
-        Some((from, to, data.iter().any(|&data| data != 0)))
+        // The bytes of a `CUgraphEdgeData` are its two ports and its type.
+        let kinds = data.iter().map(|data| match data.to_ne_bytes()[..3] {
+            [0, 0, 0] => EdgeKind::Plain,
+            [0 | 1, 0, 1] => EdgeKind::Programmatic,
+            _ => EdgeKind::Other,
+        });
+        Some(
+            from.into_iter()
+                .zip(to)
+                .zip(kinds)
+                .map(|((from, to), kind)| Edge { from, to, kind })
+                .collect(),
+        )
     }
 }
 

@@ -140,7 +140,7 @@ impl Visit<'_> {
             Place::Gpu(agent) => self.copy_from_gpu(agent, start, page).is_some(),
             Place::Host(distance) => {
                 // SAFETY: the page holds part of a live allocation of the host's.
-                *page = unsafe { (start.wrapping_add(distance) as *const Page).read_volatile() };
+                *page = unsafe { (start.wrapping_add(distance) as *const Page).read() };
                 true
             }
             Place::Elsewhere => {
@@ -176,8 +176,7 @@ impl Visit<'_> {
             self.copies_are_stuck = true;
             return None;
         }
-        // SAFETY: the page is live. It is read afresh, since the GPU has written it.
-        *page = unsafe { (&raw const staging.page.0).read_volatile() };
+        *page = staging.page.0;
         self.memory.staging = Some(staging);
         is_begun.then_some(())
     }

@@ -112,7 +112,7 @@ fn interpret(
 fn wait_for_earlier_work(queue: &Queue, writer: &mut Writer) -> Option<()> {
     // The first barrier empties the queue, so that the packets which are held have room.
     drain(queue, writer, |_| Vec::new())?;
-    drain(queue, writer, Writer::take_held)
+    if writer.holds_packets() { drain(queue, writer, Writer::take_held) } else { Some(()) }
 }
 
 fn drain(queue: &Queue, writer: &mut Writer, first: fn(&mut Writer) -> Vec<Packet>) -> Option<()> {

@@ -38,6 +38,10 @@ impl Writer {
         unsafe { (self.write)(packets.as_ptr(), packets.len() as u64) }
     }
 
+    pub fn holds_packets(&self) -> bool {
+        !self.held.is_empty()
+    }
+
     pub fn take_held(&mut self) -> Vec<Packet> {
         std::mem::take(&mut self.held)
     }

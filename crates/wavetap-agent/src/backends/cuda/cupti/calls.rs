@@ -23,7 +23,7 @@ const CHANGE_THE_CONTEXT: [&str; 6] = [
     "cuStream*Capture",
 ];
 
-/// The ids of the functions that wait for the device.
+/// The ids of the functions that wait for all of a context's work.
 static WAITS: OnceLock<Vec<u32>> = OnceLock::new();
 
 /// Says whether launches now pass through the turnstile.
@@ -44,9 +44,7 @@ pub fn listen(cupti: &Cupti, link: &Link) -> bool {
             || samples_warps
                 && CHANGE_THE_CONTEXT.iter().any(|pattern| matches_pattern(pattern, name))
     });
-    ids.extend(
-        WAITS.get_or_init(|| ids_of(&|name| samples_warps && name.ends_with("Synchronize"))),
-    );
+    ids.extend(WAITS.get_or_init(|| ids_of(&|name| samples_warps && name == "cuCtxSynchronize")));
     ids.extend([PROFILER_START, PROFILER_STOP].into_iter().filter(|_| hears_switches));
     match subscription::listen(cupti, callback, ids.into_iter().map(|id| (DRIVER, id))) {
         Ok(()) => return !whole_graphs,
@@ -66,14 +64,19 @@ unsafe extern "C" fn callback(_: usize, domain: u32, id: u32, data: *const c_voi
         return;
     }
     // SAFETY: CUPTI passes the domain's struct.
-    let is_returning = unsafe { (*data.cast::<DriverCall>()).is_returning } != 0;
+    let call = unsafe { &*data.cast::<DriverCall>() };
     let is_wait = WAITS.get().is_some_and(|waits| waits.contains(&id));
-    match (id, is_returning) {
+    match (id, call.is_returning != 0) {
         (PROFILER_START, true) => capture::program_asks(Switch::Resume, Obeyed::All),
         (PROFILER_STOP, true) => capture::program_asks(Switch::Pause, Obeyed::All),
         (PROFILER_START | PROFILER_STOP, false) => {}
-        (_, true) if is_wait => _ = guard::guarded(pc_sampling::recover),
-        (_, false) if is_wait => {}
+        // SAFETY: here and below, the word is the subscriber's own for the length of the call.
+        (_, false) if is_wait => unsafe { *call.own_word = turnstile::passed() },
+        (_, true) if is_wait => {
+            // SAFETY: as above.
+            let passed_before = unsafe { *call.own_word };
+            guard::guarded(|| pc_sampling::recover(call.context, passed_before));
+        }
         (_, false) => turnstile::enter(),
         (_, true) => turnstile::leave(),
     }

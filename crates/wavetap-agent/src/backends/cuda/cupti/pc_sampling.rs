@@ -64,23 +64,27 @@ pub fn add_context(handle: usize) {
     guard::lock(&CONTEXTS).extend(context);
 }
 
-/// Restarts, at a longer period, any sampling that has overflowed. A program's thread calls this as its wait for the
-/// device ends.
-pub fn recover() {
+/// Restarts a context's sampling at a longer period, if it has overflowed. A restart waits for the device, whose
+/// work may be waiting for the host. So this is for a thread that has just waited for all of the context's work, and
+/// does nothing if any call has gone through the turnstile since `passed_before`.
+pub fn recover(handle: usize, passed_before: u64) {
     let due_ns = RESTART_DUE_NS.load(Relaxed);
-    if due_ns == u64::MAX || monotonic_ns() < due_ns {
+    if due_ns == u64::MAX || monotonic_ns() < due_ns || turnstile::passed() != passed_before {
         return;
     }
     let Ok(mut contexts) = CONTEXTS.try_lock() else { return };
-    RESTART_DUE_NS.store(monotonic_ns() + BETWEEN_ATTEMPTS_NS, Relaxed);
+    let is_stopped = |context: &Context| context.has_overflowed && context.handle == handle;
+    let Some(position) = contexts.iter().position(is_stopped) else { return };
     turnstile::while_closed(|is_quiet| {
-        if is_quiet {
-            let stopped = Vec::from_iter(contexts.extract_if(.., |context| context.has_overflowed));
-            contexts.extend(stopped.into_iter().filter_map(|mut context| {
-                context.read(true);
-                Context::sample(context.handle, (context.period + PERIOD_STEP).min(LONGEST_PERIOD))
-            }));
-            RESTART_DUE_NS.store(u64::MAX, Relaxed);
+        if !is_quiet {
+            RESTART_DUE_NS.store(monotonic_ns() + BETWEEN_ATTEMPTS_NS, Relaxed);
+        } else if turnstile::passed() == passed_before {
+            let mut stopped = contexts.swap_remove(position);
+            stopped.read(true);
+            contexts.extend(Context::sample(
+                handle,
+                (stopped.period + PERIOD_STEP).min(LONGEST_PERIOD),
+            ));
         }
     });
 }

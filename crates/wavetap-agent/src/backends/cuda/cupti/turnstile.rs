@@ -5,7 +5,7 @@
 use std::cell::Cell;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -16,6 +16,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 
 static IS_CLOSED: AtomicBool = AtomicBool::new(false);
 static INSIDE: AtomicUsize = AtomicUsize::new(0);
+static PASSED: AtomicU64 = AtomicU64::new(0);
 
 thread_local!(static DEPTH: Cell<u32> = const { Cell::new(0) });
 
@@ -36,8 +37,14 @@ pub fn enter() {
 /// A call that began before the subscription was never entered.
 pub fn leave() {
     if DEPTH.replace(DEPTH.get().saturating_sub(1)) == 1 {
+        PASSED.fetch_add(1, SeqCst);
         INSIDE.fetch_sub(1, SeqCst);
     }
+}
+
+/// How many calls have returned.
+pub fn passed() -> u64 {
+    PASSED.load(SeqCst)
 }
 
 /// Tells `action` whether every call had returned.

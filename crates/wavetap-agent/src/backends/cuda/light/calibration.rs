@@ -3,9 +3,12 @@
 use super::instruments::{Fixtures, Timer, elapsed_ns};
 use super::{call, timing};
 
-pub const TRIALS: usize = 8;
-/// What a full trace gives an empty kernel, so that the two agree on where a kernel starts and ends.
-const EMPTY_KERNEL_NS: f64 = 800.0;
+pub const TRIALS: usize = 15;
+/// Like most kernels, the empty one has blocks for every multiprocessor.
+const BLOCKS: u32 = 256;
+const THREADS: u32 = 128;
+/// What a full trace gives that kernel on an H200, so that the two agree on where a kernel starts and ends.
+const EMPTY_KERNEL_NS: f64 = 640.0;
 
 /// Each timer is around an empty kernel.
 pub struct Calibration(pub Vec<Timer>);
@@ -16,8 +19,9 @@ impl Calibration {
     pub unsafe fn begin(fixtures: &Fixtures, timers: Vec<Timer>) -> Self {
         let Fixtures { stream, empty_kernel, .. } = *fixtures;
         // SAFETY: the caller's promise, and the kernel has no arguments.
-        let launch =
-            || unsafe { call!(cuLaunchKernel(empty_kernel, 1, 1, 1, 1, 1, 1, 0, stream, 0, 0)) };
+        let launch = || unsafe {
+            call!(cuLaunchKernel(empty_kernel, BLOCKS, 1, 1, THREADS, 1, 1, 0, stream, 0, 0))
+        };
         launch();
         for timer in &timers {
             // SAFETY: as above.
@@ -35,7 +39,6 @@ impl Calibration {
         let times = self.0.iter().rev().map(|timer| unsafe { elapsed_ns(timer.start, timer.end) });
         let mut times = times.collect::<Option<Vec<_>>>()?;
         times.sort_by(f64::total_cmp);
-        // A low one, since other work may get in the way.
-        Some(times.get(times.len() / 3).map_or(0.0, |ns| (ns - EMPTY_KERNEL_NS).max(0.0)))
+        Some(times.get(times.len() / 2).map_or(0.0, |ns| (ns - EMPTY_KERNEL_NS).max(0.0)))
     }
 }

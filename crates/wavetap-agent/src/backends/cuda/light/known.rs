@@ -27,6 +27,11 @@ pub fn forget_handles() {
     GENERATION.fetch_add(1, Relaxed);
 }
 
+#[inline(always)]
+pub fn generation() -> u32 {
+    GENERATION.load(Relaxed)
+}
+
 #[derive(Clone, Copy)]
 pub struct Stream {
     pub handle: usize,
@@ -62,7 +67,7 @@ pub fn with<R>(mut action: impl FnMut(&mut Known) -> R) -> R {
     thread_local!(static KNOWN: RefCell<Known> = RefCell::default());
     let result = KNOWN.try_with(|known| {
         let mut known = known.try_borrow_mut().ok()?;
-        let generation = GENERATION.load(Relaxed);
+        let generation = generation();
         if known.generation != generation {
             *known = Known { generation, ..Known::default() };
         }

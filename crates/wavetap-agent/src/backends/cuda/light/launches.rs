@@ -2,17 +2,18 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use wavetap_vendor::cuda_direct::{LaunchConfig, Shape};
+use wavetap_vendor::cuda_direct::{LaunchConfig, PER_THREAD_STREAM, Shape};
 use wavetap_wire::Table;
-use wavetap_wire::record::{Call, Effect, Work};
+use wavetap_wire::record::{Call, Effect, Relaunch, Work};
 
 use super::copies::Layout;
 use super::known::{self, Stream};
 use super::pending::{Pending, Subject};
-use super::{Engine, call, graphs, nodes, progress, timing};
+use super::{Engine, ask, call, graphs, nodes, progress, timing};
 use crate::hooks::{Arguments, Hook};
 use crate::lottery::Group;
 use crate::payload::Payload;
+use crate::relaunches::Key;
 use crate::ring::Ring;
 use crate::{ending, guard, link, markers, thread};
 
@@ -24,6 +25,30 @@ pub struct Calling<'a> {
     pub arguments: &'a Arguments,
     pub default_stream: usize,
     pub start: u64,
+}
+
+/// What a launch's arguments say.
+struct Launch {
+    handle: usize,
+    shape: Shape,
+    stream: usize,
+}
+
+impl Launch {
+    /// # Safety
+    /// The arguments must be those of a launch.
+    #[inline(always)]
+    unsafe fn read(given: &Arguments, has_config: bool) -> Option<Self> {
+        if has_config {
+            // SAFETY: the caller's promise.
+            let config = unsafe { (given[0] as *const LaunchConfig).as_ref()? };
+            return Some(Self { handle: given[1], shape: config.shape, stream: config.stream });
+        }
+        let sizes =
+            |first: usize| [given[first] as u32, given[first + 1] as u32, given[first + 2] as u32];
+        let shape = Shape { grid: sizes(1), block: sizes(4), shared_bytes: given[7] as u32 };
+        Some(Self { handle: given[0], shape, stream: given[8] })
+    }
 }
 
 impl Calling<'_> {
@@ -63,7 +88,11 @@ impl Calling<'_> {
     /// Here and below, the arguments must be those of a call of the hook's function.
     pub unsafe fn plain(&self) -> i32 {
         // SAFETY: the caller's promise.
-        let status = unsafe { self.hook.call(self.arguments) };
+        self.no_work(unsafe { self.hook.call(self.arguments) })
+    }
+
+    #[inline(never)]
+    fn no_work(&self, status: i32) -> i32 {
         self.finish(status, self.next_correlation(), Effect::Nothing, |_| {});
         status
     }
@@ -116,21 +145,82 @@ impl Calling<'_> {
         if given == 0 { self.default_stream } else { given }
     }
 
+    /// Most launches are like an earlier one and are not timed. Those take no other path than this.
     #[inline(always)]
     pub unsafe fn kernel(&self, has_config: bool) -> i32 {
-        let given = self.arguments;
         // SAFETY: the caller's promise.
         unsafe {
-            let (handle, shape, stream) =
-                match has_config.then(|| (given[0] as *const LaunchConfig).as_ref()) {
-                    Some(None) => return self.plain(),
-                    Some(Some(config)) => (given[1], config.shape, config.stream),
-                    None => {
-                        let [grid, block] = [1, 4]
-                            .map(|first| std::array::from_fn(|axis| given[first + axis] as u32));
-                        (given[0], Shape { grid, block, shared_bytes: given[7] as u32 }, given[8])
-                    }
-                };
+            let Some(launch) = Launch::read(self.arguments, has_config) else {
+                return self.plain();
+            };
+            let key = self.key(&launch);
+            let find = |key| thread::with(None, |thread| thread.relaunches.find(key)).flatten();
+            let Some((slot, group)) = key.as_ref().and_then(find) else {
+                return self.described_kernel(&launch, key, None);
+            };
+            match group.draw(self.engine.light) {
+                None => self.relaunch(slot),
+                weight => self.described_kernel(&launch, None, weight),
+            }
+        }
+    }
+
+    /// `None` if more is to be done for a launch than to record it.
+    #[inline(always)]
+    fn key(&self, &Launch { handle, shape, stream }: &Launch) -> Option<Key> {
+        (!self.engine.watches_queues && self.engine.captures.load(Relaxed) == 0).then_some(())?;
+        // SAFETY: it has no preconditions.
+        let current = || unsafe { ask!(cuCtxGetCurrent(_)) };
+        // A default stream is that of the current context.
+        let context = if stream <= PER_THREAD_STREAM { current()? } else { 0 };
+        let pair = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
+        let Shape { grid, block, shared_bytes } = shape;
+        Some([
+            handle as u64,
+            stream as u64,
+            context as u64,
+            pair(grid[0], shared_bytes),
+            pair(grid[1], grid[2]),
+            pair(block[0], known::generation()),
+            // A launch with larger ones fails.
+            pair(block[1] | block[2] << 16, self.hook.index.into()),
+        ])
+    }
+
+    #[inline(always)]
+    unsafe fn relaunch(&self, slot: u32) -> i32 {
+        // SAFETY: the caller's promise.
+        let status = unsafe { self.hook.call(self.arguments) };
+        if status != 0 {
+            return self.no_work(status);
+        }
+        let (start, correlation) = (self.start, self.next_correlation());
+        let is_sent = thread::with(Some(Table::Kernels), |thread| {
+            let ticks = thread.ring.clock.now().saturating_sub(start);
+            thread.note_call(start);
+            thread.ring.send(
+                Some(Table::Kernels),
+                &Relaunch { start, correlation, ticks, slot: slot.into() },
+                &[],
+            )
+        });
+        if is_sent != Some(true) && self.engine.shown[usize::from(self.hook.index)] {
+            self.engine.link.count_dropped(Table::ApiCalls);
+        }
+        0
+    }
+
+    /// It is remembered by `new_key`. `drawn` is its weight, if it has already been chosen for timing.
+    #[inline(never)]
+    unsafe fn described_kernel(
+        &self,
+        launch: &Launch,
+        new_key: Option<Key>,
+        drawn: Option<f32>,
+    ) -> i32 {
+        let &Launch { handle, shape, stream } = launch;
+        // SAFETY: the caller's promise.
+        unsafe {
             let found = guard::guarded(|| {
                 known::with(|known| {
                     let stream = self.stream(known, stream).filter(|_| handle != 0)?;
@@ -140,11 +230,21 @@ impl Calling<'_> {
             let Some((stream, (function, group, is_first))) = found.flatten() else {
                 return self.captured(stream);
             };
-            let payload = Payload::Kernel(function.launch(shape, stream.work()));
-            self.issue(stream, payload, group, !(is_first && function.has_large_stack))
+            let kernel = function.launch(shape, stream.work());
+            let weight = drawn.or_else(|| group.draw(self.engine.light));
+            let is_gated = !(is_first && function.has_large_stack);
+            let status = self.issue(stream, Payload::Kernel(kernel), (group, weight), is_gated);
+            if let Some(key) = new_key.filter(|_| status == 0) {
+                let pattern = (kernel, self.engine.ids.small(self.hook.index.into()));
+                thread::with(None, |thread| {
+                    thread.relaunches.remember(key, group, pattern, &mut thread.ring)
+                });
+            }
+            status
         }
     }
 
+    #[inline(never)]
     pub unsafe fn transfer(&self, layout: Layout) -> i32 {
         let stream = layout.stream.map_or(0, |position| self.arguments[usize::from(position)]);
         // SAFETY: the caller's promise.
@@ -166,22 +266,21 @@ impl Calling<'_> {
             let Some((stream, payload, group, may_wait)) = found.flatten() else {
                 return self.captured(stream);
             };
-            self.issue(stream, payload, group, !may_wait)
+            self.issue(stream, payload, (group, group.draw(self.engine.light)), !may_wait)
         }
     }
 
-    #[inline(always)]
+    /// It is timed if it has a weight.
     unsafe fn issue(
         &self,
         stream: Stream,
         mut payload: Payload,
-        group: &'static Group,
+        (group, weight): (&'static Group, Option<f32>),
         is_gated: bool,
     ) -> i32 {
         // SAFETY: the caller's promise.
         unsafe {
-            let (launch, weight) =
-                (|| self.hook.call(self.arguments), group.draw(self.engine.light));
+            let launch = || self.hook.call(self.arguments);
             let (status, timed) = match weight {
                 None => (launch(), None),
                 Some(_) => timing::time(self.engine, stream, is_gated, launch),
@@ -217,6 +316,7 @@ impl Calling<'_> {
     }
 
     /// `is_recorded` is false while capture is paused, when a graph must still be kept in order with its twin.
+    #[inline(never)]
     pub unsafe fn graph(&self, is_recorded: bool) -> i32 {
         let engine = self.engine;
         // SAFETY: the caller's promise.

@@ -75,7 +75,15 @@ fn is_drivers(hook: &Hook) -> bool {
 pub fn service(name: &str, default_stream: usize) -> Option<Service> {
     let role = Role::of(name)?;
     // SAFETY: a service is given only its own function's arguments.
-    Some(Box::new(move |hook, arguments| unsafe { serve(hook, &role, default_stream, arguments) }))
+    Some(unsafe {
+        match role {
+            // With a closure of its own, a launch's code is in one small piece.
+            Role::Launch { has_config } => Box::new(move |hook, arguments| {
+                serve(hook, &Role::Launch { has_config }, default_stream, arguments)
+            }),
+            _ => Box::new(move |hook, arguments| serve(hook, &role, default_stream, arguments)),
+        }
+    })
 }
 
 pub fn start(link: &'static Link) -> bool {
@@ -163,6 +171,7 @@ impl Engine {
         self.captures.load(SeqCst) == 0 && PROFILED_KINDS.load(SeqCst) == 0
     }
 
+    #[inline(never)]
     fn meet_current_context(&self) {
         // SAFETY: the default stream is always valid, and is never captured.
         known::with(|known| unsafe {

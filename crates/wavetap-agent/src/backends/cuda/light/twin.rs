@@ -1,7 +1,8 @@
 //! A copy of a graph in which a one-thread kernel stores the device's clock after every node.
 //!
 //! A node's time runs from the last stamp before it to its own, less what one stamp takes. That is measured by
-//! a few stamps in a row at the twin's start.
+//! a few stamps in a row at the twin's start. A programmatic edge stays as it is, with the stamp beside it, so the
+//! time in which two such kernels overlap counts for the first.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,7 +15,7 @@ use wavetap_wire::record::Work;
 use super::instruments::{Fixtures, Stamps};
 use super::nodes::{self, Node};
 use super::{ask, call};
-use crate::backends::cuda::graph::edges;
+use crate::backends::cuda::graph::{EdgeKind, edges};
 use crate::ring::Ring;
 
 const LEADING_STAMPS: usize = 6;
@@ -58,8 +59,8 @@ pub struct Blueprint {
 
 struct Sheet {
     stamps: Stamps,
-    /// The positions of the nodes that each depends on.
-    before: Vec<Vec<usize>>,
+    /// The positions of the nodes that each depends on, and whether it waits for their stamps.
+    before: Vec<Vec<(usize, bool)>>,
     /// A launch's stamps have yet to be read.
     is_in_use: AtomicBool,
 }
@@ -84,8 +85,10 @@ impl Blueprint {
         const REFUSED: &str = "the driver would not copy it";
         // SAFETY: the caller's promise.
         unsafe {
-            if edges(source).ok_or(REFUSED)?.2 {
-                return Err("it has programmatic dependencies, which stamps would change");
+            if edges(source).ok_or(REFUSED)?.iter().any(|edge| edge.kind == EdgeKind::Other) {
+                return Err(
+                    "some of its kernels wait only for another to start, and not for it to end",
+                );
             }
             let mut blueprint =
                 Self { graph: ask!(cuGraphClone(_, source)).ok_or(REFUSED)?, nodes: Vec::new() };
@@ -128,15 +131,18 @@ impl Blueprint {
                 ))
             };
 
-            // Each edge is rerouted through a stamp, so that a chain stays a chain, which the driver runs faster.
-            let (from, to, _) = edges(graph)?;
+            // Each plain edge is rerouted through a stamp, so that a chain stays a chain, which the driver runs faster.
+            let edges = edges(graph)?;
+            let plain = edges.iter().filter(|edge| edge.kind == EdgeKind::Plain);
+            let (from, to): (Vec<_>, Vec<_>) = plain.map(|edge| (edge.from, edge.to)).unzip();
             (from.is_empty()
                 || call!(cuGraphRemoveDependencies(graph, from.as_ptr(), to.as_ptr(), from.len())))
             .then_some(())?;
             let positions = HashMap::from_iter(self.nodes.iter().copied().zip(0..));
             let mut before = vec![Vec::new(); count];
-            for (from, to) in from.iter().zip(&to) {
-                before[*positions.get(to)?].push(*positions.get(from)?);
+            for edge in &edges {
+                let earlier = (*positions.get(&edge.from)?, edge.kind == EdgeKind::Plain);
+                before[*positions.get(&edge.to)?].push(earlier);
             }
             let lead = (0..LEADING_STAMPS)
                 .try_fold(None, |last, stamp| add_stamp(stamp, last).map(Some))??;
@@ -148,7 +154,10 @@ impl Blueprint {
             let own = own.collect::<Option<Vec<_>>>()?;
             let (from, to): (Vec<_>, Vec<_>) = (self.nodes.iter().zip(&before))
                 .flat_map(|(&node, before)| {
-                    let stamps = before.iter().map(|&position| own[position]);
+                    let stamps = before
+                        .iter()
+                        .filter(|(_, waits)| *waits)
+                        .map(|&(position, _)| own[position]);
                     stamps.chain(before.is_empty().then_some(lead)).map(move |stamp| (stamp, node))
                 })
                 .unzip();
@@ -203,12 +212,14 @@ impl Stamped {
         for (position, mut payload) in
             nodes::of_launch(&self.nodes, Work { weight: self.weight, promised: 1, ..launch })
         {
-            let ready = self.sheet.before[position].iter().map(|&earlier| own[earlier]).max();
-            let start = ready.unwrap_or(leading[LEADING_STAMPS - 1]) + stamp_ns / 2;
+            let cost = |waits| if waits { stamp_ns } else { 0 };
+            let ready = self.sheet.before[position]
+                .iter()
+                .map(|&(earlier, waits)| own[earlier] + cost(waits));
+            let start = ready.max().unwrap_or(leading[LEADING_STAMPS - 1] + stamp_ns);
             let work = payload.work_mut();
             work.start = launch.end.saturating_sub(last.saturating_sub(start));
-            work.end =
-                work.start + own[position].saturating_sub(start + stamp_ns / 2).max(SHORTEST_NS);
+            work.end = work.start + own[position].saturating_sub(start).max(SHORTEST_NS);
             payload.send(ring, &[]);
         }
     }

@@ -51,11 +51,11 @@ pub unsafe fn all_nodes(source: usize) -> Vec<(usize, i32)> {
 /// Each after all that it depends on, and otherwise in the order in which they were added.
 unsafe fn in_order(source: usize) -> Option<Vec<usize>> {
     // SAFETY: the caller's promise.
-    let (nodes, (from, to, _)) = unsafe { (graph::nodes(source), graph::edges(source)?) };
+    let (nodes, edges) = unsafe { (graph::nodes(source), graph::edges(source)?) };
     let places = HashMap::from_iter(nodes.iter().copied().zip(0..));
     let (mut waits_for, mut followers) =
         (vec![0; nodes.len()], vec![Vec::<usize>::new(); nodes.len()]);
-    for (from, to) in from.iter().zip(&to) {
+    for graph::Edge { from, to, .. } in &edges {
         waits_for[*places.get(to)?] += 1;
         followers[*places.get(from)?].push(places[to]);
     }
