@@ -47,9 +47,12 @@ impl<'a> Code<'a> {
         Self { disassembler, places: HashMap::default(), instructions: Vec::new() }
     }
 
-    /// The instruction's place in `instructions`.
+    /// The instruction's place in `instructions`, where `likely` is tried first.
     #[inline]
-    pub(crate) fn find(&mut self, address: u64, machine: &mut Machine) -> usize {
+    pub(crate) fn find(&mut self, address: u64, likely: usize, machine: &mut Machine) -> usize {
+        if self.instructions.get(likely).is_some_and(|known| known.address == address) {
+            return likely;
+        }
         self.places.get(&address).copied().unwrap_or_else(|| self.add(address, machine))
     }
 

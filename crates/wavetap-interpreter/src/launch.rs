@@ -195,8 +195,9 @@ impl<'a> Launch<'a> {
     fn take_turn(&mut self, wave: usize) {
         let (wave, machine) = (&mut self.waves[wave], &mut self.machine);
         let end = machine.work + TURN as u64;
+        let mut place = 0;
         while wave.state == State::Running && machine.work < end {
-            let place = self.code.find(wave.address, machine);
+            place = self.code.find(wave.address, place + 1, machine);
             if place == self.tallies.len() {
                 self.tallies.push(Tally::default());
             }

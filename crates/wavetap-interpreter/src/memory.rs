@@ -15,6 +15,22 @@ pub trait Memory {
     }
 }
 
+/// A lane's worth is copied with no call to `memcpy`, which would take several times as long.
+#[inline(always)]
+pub fn copy(from: &[u8], to: &mut [u8]) {
+    fn fixed<const N: usize>(from: &[u8], to: &mut [u8]) {
+        if let Some((from, to)) = from.first_chunk::<N>().zip(to.first_chunk_mut()) {
+            *to = *from;
+        }
+    }
+    match from.len() {
+        4 => fixed::<4>(from, to),
+        8 => fixed::<8>(from, to),
+        16 => fixed::<16>(from, to),
+        _ => to.copy_from_slice(from),
+    }
+}
+
 /// A workgroup's LDS, or a wave's scratch. As on the GPU, a load from past its end gives zeros.
 #[derive(Default)]
 pub struct Bytes {
@@ -48,7 +64,7 @@ impl Memory for Bytes {
         let span = self.span(address, bytes.len());
         for (to, from) in [(bytes, &self.bytes), (marks, &self.marks)] {
             let (inside, outside) = to.split_at_mut(span.len());
-            inside.copy_from_slice(&from[span.clone()]);
+            copy(&from[span.clone()], inside);
             if !outside.is_empty() {
                 outside.fill(0);
             }
@@ -57,7 +73,7 @@ impl Memory for Bytes {
 
     fn store(&mut self, address: u64, bytes: &[u8], marks: &[u8]) {
         let span = self.span(address, bytes.len());
-        self.bytes[span.clone()].copy_from_slice(&bytes[..span.len()]);
-        self.marks[span.clone()].copy_from_slice(&marks[..span.len()]);
+        copy(&bytes[..span.len()], &mut self.bytes[span.clone()]);
+        copy(&marks[..span.len()], &mut self.marks[span]);
     }
 }

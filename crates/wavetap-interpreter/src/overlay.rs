@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::memory::{Memory, UNKNOWN};
+use crate::memory::{Memory, UNKNOWN, copy};
 
 /// The smallest unit in which memory is mapped, so that a page is wholly readable or not at all.
 pub const PAGE_BYTES: usize = 4096;
@@ -23,7 +23,12 @@ struct Page {
 
 pub struct Overlay<'a> {
     read_page: ReadPage<'a>,
-    pages: HashMap<u64, Box<Page>>,
+    #[allow(clippy::vec_box, reason = "growing the list must not copy the pages")]
+    pages: Vec<Box<Page>>,
+    /// By a page's number, its place in `pages`.
+    places: HashMap<u64, usize>,
+    /// The number and place of the last one used, which is mostly the next one too.
+    latest: Option<(u64, usize)>,
     work: u64,
     pub met_unreadable_page: bool,
 }
@@ -42,7 +47,8 @@ fn parts(address: u64, bytes: usize) -> impl Iterator<Item = (u64, usize, std::o
 
 impl<'a> Overlay<'a> {
     pub fn new(read_page: ReadPage<'a>) -> Self {
-        Self { read_page, pages: HashMap::default(), work: 0, met_unreadable_page: false }
+        let (pages, places, latest) = Default::default();
+        Self { read_page, pages, places, latest, work: 0, met_unreadable_page: false }
     }
 
     /// For a page that is not the device's.
@@ -52,22 +58,41 @@ impl<'a> Overlay<'a> {
         page.marks = page.marks.map(|mark| mark.min(UNKNOWN));
     }
 
+    #[inline(always)]
     fn page(&mut self, address: u64, must_be_read: bool) -> &mut Page {
-        let page = self.pages.entry(address / PAGE_BYTES as u64).or_insert_with(|| {
-            self.work += WORK_TO_KEEP;
-            Box::new(Page { bytes: [0; PAGE_BYTES], marks: [UNREAD; PAGE_BYTES], is_read: false })
-        });
-        if must_be_read && !std::mem::replace(&mut page.is_read, true) {
-            let mut device = [0; PAGE_BYTES];
-            let is_readable = (self.read_page)(address, &mut device);
-            self.met_unreadable_page |= !is_readable;
-            self.work += WORK_TO_READ;
-            let fresh = if is_readable { 0 } else { UNKNOWN };
-            for ((byte, mark), theirs) in page.bytes.iter_mut().zip(&mut page.marks).zip(device) {
-                (*byte, *mark) = if *mark == UNREAD { (theirs, fresh) } else { (*byte, *mark) };
-            }
+        let number = address / PAGE_BYTES as u64;
+        let place = match self.latest {
+            Some((latest, place)) if latest == number => place,
+            _ => self.find(number),
+        };
+        if must_be_read && !self.pages[place].is_read {
+            self.read(address, place);
         }
-        page
+        &mut self.pages[place]
+    }
+
+    #[inline(never)]
+    fn find(&mut self, number: u64) -> usize {
+        let place = *self.places.entry(number).or_insert_with(|| {
+            self.work += WORK_TO_KEEP;
+            self.pages.push(Box::new(Page { bytes: [0; PAGE_BYTES], marks: [UNREAD; PAGE_BYTES], is_read: false }));
+            self.pages.len() - 1
+        });
+        self.latest = Some((number, place));
+        place
+    }
+
+    #[cold]
+    fn read(&mut self, address: u64, place: usize) {
+        let mut device = [0; PAGE_BYTES];
+        let is_readable = (self.read_page)(address, &mut device);
+        self.met_unreadable_page |= !is_readable;
+        self.work += WORK_TO_READ;
+        let (page, fresh) = (&mut self.pages[place], if is_readable { 0 } else { UNKNOWN });
+        page.is_read = true;
+        for ((byte, mark), &theirs) in page.bytes.iter_mut().zip(&mut page.marks).zip(&device) {
+            (*byte, *mark) = if *mark == UNREAD { (theirs, fresh) } else { (*byte, *mark) };
+        }
     }
 }
 
@@ -75,16 +100,16 @@ impl Memory for Overlay<'_> {
     fn load(&mut self, address: u64, bytes: &mut [u8], marks: &mut [u8]) {
         for (address, offset, part) in parts(address, bytes.len()) {
             let (page, own) = (self.page(address, true), offset..offset + part.len());
-            bytes[part.clone()].copy_from_slice(&page.bytes[own.clone()]);
-            marks[part].copy_from_slice(&page.marks[own]);
+            copy(&page.bytes[own.clone()], &mut bytes[part.clone()]);
+            copy(&page.marks[own], &mut marks[part]);
         }
     }
 
     fn store(&mut self, address: u64, bytes: &[u8], marks: &[u8]) {
         for (address, offset, part) in parts(address, bytes.len()) {
             let (page, own) = (self.page(address, false), offset..offset + part.len());
-            page.bytes[own.clone()].copy_from_slice(&bytes[part.clone()]);
-            page.marks[own].copy_from_slice(&marks[part]);
+            copy(&bytes[part.clone()], &mut page.bytes[own.clone()]);
+            copy(&marks[part], &mut page.marks[own]);
         }
     }
 

@@ -70,8 +70,13 @@ impl Payload {
         Self { bytes: [0; LANES * MOST_BYTES], marks: [0; LANES * MOST_BYTES], each }
     }
 
+    #[inline(always)]
     fn of_registers(wave: &Wave, first: usize, width: Width) -> Self {
         let mut payload = Self::new(width.bytes);
+        if width.bytes == 4 && wave.unknown[first] == 0 {
+            payload.bytes[..size_of::<Row>()].copy_from_slice(bytemuck::bytes_of(&wave.vectors[first]));
+            return payload;
+        }
         let (size, shift) = (width.bytes.min(4), 16 * width.half.unwrap_or(0));
         for word in 0..width.bytes.div_ceil(4) {
             let places =
@@ -96,6 +101,7 @@ impl Payload {
         for word in 0..self.each.div_ceil(4) {
             let place = |lane: usize| lane * self.each + 4 * word;
             let row: Row = match size {
+                _ if self.each == 4 => bytemuck::pod_read_unaligned(&self.bytes[..size_of::<Row>()]),
                 4 => std::array::from_fn(|lane| {
                     bytemuck::pod_read_unaligned(&self.bytes[place(lane)..][..4])
                 }),
@@ -125,9 +131,17 @@ struct Stretch {
     place: std::ops::Range<usize>,
 }
 
-/// Calls `visit` with each space's memory and each stretch that the lanes touch in it.
+/// Whether each lane's address is this far past the one before. It has no branch, so that it is vectorised.
+#[inline(always)]
+fn has_stride(Targets { addresses, .. }: &Targets, stride: usize) -> bool {
+    let steps = addresses[1..].iter().zip(addresses).map(|(next, own)| next.wrapping_sub(*own));
+    steps.fold(0, |all, step| all | step ^ stride as u64) == 0
+}
+
+/// Calls `visit` with each space's memory and each stretch that the chosen lanes touch in it.
 fn each_stretch(
     targets: &Targets,
+    chosen_lanes: u64,
     each: usize,
     wave: &mut Wave,
     machine: &mut Machine,
@@ -137,6 +151,7 @@ fn each_stretch(
     let memories: [&mut dyn Memory; 3] = [machine.global, &mut machine.shared, &mut wave.scratch];
     let mut stretches = 0;
     for ((memory, space), mut lanes) in memories.into_iter().zip(SPACES).zip(targets.lanes) {
+        lanes &= chosen_lanes;
         while lanes != 0 {
             let first = lanes.trailing_zeros() as usize;
             let start = targets.addresses[first];
@@ -145,8 +160,11 @@ fn each_stretch(
                     && targets.addresses[*lane]
                         == start.wrapping_add(((lane - first) * each) as u64)
             };
-            let count =
-                if space == Space::Local { 1 } else { (first..LANES).take_while(follows).count() };
+            let count = match space {
+                Space::Local => 1,
+                _ if lanes == u64::MAX && has_stride(targets, each) => LANES,
+                _ => (first..LANES).take_while(follows).count(),
+            };
             lanes &= !(u64::MAX >> (LANES - count) << first);
             let (address, end) = match space {
                 Space::Local => (first as u64 * per_lane + start, per_lane),
@@ -233,7 +251,7 @@ impl Access {
         };
         let (mut old, mut changed) = (Payload::new(each), false);
         spoil_if_unknown(targets, wave, machine);
-        each_stretch(targets, each, wave, machine, |memory, stretch| {
+        each_stretch(targets, u64::MAX, each, wave, machine, |memory, stretch| {
             memory.hold(true);
             for start in stretch.place.clone().step_by(each) {
                 let (address, lane) =
@@ -267,17 +285,24 @@ fn doubtful_lanes(targets: &Targets, machine: &Machine) -> u64 {
     targets.unknown | if machine.global_is_spoilt { targets.lanes[0] } else { 0 }
 }
 
+#[inline(always)]
 fn load(targets: &Targets, each: usize, wave: &mut Wave, machine: &mut Machine) -> Payload {
     let mut payload = Payload::new(each);
-    each_stretch(targets, each, wave, machine, |memory, Stretch { address, place }| {
+    // Where all lanes read one address, the first reads it for them.
+    let is_broadcast = matches!(targets.lanes, [u64::MAX, 0, 0] | [0, u64::MAX, 0]) && has_stride(targets, 0);
+    let lanes = if is_broadcast { 1 } else { u64::MAX };
+    each_stretch(targets, lanes, each, wave, machine, |memory, Stretch { address, place }| {
         memory.load(address, &mut payload.bytes[place.clone()], &mut payload.marks[place]);
     });
+    for all in [&mut payload.bytes, &mut payload.marks].into_iter().filter(|_| is_broadcast) {
+        (0..LANES.ilog2()).for_each(|doubling| all.copy_within(..each << doubling, each << doubling));
+    }
     payload.forget(doubtful_lanes(targets, machine));
     payload
 }
 
 fn store(targets: &Targets, payload: &Payload, wave: &mut Wave, machine: &mut Machine) {
-    each_stretch(targets, payload.each, wave, machine, |memory, Stretch { address, place }| {
+    each_stretch(targets, u64::MAX, payload.each, wave, machine, |memory, Stretch { address, place }| {
         memory.store(address, &payload.bytes[place.clone()], &payload.marks[place]);
     });
     spoil_if_unknown(targets, wave, machine);

@@ -112,15 +112,26 @@ impl Findings {
 
 impl<Touch: FnMut(u64) -> Range<u64>> Sink for RequestSink<'_, Touch> {
     fn request(&mut self, request: &Request) {
-        let (mut addresses, mut count) = ([0; LANES], 0);
-        for (lane, &address) in request.addresses.iter().enumerate() {
-            addresses[count] = address;
-            count += (request.active >> lane & 1) as usize;
-        }
-        for &address in addresses[..count].iter().filter(|_| request.space == Space::Global) {
-            if !self.touched.contains(&address) {
-                self.touched = (self.touch)(address);
+        let mut packed;
+        let addresses = if request.active == u64::MAX {
+            &request.addresses[..]
+        } else {
+            let mut count = 0;
+            packed = [0; LANES];
+            for (lane, &address) in request.addresses.iter().enumerate() {
+                packed[count] = address;
+                count += (request.active >> lane & 1) as usize;
             }
+            &packed[..count]
+        };
+        if request.space == Space::Global {
+            let mut touched = self.touched.clone();
+            for &address in addresses {
+                if !touched.contains(&address) {
+                    touched = (self.touch)(address);
+                }
+            }
+            self.touched = touched;
         }
         let head = SimulatedRequest {
             instruction: request.address,
@@ -135,7 +146,7 @@ impl<Touch: FnMut(u64) -> Range<u64>> Sink for RequestSink<'_, Touch> {
         self.findings.requests += 1;
         self.findings.send(
             SimulationEvent::Request,
-            &[bytes_of(&head), bytemuck::cast_slice(&addresses[..count])],
+            &[bytes_of(&head), bytemuck::cast_slice(addresses)],
         );
     }
 
