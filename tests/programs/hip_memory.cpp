@@ -79,6 +79,8 @@ static void patterns(long) {
 }
 
 static void formulas(long seed) {
+  // At -O0 the kernel needs more stack than the 1 KB that HIP gives by default.
+  CHECK(hipDeviceSetLimit(hipLimitStackSize, 4096));
   std::mt19937_64 random(seed);
   std::vector<u64> given(512), results(FORMULAS * 256);
   for (u64& value : given) value = random();

@@ -131,8 +131,7 @@ fn a_fat_binary_from_hipcc_is_inspected_with_lines_or_without() {
 #[each_rocm]
 fn every_formula_gives_the_hosts_bits_however_it_is_compiled(rocm: Rocm) {
     for (seed, architecture) in rocm.architectures().iter().enumerate() {
-        // At -O0, the code from the compiler of ROCm 6.3 jumps to address 0 here, for a cause that is not known.
-        for level in [if rocm.major == 6 { "-O1" } else { "-O0" }, "-O3"] {
+        for level in ["-O0", "-O3"] {
             let place = Place::new();
             let mut command =
                 rocm.executing_on(architecture).with_driver(place.command(program(rocm)));
