@@ -37,6 +37,13 @@ class Decoder:
         print(STEPS, file=self.process.stdin, flush=True)
         return number_after("step_ms", self.process.stdout.readline())
 
+    def finish(self) -> str:
+        """The rest of its output."""
+        output = self.process.communicate()[0]
+        if self.process.returncode:
+            sys.exit(self.process.returncode)
+        return output
+
 
 def interval(values: Sequence[float]) -> str:
     return f"{statistics.mean(values):.2f} ± {2.1 * statistics.stdev(values) / len(values) ** 0.5:.2f}"
@@ -77,9 +84,7 @@ def main() -> None:
             line += f", {interval(ratios)} times what bare CUPTI adds"
         print(line, flush=True)
     for _, decoder in decoders:
-        assert decoder.process.stdin
-        decoder.process.stdin.close()
-    sys.exit(any([decoder.process.wait() for _, decoder in decoders]))
+        decoder.finish()
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ import time
 from collections.abc import Sequence
 from functools import partial
 
+from capture_cost import Decoder
 from harness import ROOT, Command, Harness, number_after, parser, run, take_turns
 from run import peaks_by_quarter, watch_memory
 from turns import Contender, play
@@ -74,8 +75,10 @@ class Benchmarks(Harness):
         self.against_untraced("gpt", ["record", f"record {LIGHT}", "nsys"], 2, 4)
 
     def launch(self) -> None:
-        """Launching an empty kernel"""
-        command: Command = [self.build(self.workloads / "launch.cu"), 20_000]
+        """Launching an empty kernel, with a capture window open and closed by turns, and then in whole runs"""
+        program = self.build(self.workloads / "launch.cu")
+        print(" ", run(self.under_wavetap([program, 1000, "windows"], LIGHT, "--capture-api", "--quiet")).strip())
+        command: Command = [program, 20_000]
 
         def microseconds(*flags: str) -> float:
             return number_after("median", run(self.under_wavetap(command, *flags)))
@@ -83,7 +86,7 @@ class Benchmarks(Harness):
         def untraced() -> float:
             return number_after("median", run(command))
 
-        take_turns(10, "µs", {"untraced": untraced, "wavetap": partial(microseconds, LIGHT), "in full": microseconds})
+        take_turns(5, "µs", {"untraced": untraced, "wavetap": partial(microseconds, LIGHT), "in full": microseconds})
 
     def accuracy(self) -> None:
         """Each kernel's mean time under --light, against the full trace's"""
@@ -101,6 +104,10 @@ class Benchmarks(Harness):
                 if held < 0.9 * totals[0]:
                     mean, ours = (one["ns"] / one["launches"] for one in (truth, estimated[kernel]))
                     errors.append((ours - mean, mean))
+                    if abs(ours - mean) > max(1000, 0.06 * mean):
+                        times = "SELECT count(*), median(duration_ns), max(duration_ns), max(weight) FROM kernels"
+                        sample = self.query(f"{times} WHERE timing = 'sampled' AND name = '{kernel}'")
+                        print(f"    {kernel[:60]}: samples, median, longest and greatest weight are {sample}")
                     held += truth["ns"]
             misses = [f"{error:+.0f} of {mean:.0f} ns" for error, mean in errors if abs(error) > max(1000, 0.06 * mean)]
             print(f"  {name}: total {totals[1] / totals[0] - 1:+.1%}; of {len(errors)} kernels, outside: {misses}")
@@ -132,17 +139,22 @@ class Benchmarks(Harness):
         print(f"  program {peaks_by_quarter(traced)}, collector {peaks_by_quarter(collector)}")
 
     def sampling(self) -> None:
-        """What --pc-sampling adds to tracing decode.py. Only one process at a time can sample a GPU"""
-        sizes: dict[str, float] = {}
+        """What --pc-sampling adds to tracing decode.py. One process at a time can sample a GPU, so each of several
+        takes turns with the same traced ones"""
 
-        def milliseconds(*flags: str) -> float:
-            command = self.under_wavetap([sys.executable, *self.script("decode")], *flags)
-            output = run(command, {"STEPS": "600"})
-            sizes[" ".join(flags) or "traced"] = number_after("rss_MB", output)
-            return number_after("step_ms", output)
+        def start(number: int, *flags: str) -> Decoder:
+            self.recording = self.scratch / f"decode-{number}"
+            return Decoder(self.under_wavetap([sys.executable, *self.script("decode")], "--quiet", *flags), {})
 
-        ms = take_turns(2, "ms", {"traced": milliseconds, "sampled": partial(milliseconds, "--pc-sampling")})
-        print(f"  adds {ms['sampled'] / ms['traced'] - 1:+.2%}; the program's peak MiB: {sizes}")
+        traced, added = [start(number) for number in range(3)], []
+        for number in range(4):
+            sampled = start(len(traced) + number, "--pc-sampling")
+            rounds = [[decoder.step_ms() for decoder in (sampled, *traced)] for _ in range(7)][1:]
+            added.append(statistics.median(ours / statistics.mean(theirs) * 100 - 100 for ours, *theirs in rounds))
+            sampled_megabytes = number_after("rss_MB", sampled.finish())
+        traced_megabytes = statistics.mean(number_after("rss_MB", decoder.finish()) for decoder in traced)
+        each = " ".join(f"{percent:+.2f}" for percent in added)
+        print(f"  adds {statistics.mean(added):+.2f}% ({each}) and {sampled_megabytes - traced_megabytes:.0f} MiB")
 
     def source(self) -> None:
         """From the command to the source view of gpt.py's ten top kernels"""

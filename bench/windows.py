@@ -1,7 +1,7 @@
 """Times a PyTorch program's steps with capture on and off by turns: windows.py SECONDS SCRIPT ARGUMENTS.
 
-Run it under `wavetap record --capture-api`. A step of SCRIPT ends with torch.cuda.synchronize(). It prints what an
-open window adds to the mean step, in percent, with a 95% interval.
+Run it under `wavetap record --light --capture-api`. A step of SCRIPT ends with torch.cuda.synchronize(). It prints what
+an open window adds to a step, in percent, with a 95% interval. The host's speed drifts, so each turn is one step.
 """
 
 import os
@@ -14,42 +14,38 @@ import time
 import torch
 
 WARM_UP_SECONDS = 3
-TURN_SECONDS = 0.1
-# These pay for the switch.
-SKIPPED_STEPS = 2
+
+
+def mean_and_margin(values: list[float], trimmed: float) -> str:
+    """Of what is left without that part of the values at each end. The error is Yuen's for such a mean."""
+    cut = int(len(values) * trimmed)
+    kept = sorted(values)[cut : len(values) - cut]
+    spread = statistics.stdev([kept[0]] * cut + kept + [kept[-1]] * cut)
+    return f"{statistics.mean(kept):+.2f}% ± {1.96 * spread * len(values) ** 0.5 / len(kept):.2f}"
 
 
 def report(pairs: list[dict[bool, float]]) -> None:
     base = statistics.mean(pair[False] for pair in pairs)
-    added = sorted((pair[True] - pair[False]) / base * 100 for pair in pairs)
-    # Whole turns that the host disturbed are dropped, equally at both ends. The error is Yuen's for such a mean.
-    cut = len(added) // 10
-    kept = added[cut : len(added) - cut]
-    spread = statistics.stdev([kept[0]] * cut + kept + [kept[-1]] * cut)
-    margin = 1.96 * spread * len(added) ** 0.5 / len(kept)
-    print(
-        f"step_ms {base * 1e3:.4f} adds {statistics.mean(kept):+.2f}% ± {margin:.2f} in {len(pairs)} pairs", flush=True
-    )
+    added = [(pair[True] - pair[False]) / base * 100 for pair in pairs]
+    # Trimming drops the steps that the host disturbed, but also costs that are rare, such as a graph's twin.
+    means = f"adds {mean_and_margin(added, 0)}, trimmed {mean_and_margin(added, 0.1)}"
+    print(f"step_ms {base * 1e3:.4f} {means} in {len(pairs)} pairs", flush=True)
 
 
 def main() -> None:
     seconds, sys.argv = float(sys.argv[1]), sys.argv[2:]
     synchronize = torch.cuda.synchronize
-    ends: list[float] = []
     pairs: list[dict[bool, float]] = []
     order: list[bool] = []
-    is_on, began = False, 0.0
+    is_on, began, step_began = False, 0.0, 0.0
 
     def end_step() -> None:
-        nonlocal is_on, began
+        nonlocal is_on, began, step_began
         synchronize()
         now = time.perf_counter()
-        ends.append(now)
         began = began or now
-        if len(ends) < SKIPPED_STEPS + 3 or now - ends[SKIPPED_STEPS] < TURN_SECONDS:
-            return
         if pairs:
-            pairs[-1][is_on] = (now - ends[SKIPPED_STEPS]) / (len(ends) - 1 - SKIPPED_STEPS)
+            pairs[-1][is_on] = now - step_began
         if not order:
             if now - began > WARM_UP_SECONDS + seconds:
                 report(pairs)
@@ -60,7 +56,7 @@ def main() -> None:
             order.extend(random.sample([False, True], 2))
         is_on = order.pop()
         (torch.cuda.profiler.start if is_on else torch.cuda.profiler.stop)()
-        ends.clear()
+        step_began = time.perf_counter()
 
     torch.cuda.synchronize = end_step
     os.environ["STEPS"] = str(10**9)

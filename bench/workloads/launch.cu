@@ -1,5 +1,6 @@
 // The host's cost of launching empty kernels.
 //   launch N [stream|graph]   1,000 launches to warm up, then five timed runs of N
+//   launch N windows          what a capture window adds, from 300 pairs of runs of N with one open and closed
 //   launch N kill MS          N launches and a sync, then SIGKILL after MS milliseconds
 //   launch US busy            SIGKILL after 3 s, with a full queue of kernels that last US microseconds
 #include <cuda_runtime.h>
@@ -11,6 +12,10 @@
 #include <cstdio>
 #include <cstdlib>
 #include <string>
+
+// Their header is in a package of its own.
+extern "C" cudaError_t cudaProfilerStart();
+extern "C" cudaError_t cudaProfilerStop();
 
 constexpr int kGraphNodes = 100;
 
@@ -27,6 +32,23 @@ static double now_us() {
 
 static void launch(int count, cudaStream_t stream) {
   for (int i = 0; i < count; i++) empty_kernel<<<1, 32, 0, stream>>>();
+}
+
+static void compare_windows(int count, cudaStream_t stream) {
+  double added[300];
+  for (int pair = 0; pair < 300; pair++) {
+    added[pair] = 0;
+    for (const bool is_open : {pair % 2 == 0, pair % 2 == 1}) {
+      is_open ? cudaProfilerStart() : cudaProfilerStop();
+      const double start = now_us();
+      launch(count, stream);
+      cudaStreamSynchronize(stream);
+      added[pair] += (now_us() - start) / count * (is_open ? 1 : -1);
+    }
+  }
+  // These two ranks hold the true median 19 times in 20.
+  std::sort(std::begin(added), std::end(added));
+  printf("an open window adds %.3f us (%.3f to %.3f)\n", added[150], added[133], added[167]);
 }
 
 int main(int argc, char** argv) {
@@ -51,6 +73,8 @@ int main(int argc, char** argv) {
     usleep(argc > 3 ? atoi(argv[3]) * 1000 : 0);
     raise(SIGKILL);
   }
+
+  if (mode == "windows") return compare_windows(count, stream), cudaGetLastError();
 
   cudaGraphExec_t executable{};
   if (mode == "graph") {

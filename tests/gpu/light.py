@@ -73,7 +73,9 @@ class LightChecks(Harness):
         return self.counts_equal_the_traces(sys.executable, self.workloads / "train.py", "none")
 
     def check_light_counts_decode(self):
-        return self.counts_equal_the_traces(sys.executable, self.workloads / "decode.py", env={"STEPS": "300"})
+        result = self.counts_equal_the_traces(sys.executable, self.workloads / "decode.py", env={"STEPS": "300"})
+        assert self.count("kernels WHERE graph IS NOT NULL AND timing = 'sampled'") >= 416
+        return result
 
     def check_light_counts_gpt(self):
         return self.counts_equal_the_traces(sys.executable, self.workloads / "gpt.py", "eager")
@@ -86,6 +88,12 @@ class LightChecks(Harness):
 
     def check_light_counts_triton(self):
         return self.counts_equal_the_traces(sys.executable, HERE / "programs/frameworks.py", "triton_kernel")
+
+    def check_light_counts_many_sizes(self):
+        result = self.counts_equal_the_traces(sys.executable, HERE / "programs/frameworks.py", "many_sizes")
+        same(self.query("SELECT count(*) FROM kernels GROUP BY queue ORDER BY 1"), [(8994,), (8995,)])
+        same(self.count("kernels JOIN api_calls USING (process, correlation_id)"), self.count("kernels"))
+        return result
 
     def check_light_counts_jax(self):
         untuned = {"XLA_FLAGS": "--xla_gpu_autotune_level=0"}

@@ -93,7 +93,9 @@ class SourceChecks(Harness):
         for mode in ("alone", "threads", "held"):
             self.record(program, 3, mode, flags=["--pc-sampling=256"])
             assert self.count("dropped_pc_samples") > 0, mode
-            later = self.query("SELECT period_cycles, sum(samples) FROM pc_samples WHERE period_cycles > 256 GROUP BY 1")
+            later = self.query(
+                "SELECT period_cycles, sum(samples) FROM pc_samples WHERE period_cycles > 256 GROUP BY 1"
+            )
             assert later or mode != "alone"
             results.append(f"{mode}: {self.whole()}, {later}")
         return "; ".join(results)

@@ -43,7 +43,7 @@ fn answer<'a>(
     known.entry(name.into()).or_insert_with(|| {
         let unanswered = |error| {
             link::warn(&format!(
-                "Some kernels were passed over, since the collector did not answer: {error}."
+                "Some kernels were not measured, because the `wavetap record` process did not answer: {error}."
             ));
             false
         };

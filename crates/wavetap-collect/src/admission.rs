@@ -87,7 +87,7 @@ impl Admission {
         self.pids.insert(pid);
         let note = |error| {
             let name = text::of_bytes(&hello.name).trim_end_matches('\0').into();
-            let why = format!("could not be taken on: {error}. Raise `ulimit -v` and `ulimit -n`");
+            let why = format!("could not be recorded: {error}. Raise `ulimit -v` and `ulimit -n`");
             self.unrecorded.push(Unrecorded { name, why })
         };
         let (region, life) = shared.map_err(note).ok()?;

@@ -30,7 +30,7 @@ impl Purpose {
     pub fn of(settings: &Settings) -> Option<Self> {
         let counting = Self {
             done: "counted",
-            why_not_collectives: "one that is run alone or replayed waits for its peers for ever",
+            why_not_collectives: "a collective that is serialised or replayed would wait for its peers for ever",
             if_none_launched: "If the program uses another device than the counters were planned for, \
                                name it with --architecture.",
         };

@@ -7,7 +7,8 @@ pub use crate::align::{Dispatch, identity};
 use crate::align::{Match, align};
 
 const MISSING: &str = "the pass lacks it";
-const AMBIGUOUS: &str = "the pass differs, and several of its launches could be this one";
+const AMBIGUOUS: &str =
+    "the program launched different kernels in this pass, and several of them could be this one";
 const NOT_COUNTED: &str = "the pass ran it without counting it";
 const ONLY_IN_PASS: &str = "only this pass has it";
 const ONLY_COUNTED_IN_PASS: &str = "only this pass counted it";

@@ -64,13 +64,13 @@ pub fn on(cause: Cause, facts: &Facts) -> Vec<String> {
 fn on_library(cause: Cause) -> Option<&'static str> {
     Some(match cause {
         Cause::Memory(_) => {
-            "it is a library's: give it fewer bytes, by narrower types or by fusing operators"
+            "it is a library kernel, so reduce the data that it moves: use narrower types, or fuse operators"
         }
-        Cause::Compute => "it is a library's: give it narrower types, or less work",
+        Cause::Compute => "it is a library kernel, so give it narrower types or less work",
         Cause::Latency | Cause::Resources | Cause::Imbalance | Cause::FewBlocks => {
-            "it is a library's: give it larger, contiguous, aligned inputs, and let the library tune itself"
+            "it is a library kernel, so give it larger, contiguous, aligned inputs, and let the library tune itself"
         }
-        Cause::Short => "it is a library's: batch its calls, or launch them as a graph",
+        Cause::Short => "it is a library kernel, so batch its calls, or launch them as a graph",
         _ => return None,
     })
 }

@@ -136,7 +136,7 @@ fn loads(facts: &Facts) -> Clause {
 fn balance(facts: &Facts) -> Clause {
     let (compute, memory) = (facts.compute?, facts.memory?);
     let is_balanced = compute.min(memory) >= SATURATED && facts.busiest_memory()?.0 == Memory::Dram;
-    is_balanced.then(|| "easing only one of the two gains little".into())
+    is_balanced.then(|| "improving only one of the two will gain little".into())
 }
 
 fn ipc(facts: &Facts) -> Clause {

@@ -59,8 +59,8 @@ impl fmt::Display for Blank {
                 pass.iter().try_for_each(|pass| write!(out, " in pass {pass}"))?;
                 reason.iter().try_for_each(|reason| write!(out, ": {reason}"))
             }
-            Self::Disjoint => write!(out, "no one dispatch has all of its inputs"),
-            Self::ZeroDivisor => write!(out, "what it divides by is 0"),
+            Self::Disjoint => write!(out, "no single dispatch has all the counters that it needs"),
+            Self::ZeroDivisor => write!(out, "its formula would divide by 0"),
         }
     }
 }

@@ -148,7 +148,7 @@ fn unmatched(diff: &Diff) -> Option<Caveat> {
         (None, ..) => "A has no kernels.".into(),
         (_, None, _) => "B has no kernels.".into(),
         (.., Some(matched)) if diff.matching.basis == Basis::Nothing => format!(
-            "Kernels that both have hold {} of the time, and no shared ranges cover the rest. If these \
+            "The kernels that are in both recordings account for {} of the time, and no shared ranges cover the rest. If these \
              are runs of one program, mark its steps with NVTX or ROCTx ranges.",
             percent(matched)
         ),
@@ -182,7 +182,7 @@ fn notes(diff: &Diff) -> Vec<String> {
         notes.push(format!("Totals are over all processes: {a} in A, and {b} in B."));
     }
     if a.imported != b.imported {
-        notes.push("Only one was recorded by wavetap. Profilers differ in what they cost.".into());
+        notes.push("Only one of the two was recorded by wavetap. Profilers differ in their overhead, which may explain some of the change.".into());
     }
     if diff.kernels.iter().chain(&diff.ranges).any(|row| row.name == OTHER_NAMES) {
         notes.push(format!("There are so many names that the later ones share {OTHER_NAMES}."));

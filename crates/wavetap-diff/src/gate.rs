@@ -214,7 +214,7 @@ impl Gate {
         };
         if is_unlike_work(rows) && rows.iter().any(is_slower) {
             self.obstruct(
-                "B's launches are slower but fewer, which the totals hide. Record runs of one length.",
+                "B has fewer launches than A but each is slower, which the totals hide. Record runs of the same length.",
             );
         }
     }

@@ -87,7 +87,7 @@ pub fn compare(
         } else {
             let (a, b) = (&of_a.model.name, &of_b.model.name);
             return refusal(format!(
-                "Memory findings are not compared, since A's count as {a} does, and B's as {b} does."
+                "Memory findings are not compared, because A uses the hardware model {a}, and B uses {b}."
             ));
         }
     }
@@ -115,7 +115,7 @@ fn notes(reports: [&Report; 2]) -> Vec<String> {
         BTreeSet::from_iter(report.dispatches.iter().map(|one| (one.first_block, one.last_block)))
     });
     if blocks_a != blocks_b {
-        notes.push("A and B inspected different blocks, so compare used with needed.".into());
+        notes.push("A and B inspected different blocks, so compare the ratio of used to needed, and not the totals.".into());
     }
     if reports.iter().flat_map(|report| &report.dispatches).any(|one| one.share() < 1.0) {
         notes.push(

@@ -87,8 +87,7 @@ impl Steps {
         (!(self.is_marked && other.is_marked || are_as_many || are_alike)).then(|| {
             let [a, b] = [self, other].map(|side| counted(side.kernels.round() as u64, "kernel"));
             format!(
-                "The launches repeat after {a} in A and {b} in B, and not as many times, so whole runs are \
-                 compared. To compare steps, mark each with a range."
+                "The pattern of launches repeats every {a} in A and every {b} in B, and a different number of times, so the whole runs are compared. To compare steps, mark each with a range."
             )
         })
     }

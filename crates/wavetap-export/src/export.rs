@@ -133,7 +133,10 @@ fn write(
     }
     let next_part = part_path(output, &feed::part_name(fed.parts + 1));
     if selection.part_events.is_some() && next_part.exists() {
-        warnings.push(format!("{} and later parts are an earlier export's", next_part.display()));
+        warnings.push(format!(
+            "{} and the parts after it are left over from an earlier export",
+            next_part.display()
+        ));
     }
     Ok(Exported { events: fed.events, parts: fed.parts, files: destination.publish()?, warnings })
 }

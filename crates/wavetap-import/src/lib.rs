@@ -104,7 +104,7 @@ fn read(survey: &Survey, origin: &Origin, sink: &mut Sink) -> Result<()> {
                 Some(original) => {
                     trace.paths.iter().for_each(|path| _ = sink.inputs.take_if_cut_short(path));
                     sink.inform(&format!(
-                        "passed over {}, whose events are those of {original}.",
+                        "skipped {}, which has the same events as {original}.",
                         trace.label()
                     ))?
                 }
@@ -120,7 +120,7 @@ fn read(survey: &Survey, origin: &Origin, sink: &mut Sink) -> Result<()> {
     let absent = Vec::from_iter(origin.counters.iter().filter(|name| !passes.has_counter(name)));
     if !absent.is_empty() {
         sink.warn(&format!(
-            "rocprofv3 gave no values of {}. It passes over a counter that the GPU lacks, and `wavetap list --kind counter` shows those that it has.",
+            "rocprofv3 gave no values of {}. It skips any counter that the GPU lacks, and `wavetap list --kind counter` shows those that it has.",
             some_listed(absent, NAMES_TO_SHOW)
         ))?;
     }

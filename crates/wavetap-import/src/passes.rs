@@ -130,7 +130,10 @@ impl Passes {
         for mut trace in self.uncounted {
             match self.counted.first() {
                 Some(first) if first.folders != folder_numbers(&trace) => {
-                    sink.warn(&format!("passed over {}: it is of another pass than the first, and has no counters.", trace.label()))?;
+                    sink.warn(&format!(
+                        "skipped {}: it is from a later pass, and has no counters.",
+                        trace.label()
+                    ))?;
                 }
                 _ => drop(trace.write(sink)?),
             }

@@ -95,8 +95,10 @@ impl Survey {
             return Err(survey.useless.unwrap_or_else(|| Error::file(path, problem)));
         }
         if !survey.unknown.is_empty() {
-            let warning =
-                format!("passed over what wavetap does not read: {}.", list(&survey.unknown));
+            let warning = format!(
+                "skipped files in formats that wavetap does not read: {}.",
+                list(&survey.unknown)
+            );
             survey.warnings.push(warning);
         }
         Ok(survey)
@@ -273,7 +275,7 @@ impl Survey {
 
     fn note_repeat(&mut self, repeat: &Path, original: &Path) {
         self.warnings.push(format!(
-            "passed over {}, whose name says that it repeats {}.",
+            "skipped {}, whose name shows that it is a copy of {}.",
             repeat.display(),
             original.display()
         ));

@@ -75,7 +75,11 @@ impl<'a> Overlay<'a> {
     fn find(&mut self, number: u64) -> usize {
         let place = *self.places.entry(number).or_insert_with(|| {
             self.work += WORK_TO_KEEP;
-            self.pages.push(Box::new(Page { bytes: [0; PAGE_BYTES], marks: [UNREAD; PAGE_BYTES], is_read: false }));
+            self.pages.push(Box::new(Page {
+                bytes: [0; PAGE_BYTES],
+                marks: [UNREAD; PAGE_BYTES],
+                is_read: false,
+            }));
             self.pages.len() - 1
         });
         self.latest = Some((number, place));

@@ -32,9 +32,8 @@ pub enum Error {
     #[error("there is no memory model `{0}`. The models are {names}", names = Model::names())]
     UnknownModel(String),
     #[error(
-        "this recording cannot be judged as `{wanted}`: its kernels ran on a GPU and were judged as \
-         `{recorded}`, and their addresses were not kept. Leave out --model. Only OpenCL kernels \
-         recorded on Oclgrind can be judged under any model"
+        "this recording cannot be analysed with the model `{wanted}`: its kernels ran on a GPU and were analysed with `{recorded}`, and their addresses were not kept. Leave out --model. Only OpenCL kernels \
+         recorded on Oclgrind can be analysed with any model"
     )]
     NotSimulated { wanted: String, recorded: String },
     #[error(

@@ -141,7 +141,7 @@ impl Model {
         let ending = self.telling_run().map(|run| (run.signal, run.exit_code));
         Some(Failed.says(match ending {
             Some((Some(signal), _)) => {
-                format!("{subject} is of a command that died of signal {signal}.")
+                format!("{subject} is of a command that was killed by signal {signal}.")
             }
             Some((_, Some(code))) if code != 0 => {
                 format!("{subject} is of a command that exited with {code}.")
@@ -172,7 +172,7 @@ impl Model {
             (
                 NoStarts,
                 timings.duration_only,
-                "with a duration but no start, so idle time is not known".into(),
+                "with a duration but no start time, so idle time is not known".into(),
             ),
             (
                 Untimed,
@@ -182,7 +182,7 @@ impl Model {
             (
                 UnknownTimes,
                 timings.unknown,
-                "timed in a way that only a later wavetap knows".into(),
+                "timed by a method that only a newer wavetap understands".into(),
             ),
         ];
         let present = each.into_iter().filter(|(_, count, _)| *count > 0);
@@ -202,7 +202,7 @@ impl Model {
         let bound = match self.clock_error_ns() {
             Some(ns) => format!("to within {}", units::time(ns)),
             None => {
-                "with an unknown uncertainty, since not all were known to be synchronised".into()
+                "with an unknown error, because not all of their clocks were known to be synchronised".into()
             }
         };
         let hosts = counted(self.host_count(), "host");

@@ -161,7 +161,7 @@ pub struct Rocprofv3Flags {
     #[arg(short = 'T', long)]
     pub truncate_kernels: bool,
 
-    /// Count only kernels whose name has a match or, with no counters, trace only those
+    /// Count only the kernels whose names match. With no counters, trace only those
     #[arg(long, value_name = "REGEX")]
     pub kernel_include_regex: Option<Regex>,
 

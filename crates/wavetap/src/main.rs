@@ -58,7 +58,7 @@ enum Command {
     View(commands::view::Arguments),
     /// Write a recording as one HTML file to share
     Report(commands::report::Arguments),
-    /// Start, stop or snapshot the capture of a run that is going on
+    /// Start, stop or snapshot the capture of a run in progress
     Ctl(commands::ctl::Arguments),
     /// Watch, record or serve the counters of whole devices
     Monitor(commands::monitor::Arguments),
@@ -72,7 +72,7 @@ enum Command {
     Rocprof(commands::rocprof::Arguments),
     /// Check what works on this machine, and say how to fix the rest
     Doctor(commands::doctor::Arguments),
-    /// Record a small built-in workload, on CUDA or HIP if there is a GPU and otherwise on OpenCL
+    /// Record a small built-in job that has a planted fault, and show what fixing it gains
     Demo(commands::demo::Arguments),
     /// Print shell completions, or write the man pages
     Generate(commands::generate::Arguments),

@@ -34,6 +34,17 @@ def negate(times):
     torch.cuda.synchronize()
 
 
+def many_sizes():
+    """More shapes than --light remembers, each launched again and again, on two streams."""
+    import torch
+
+    ones = torch.ones(1500 << 12, device="cuda")
+    for stream in [torch.cuda.default_stream(), torch.cuda.Stream()] * 2:
+        with torch.cuda.stream(stream):
+            for size in range(1, 1500):
+                ones[: size << 12].neg_().abs_().neg_()
+
+
 def workers():
     import torch  # noqa: F401 (forked workers inherit it)
 

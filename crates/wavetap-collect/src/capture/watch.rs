@@ -119,6 +119,6 @@ impl Watch {
         let names: Vec<_> =
             kept.filter_map(|folder| Some(folder.file_name()?.to_string_lossy())).collect();
         (!names.is_empty())
-            .then(|| format!("Trouble was kept in the folder `snapshots`: {}.", names.join(", ")))
+            .then(|| format!("Snapshots of the problems that wavetap detected are in the folder `snapshots`: {}.", names.join(", ")))
     }
 }

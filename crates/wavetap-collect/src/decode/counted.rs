@@ -9,8 +9,7 @@ use wavetap_wire::matches_pattern;
 use crate::output::{Output, Rows};
 
 const NEVER_READ: &str = "its counters were not read; see the recording's warnings";
-const ALL_ZERO: &str = "Every counter read 0, even those that any kernel moves, so something else holds the \
-    device's counters. Stop other profilers, and pause DCGM with `dcgmi profile --pause`.";
+const ALL_ZERO: &str = "Every counter read 0, even those that every kernel increments, so another tool must be using the device's counters. Stop other profilers, and pause DCGM with `dcgmi profile --pause`.";
 /// Counters of time, and of all instructions or warps. Any other may rightly be 0 for every kernel.
 const NEVER_ZERO: [&str; 12] = [
     "task-clock",

@@ -273,7 +273,7 @@ impl WorkQueue {
         if work.clock == WorkClock::Stamps as u8
             && is_impossible((start_ns, end_ns), launched_ns, since_ns)
         {
-            return facts.lose(details.table(), 1, "CUPTI gave them times that cannot be true");
+            return facts.lose(details.table(), 1, "CUPTI gave them impossible times");
         }
         if let Some(request) = origin.as_ref().and_then(|origin| origin.request.as_ref()) {
             let name =

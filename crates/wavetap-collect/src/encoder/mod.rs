@@ -328,7 +328,7 @@ impl Encoder {
     pub fn sampled(&mut self) -> Sampled {
         self.commit();
         self.writer.reopen().and_then(|recording| Sampled::of(&recording)).unwrap_or_else(|error| {
-            self.warnings.push(format!("The samples could not be summed up: {error}."));
+            self.warnings.push(format!("The device counters could not be summarised: {error}."));
             Sampled::default()
         })
     }

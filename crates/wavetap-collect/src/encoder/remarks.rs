@@ -78,7 +78,7 @@ impl Encoder {
             )),
             _ if !nothing || !capture.starts_paused => None,
             (.., Some(schedule)) => {
-                Some(format!("no traced process was running in a window, the first of which was due after {:?}", schedule.delay))
+                Some(format!("no traced process was running during a capture window. The first window was due after {:?}", schedule.delay))
             }
             _ if triggers.obeyed == Obeyed::All => Some(
                 "the program never called cudaProfilerStart, hipProfilerStart, roctxProfilerResume or roctracer_start".into(),

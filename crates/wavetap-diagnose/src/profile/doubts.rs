@@ -33,7 +33,7 @@ pub fn caveats(device: &str, facts: &Facts) -> Vec<Caveat> {
     let suspects = (!facts.suspects.is_empty()).then(|| {
         let recorded = facts.suspects.iter().map(|(name, value, _)| format!("{name} {value}"));
         CaveatKind::Warning.says(format!(
-            "The other facts of {device} speak against {}. Values are still worked out as recorded, and no limiter is named. Try --constant {}.",
+            "The other recorded properties of {device} contradict {}. Metrics are still computed from the recorded values, and no limiter is named. Try --constant {}.",
             listed(recorded),
             likely_constants(facts).unwrap_or_default()
         ))

@@ -190,7 +190,11 @@ impl Watcher {
             Ok(Report::Failed(problem)) => return Err(Failure::Problem(problem)),
             // Its destructors are still to run.
             Ok(Report::Finished) => (host.finished, host.place) = (true, Some("at exit".into())),
-            Err(_) => return Err(Failure::Problem("wrote to a descriptor of wavetap's".into())),
+            Err(_) => {
+                return Err(Failure::Problem(
+                    "wrote to one of wavetap's own file descriptors".into(),
+                ));
+            }
         }
         Ok(())
     }

@@ -81,7 +81,7 @@ pub fn read(file: CsvFile) -> Result<Trace> {
                 other_metrics.push((column, trace.names.add(title)));
             }
             None => trace.warnings.push(format!(
-                "the column `{title}` was not read, since no counter is named like it."
+                "the column `{title}` was not read, because its name does not look like a counter's."
             )),
         }
     }

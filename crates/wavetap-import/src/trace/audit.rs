@@ -91,7 +91,7 @@ impl Trace {
         }
         if let Some(&(ns, at, count)) = clipped.iter().max() {
             self.warnings.push(format!(
-                "{} ran over later kernels of their stream, which cannot be, and were cut at the next one's start. \
+                "{} ran over later kernels of their stream, which is impossible, so each was cut at the next kernel's start. \
                  The longest was {}, whose {} ran over {count} later kernels.",
                 counted(clipped.len(), "kernel time"),
                 names::short(&self.names[self.kernels.get(at).name]),

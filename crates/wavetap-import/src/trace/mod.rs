@@ -345,7 +345,7 @@ impl Trace {
             && self.copies.is_empty()
             && !(self.ranges.is_empty() && self.calls.is_empty())
         {
-            self.warnings.push("no kernel or copy was recognised in it. Any device work that it has is among the ranges.".into());
+            self.warnings.push("no kernel or copy was recognised in it. If it has any device work, that was imported as ranges.".into());
         }
     }
 

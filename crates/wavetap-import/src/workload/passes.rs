@@ -218,7 +218,7 @@ impl<'a, R: Receiver> Passes<'a, R> {
             return Ok(());
         }
         self.out.receiver.warn(&format!(
-            "{} differs from the passes, so it gave no time to {unmatched} of the dispatches",
+            "{} does not match the counter passes, so there is no duration for {unmatched} of the dispatches",
             path.display()
         ))
     }

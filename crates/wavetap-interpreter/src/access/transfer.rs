@@ -74,7 +74,8 @@ impl Payload {
     fn of_registers(wave: &Wave, first: usize, width: Width) -> Self {
         let mut payload = Self::new(width.bytes);
         if width.bytes == 4 && wave.unknown[first] == 0 {
-            payload.bytes[..size_of::<Row>()].copy_from_slice(bytemuck::bytes_of(&wave.vectors[first]));
+            payload.bytes[..size_of::<Row>()]
+                .copy_from_slice(bytemuck::bytes_of(&wave.vectors[first]));
             return payload;
         }
         let (size, shift) = (width.bytes.min(4), 16 * width.half.unwrap_or(0));
@@ -101,7 +102,9 @@ impl Payload {
         for word in 0..self.each.div_ceil(4) {
             let place = |lane: usize| lane * self.each + 4 * word;
             let row: Row = match size {
-                _ if self.each == 4 => bytemuck::pod_read_unaligned(&self.bytes[..size_of::<Row>()]),
+                _ if self.each == 4 => {
+                    bytemuck::pod_read_unaligned(&self.bytes[..size_of::<Row>()])
+                }
                 4 => std::array::from_fn(|lane| {
                     bytemuck::pod_read_unaligned(&self.bytes[place(lane)..][..4])
                 }),
@@ -289,22 +292,31 @@ fn doubtful_lanes(targets: &Targets, machine: &Machine) -> u64 {
 fn load(targets: &Targets, each: usize, wave: &mut Wave, machine: &mut Machine) -> Payload {
     let mut payload = Payload::new(each);
     // Where all lanes read one address, the first reads it for them.
-    let is_broadcast = matches!(targets.lanes, [u64::MAX, 0, 0] | [0, u64::MAX, 0]) && has_stride(targets, 0);
+    let is_broadcast =
+        matches!(targets.lanes, [u64::MAX, 0, 0] | [0, u64::MAX, 0]) && has_stride(targets, 0);
     let lanes = if is_broadcast { 1 } else { u64::MAX };
     each_stretch(targets, lanes, each, wave, machine, |memory, Stretch { address, place }| {
         memory.load(address, &mut payload.bytes[place.clone()], &mut payload.marks[place]);
     });
     for all in [&mut payload.bytes, &mut payload.marks].into_iter().filter(|_| is_broadcast) {
-        (0..LANES.ilog2()).for_each(|doubling| all.copy_within(..each << doubling, each << doubling));
+        (0..LANES.ilog2())
+            .for_each(|doubling| all.copy_within(..each << doubling, each << doubling));
     }
     payload.forget(doubtful_lanes(targets, machine));
     payload
 }
 
 fn store(targets: &Targets, payload: &Payload, wave: &mut Wave, machine: &mut Machine) {
-    each_stretch(targets, u64::MAX, payload.each, wave, machine, |memory, Stretch { address, place }| {
-        memory.store(address, &payload.bytes[place.clone()], &payload.marks[place]);
-    });
+    each_stretch(
+        targets,
+        u64::MAX,
+        payload.each,
+        wave,
+        machine,
+        |memory, Stretch { address, place }| {
+            memory.store(address, &payload.bytes[place.clone()], &payload.marks[place]);
+        },
+    );
     spoil_if_unknown(targets, wave, machine);
 }
 

@@ -1,4 +1,4 @@
-//! The device whose counters are meant, and what it can count.
+//! The device to plan the counters for, and what it can count.
 
 use std::collections::BTreeSet;
 use std::fs;

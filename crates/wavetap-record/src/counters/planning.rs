@@ -71,7 +71,7 @@ impl Request {
             let known = plan::Hardware::candidates(&mut blocks, name);
             let hint = catalogue.did_you_mean(name, known.iter().map(|name| &**name));
             format!(
-                "{name} is no counter that wavetap knows of here, and is left for rocprofv3 to judge{hint}"
+                "{name} is not a counter that wavetap knows for this GPU, so it is passed to rocprofv3 unchecked{hint}"
             )
         };
         names.iter().map(warning).collect()
@@ -129,7 +129,7 @@ impl Planned {
         let remarks = [
             (&plan.unavailable, "left out, since this device cannot count them"),
             (&plan.need_replay, "left out, since they need --replay"),
-            (&plan.split, "these take their counters from different runs"),
+            (&plan.split, "these metrics combine counters from different runs"),
         ];
         let remarks = remarks.into_iter().filter(|(names, _)| !names.is_empty());
         let remarks = remarks

@@ -7,7 +7,8 @@ mod opencl;
 
 use std::ffi::OsString;
 use std::process::{Command, Stdio};
-use std::{env, fmt};
+use std::time::Duration;
+use std::{env, fmt, thread};
 
 use wavetap_record::apart;
 
@@ -17,6 +18,10 @@ use crate::Result;
 /// The executable must answer `SUBCOMMAND WORDS...` by calling [`serve`].
 pub const SUBCOMMAND: &str = "workload";
 const LIST_DEVICES: &str = "devices";
+/// With either of these words, each step needs a batch that takes `LOADING` to load.
+pub const LOADS_IN_LINE: &str = "slow-input";
+pub const LOADS_AHEAD: &str = "prefetched-input";
+pub const LOADING: Duration = Duration::from_millis(5);
 
 pub const ELEMENTS: usize = 1 << 15;
 pub const BLOCK: usize = 64;
@@ -98,8 +103,17 @@ pub fn serve(words: &[String]) -> Result<()> {
         vec![value; ELEMENTS].try_into().expect("the length is right")
     };
     let (x, mut y) = (array(2.0), array(4.0));
+    let load = || thread::sleep(LOADING);
+    let has = |word: &str| words.iter().any(|given| given == word);
+    let mut workers =
+        Vec::from_iter((0..STEPS).filter(|_| has(LOADS_AHEAD)).map(|_| thread::spawn(load)));
     for _ in 0..STEPS {
         nvtx.range(c"step", || {
+            if let Some(worker) = workers.pop() {
+                worker.join().map_err(|_| "a worker failed")?;
+            } else if has(LOADS_IN_LINE) {
+                load();
+            }
             stage(c"upload", &mut |device| device.upload(&x))?;
             stage(c"compute", &mut |device| {
                 (0..SCALE_ADDS).try_for_each(|_| device.launch(Kernel::ScaleAdd))?;

@@ -149,7 +149,7 @@ fn pageable_copy(study: &Study) -> Option<Finding> {
     let source = if is_known {
         "with pageable host memory"
     } else {
-        "whose calls block as they do for pageable memory"
+        "whose calls block, which suggests pageable memory"
     };
     Some(Finding {
         id: "pageable_copy",

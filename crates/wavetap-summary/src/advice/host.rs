@@ -103,7 +103,7 @@ fn stall(study: &Study) -> Option<Finding> {
     };
     Some(Finding {
         id: "stall",
-        cause: "the host stalls again and again",
+        cause: "the host stalls repeatedly",
         gain: Gain::Replayed(
             study.gain_ns(Change { drops_pause: &Kind::is_stall, ..Change::default() }),
         ),

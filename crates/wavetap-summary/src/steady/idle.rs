@@ -35,7 +35,7 @@ impl Cause {
             Self::HostWait => "waits for input or other host work",
             Self::LaunchBound => "waits for the host to launch the next kernel",
             Self::Sync => "waits for the host to catch up after a synchronisation",
-            Self::Stall => "waits through stalls of the host",
+            Self::Stall => "waits while the host stalls",
             Self::Copy => "waits for copies",
             Self::OtherStream => "has work queued, and waits for another stream or process",
             Self::Collective => "waits in collectives",

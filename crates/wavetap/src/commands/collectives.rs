@@ -40,6 +40,7 @@ pub struct Arguments {
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..))]
     top: u32,
 
+    /// How to print the result
     #[arg(long, default_value = "table")]
     format: Format,
 

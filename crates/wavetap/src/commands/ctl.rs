@@ -22,7 +22,7 @@ pub struct Arguments {
 enum Action {
     /// Start capturing. Everything launched after this returns is recorded
     Start(Target),
-    /// Close the window. Work that was launched in it is still recorded as it finishes
+    /// Stop capturing. Work that was already launched is still recorded as it finishes
     Stop(Target),
     /// Keep what has been recorded so far as a recording of its own, and print its path
     Snapshot {
@@ -36,6 +36,7 @@ enum Action {
     Status {
         #[command(flatten)]
         target: Target,
+        /// How to print the result
         #[arg(long, default_value = "table")]
         format: Format,
     },

@@ -14,7 +14,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let recorded = wavetap_selftest::demo(arguments.output)?.record()?;
+    let demo = wavetap_selftest::Demo::new()?;
+    let recorded = demo.record_faulty(arguments.output)?;
     let style = Style::default();
     let summary = print::summary::text(&recorded.summary, style);
     write!(io::stdout(), "\n{summary}{}", super::record::next_steps(&recorded.output))?;
@@ -22,6 +23,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
         let problem =
             "the workload ran, but none of its kernels was recorded. `wavetap doctor` says why";
         return Err(problem.into());
+    }
+    if let Some(outcome) = demo.try_the_advice(&recorded)? {
+        write!(io::stdout(), "\n{outcome}")?;
     }
     recorded.end()
 }

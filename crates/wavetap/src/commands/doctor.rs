@@ -12,6 +12,7 @@ pub struct Arguments {
     #[arg(long)]
     known_answers: bool,
 
+    /// How to print the result
     #[arg(long, default_value = "table")]
     format: Format,
 }

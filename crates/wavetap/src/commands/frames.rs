@@ -10,7 +10,7 @@ pub struct Frames {
     #[arg(long)]
     all_frames: bool,
 
-    /// Count files whose path has this text as your own, such as an installed package's; may be repeated
+    /// Treat files whose path contains this text as your own code, and not as a library's; may be repeated
     #[arg(long, value_name = "TEXT", conflicts_with = "all_frames")]
     own: Vec<String>,
 }

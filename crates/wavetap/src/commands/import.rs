@@ -21,7 +21,7 @@ const REPORTED: [(&str, &str); 7] = [
 
 #[derive(Args)]
 #[command(
-    after_help = "Formats are told by content, and may be gzipped: PyTorch (Kineto) traces; rocprofv3's CSV, JSON \
+    after_help = "Formats are detected from the contents, and may be gzipped: PyTorch (Kineto) traces; rocprofv3's CSV, JSON \
 and rocpd; rocprof's results.csv, .json and .db; roctracer's text; rpd; rocprofiler-compute's workloads; JAX's and TensorFlow's traces \
 and .xplane.pb; Nsight Systems' SQLite and `nsys stats` CSV; Nsight Compute's CSV; .nsys-rep and .ncu-rep, if their tools are installed; \
 and wavetap's own exports.\n\nOther commands take such a file as REC directly, but read it again each time."

@@ -34,6 +34,7 @@ pub struct Arguments {
     #[command(flatten)]
     device: DeviceArguments,
 
+    /// How to print the result
     #[arg(long, default_value = "table")]
     format: Format,
 

@@ -7,7 +7,7 @@ use wavetap_base::quantities::{parse_ns, parse_span};
 use wavetap_model::selecting::Choice;
 
 #[derive(Args, Default)]
-#[command(next_help_heading = "Which part")]
+#[command(next_help_heading = "Choosing a part of the run")]
 pub struct Part {
     /// Only these steps, numbered from 1, such as 11-20 or 5,8,30-
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = steps, conflicts_with_all = ["from", "to"])]
@@ -21,11 +21,11 @@ pub struct Part {
     #[arg(long, value_name = "TIME", value_parser = time)]
     to: Option<i64>,
 
-    /// The whole run, with its start-up, and not its steady steps
+    /// The whole run, including start-up, in place of its steady steps
     #[arg(long, conflicts_with_all = ["steps", "from", "to"])]
     pub whole: bool,
 
-    /// The range or mark that starts each step, if not the one that is found
+    /// The range or mark that starts each step [default: found automatically]
     #[arg(long, value_name = "NAME")]
     step_range: Option<String>,
 }

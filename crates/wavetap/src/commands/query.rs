@@ -19,6 +19,7 @@ pub struct Arguments {
     /// One SELECT statement, in SQLite's dialect
     sql: String,
 
+    /// How to print the result
     #[arg(long, default_value = "table")]
     format: Format,
 }

@@ -13,9 +13,6 @@ use crate::{Result, print};
 
 #[derive(Args)]
 pub struct Arguments {
-    #[command(flatten)]
-    subject: Subject,
-
     /// The file to write, or - for standard output
     #[arg(short, long, value_name = "FILE.html")]
     output: PathBuf,
@@ -27,6 +24,9 @@ pub struct Arguments {
     /// Leave out the lines of source code that the Source and Memory tabs show
     #[arg(long, conflicts_with = "source")]
     no_source: bool,
+
+    #[command(flatten)]
+    subject: Subject,
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {

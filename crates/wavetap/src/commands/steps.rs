@@ -18,6 +18,7 @@ pub struct Arguments {
     #[arg(value_name = "REC")]
     recording: PathBuf,
 
+    /// How to print the result
     #[arg(long, default_value = "table")]
     format: Format,
 

@@ -51,6 +51,7 @@ pub struct Arguments {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     top: Option<u32>,
 
+    /// How to print the result
     #[arg(long, default_value = "table")]
     format: Format,
 

@@ -10,7 +10,11 @@ use std::{env, fs};
 
 use tempfile::TempDir;
 
-pub const WAVETAP: &str = env!("CARGO_BIN_EXE_wavetap");
+/// `scripts/test-portable` names a package's executable in place of this build's.
+pub const WAVETAP: &str = match option_env!("WAVETAP_UNDER_TEST") {
+    Some(path) => path,
+    None => env!("CARGO_BIN_EXE_wavetap"),
+};
 pub const BUILDS: &str = env!("CARGO_TARGET_TMPDIR");
 
 pub fn repository(path: &str) -> PathBuf {

@@ -79,6 +79,8 @@ fn the_demo_records_real_work() {
         "square_root",
         "host to device",
         "Nothing was lost.",
+        "the GPU waits for its input",
+        "where wavetap predicted",
     ]);
     assert_eq!(place.rows("SELECT r.name, count(*) FROM kernels JOIN ranges r USING (process, range_id) GROUP BY 1"), ["compute,100"]);
 }

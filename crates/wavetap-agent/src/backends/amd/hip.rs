@@ -84,8 +84,7 @@ pub fn check_hooks() {
                 let owner = find_object(|object| object.contains(rival).then(|| object.path.display().to_string()));
                 let owner = owner.filter(|path| !path.is_empty()).map(|path| format!(" ({path})")).unwrap_or_default();
                 let text = format!(
-                    "Another tool{owner} has HIP's only tracer hook, so HIP calls and work are missing from when it \
-                     took it. That is likely roctracer, through torch.profiler or rocprof: turn it off."
+                    "Another tool{owner} has HIP's only tracer hook, so HIP calls and work are missing from the time that it started. The tool is probably roctracer, which torch.profiler and rocprof use. Turn it off."
                 );
                 (text, "another profiler has HIP's tracer hook")
             }),

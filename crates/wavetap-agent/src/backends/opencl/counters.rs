@@ -26,8 +26,7 @@ const POLL_PERIOD: Duration = Duration::from_micros(50);
 /// Work that stands still for this long may be waiting for the very thread that is waiting for it.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-const MAY_DEADLOCK: &str = "they were launched from an event callback or while a user event was open, \
-                            and waiting for them could have hung the program";
+const MAY_DEADLOCK: &str = "they were launched from an event callback or while a user event was pending, so waiting for them could have hung the program";
 const STALLED: &str = "work before them made no progress for a minute";
 const OVERLAPPED: &str = "other work was enqueued while they ran";
 

@@ -70,7 +70,7 @@ impl<'a> Files<'a> {
         // The other formats have a pid in every row.
         if shared.is_some() && self.setup.options.format == Format::Csv {
             self.setup
-                .omit("processes share files with another, so ids repeat: put %pid% in the prefix");
+                .omit("processes write to the same files as another process, so ids repeat. Put %pid% in the prefix");
         }
         let set = Set(shared.unwrap_or(self.prefixes.len()));
         self.prefixes.extend(shared.is_none().then_some(prefix));

@@ -243,7 +243,7 @@ impl<C: Canvas> Writer for Drawing<'_, C> {
                 | Entry::MemoryCopy(MemoryCopy { timing, .. })
                     if self.setup.is_light && timing.known() == Some(Timing::Untimed) =>
                 {
-                    self.setup.omit("kernels and copies that --light did not time are left out, so the GPU looks idler than it was");
+                    self.setup.omit("kernels and copies that --light did not time are left out, so the GPU looks less busy than it was");
                 }
                 Entry::Kernel(row) => {
                     let id = (row.process, row.dispatch_id);

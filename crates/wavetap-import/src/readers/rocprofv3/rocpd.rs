@@ -57,7 +57,6 @@ pub fn read(database: &Database) -> Result<Vec<Trace>> {
         reader.copies()?;
         let allocations = database.count(&format!("rocpd_memory_allocate{suffix}"))?;
         reader.run.trace.leave_out("allocations", allocations);
-        reader.run.trace.notes.push("rocpd is read by its published schema, which has not been checked against a real file.".into());
         Ok(reader.run.finish())
     };
     suffixes(database).map(read_process).collect()
@@ -351,7 +350,7 @@ impl Reader<'_> {
                             .or_insert(Some(0.0));
                         *sum = sum.zip(value.real()).map(|(sum, value)| sum + value);
                     }
-                    None => run.trace.leave_out("counter values that are of no kernel", 1),
+                    None => run.trace.leave_out("counter values that belong to no kernel", 1),
                 }
                 Ok(())
             },

@@ -70,7 +70,7 @@ pub(crate) fn record(
         TRACES.into_iter().chain(options.settings.hsa.then_some("--hsa-trace")).map(String::from);
     let first_flags: Vec<_> = flags.iter().cloned().chain(traces).collect();
     message(&format!(
-        "counting through {}. Collectives are skipped, since one that is run alone waits for its peers for ever.",
+        "counting through {}. Collectives are skipped, because a collective that is serialised would wait for its peers for ever.",
         tool.path.display()
     ));
     if !launches_to_keep.is_empty() {
@@ -117,8 +117,7 @@ pub(crate) fn record(
     let paths = std::slice::from_ref(&raw);
     wavetap_import::import_as(origin, paths, &options.output, progress("Importing")).map_err(|error| {
         Error::Counters(format!(
-            "rocprofv3 ended ({status}) with nothing that can be read; see its messages above. What it \
-             wrote is in {}, and of that: {error}",
+            "rocprofv3 ended ({status}) with nothing that can be read; see its messages above. Its files are in {}, and reading them failed: {error}",
             raw.display()
         ))
     })?;

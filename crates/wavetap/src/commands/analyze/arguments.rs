@@ -61,6 +61,7 @@ pub struct Arguments {
     #[arg(long)]
     pub full_names: bool,
 
+    /// How to print the result
     #[arg(long, default_value = "table")]
     pub format: Format,
 
@@ -68,7 +69,7 @@ pub struct Arguments {
     #[arg(long, value_name = "REGEX", help_heading = CHOOSING)]
     pub kernels: Option<Regex>,
 
-    /// Only these dispatches, each by itself
+    /// Only these dispatches, with a result for each
     #[arg(long, value_name = "ID", value_delimiter = ',', help_heading = CHOOSING)]
     pub dispatch: Vec<i64>,
 
@@ -128,11 +129,11 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE", help_heading = EXTENDING)]
     pub metrics: Vec<PathBuf>,
 
-    /// Give or replace a fact about the device, such as max_sclk=2200
+    /// Set or override a property of the device, such as max_sclk=2200
     #[arg(long, value_name = "NAME=VALUE", value_delimiter = ',', value_parser = constant, help_heading = EXTENDING)]
     pub constant: Vec<(String, f64)>,
 
-    /// Give or replace the device's architecture, such as gfx942 or sm_90
+    /// Set or override the device's architecture, such as gfx942 or sm_90
     #[arg(long, value_name = "NAME", help_heading = EXTENDING)]
     pub architecture: Option<String>,
 

@@ -111,7 +111,9 @@ fn footnotes(lines: &[Line]) -> String {
         notes.push("! above the hardware's peak, so not to be trusted".to_owned());
     }
     if values().any(|reading| reading.left_out > 0) {
-        notes.push("~ of only those dispatches that have every input".into());
+        notes.push(
+            "~ computed from only those dispatches that have every counter that it needs".into(),
+        );
     }
     let mut reasons = Vec::<(&Blank, Vec<&str>)>::new();
     for line in lines {

@@ -77,7 +77,7 @@ pub fn check_names(analysis: &Analysis) -> Result<()> {
         let hint = if near.is_empty() { ". `--show all` has every metric" } else { &near };
         let device = model.title();
         return Err(format!(
-            "{name} is no metric or set of {device}, and no counter that was collected{hint}"
+            "{name} is not a metric or a set for {device}, and not a counter that was collected{hint}"
         )
         .into());
     }
@@ -167,7 +167,7 @@ pub fn caveats(analysis: &Analysis) -> Vec<String> {
     let is_cut = alike.values().any(|all| all.len() > MOST_IDS_IN_A_LINE);
     if is_cut || alike.len() > MOST_UNMATCHED_LINES {
         let count = counted(unmatched_dispatches(&profile.unmatched), "dispatch");
-        lines.push(format!("--unmatched lists all that is unmatched, which is {count}."));
+        lines.push(format!("In all, {count} could not be matched. --unmatched lists them."));
     }
     lines
 }

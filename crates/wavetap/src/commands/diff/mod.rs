@@ -67,6 +67,7 @@ pub struct Arguments {
     #[arg(long)]
     full_names: bool,
 
+    /// How to print the result
     #[arg(long, default_value = "table")]
     format: Format,
 

@@ -195,8 +195,7 @@ impl<'a> Layout<'a> {
         let mut lines = Vec::new();
         if matching.basis == Basis::Operators {
             lines.push(format!(
-                "Kernels that both have hold {} of the time, so work is matched by operator: the \
-                 innermost range that both have. Those hold {}.",
+                "The kernels that are in both recordings account for only {} of the time. So work is matched by operator, meaning the innermost range that is in both, which accounts for {}.",
                 or_dash(matching.kernels_percent, units::percent),
                 or_dash(matching.operators_percent, units::percent)
             ));

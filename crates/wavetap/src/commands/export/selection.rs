@@ -28,7 +28,7 @@ pub struct Arguments {
     #[arg(long, value_name = "NS", conflicts_with = "end", allow_negative_numbers = true)]
     end_ns: Option<i64>,
 
-    /// Write parts that each open alone, of this many events, such as 500k or 2M; -o is then a folder
+    /// Split the output into self-contained files of this many events, such as 500k or 2M; -o is then a folder
     #[arg(long, value_name = "EVENTS", value_parser = parse_count, allow_hyphen_values = true)]
     split: Option<u64>,
 
@@ -36,7 +36,7 @@ pub struct Arguments {
     #[arg(long, value_name = "TABLE,...", value_delimiter = ',', value_parser = table_parser())]
     tables: Option<Vec<Kind>>,
 
-    /// Write only the kernels, and their counters, whose full or mangled name has a match
+    /// Write only the kernels whose full or mangled names match, with their counters
     #[arg(long, value_name = "REGEX")]
     kernels: Option<Regex>,
 

@@ -89,7 +89,7 @@ impl Context {
                 counted(total(|kernel| kernel.launches), "launch"),
                 device.map_or(String::new(), |device| format!(" on {device}"))
             ),
-            format!("Judged as {}: {}", model.name, geometry(model)),
+            format!("Hardware model: {} ({})", model.name, geometry(model)),
         ]
     }
 }

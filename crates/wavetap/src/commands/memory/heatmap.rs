@@ -68,7 +68,7 @@ fn lines(allocations: &[Allocation], top: usize) -> Vec<String> {
     }
     if allocations.len() > top {
         lines.push(format!(
-            "{} more are quieter. Raise --top to see them.",
+            "{} more have fewer requests. Raise --top to see them.",
             allocations.len() - top
         ));
     }

@@ -45,7 +45,7 @@ fn listed_kernels<'a>(full: impl IntoIterator<Item = &'a str>, most: usize) -> S
 
 fn why_nothing(kernels: &[Kernel], is_any_inspected: bool) -> String {
     let cause = match is_any_inspected {
-        true => "No inspected dispatch matches the choice.",
+        true => "No inspected dispatch matches the filters.",
         false => {
             "No dispatch was inspected. Use `wavetap record --memory`, with filters that match."
         }

@@ -30,11 +30,11 @@ pub struct Arguments {
     #[arg(long, value_name = "TIME", value_parser = parse_time, allow_hyphen_values = true)]
     delay: Option<Duration>,
 
-    /// Capture for this long. The command runs on
+    /// Capture for this long. The command keeps running afterwards
     #[arg(long, value_name = "TIME", value_parser = parse_window, allow_hyphen_values = true)]
     duration: Option<Duration>,
 
-    /// Capture for --duration once in each such period
+    /// Repeat the capture of length --duration at this interval
     #[arg(long, value_name = "TIME", value_parser = parse_window, requires = "duration")]
     period: Option<Duration>,
 
@@ -42,7 +42,7 @@ pub struct Arguments {
     #[arg(long, value_name = "NAME", value_parser = parse_name, conflicts_with_all = ["delay", "duration", "period"])]
     capture_range: Option<String>,
 
-    /// Only these of each process's --capture-range ranges, from 1, such as 10-12,50,100-
+    /// Capture only these occurrences of the --capture-range range, numbered from 1, such as 10-12,50,100-
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = launches, requires = "capture_range")]
     iterations: Vec<RangeInclusive<u64>>,
 
@@ -62,7 +62,7 @@ pub struct Arguments {
     #[arg(long, value_name = "NAME=TIME", value_parser = parse_range_limit)]
     range_limit: Vec<(String, Duration)>,
 
-    /// Keep a snapshot when a queue has finished nothing for this long, or with 0 never
+    /// Keep a snapshot when a stream has finished no work for this long; 0 turns this off
     /// [default: 10s with --keep-last]
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     hang_after: Option<Duration>,

@@ -20,11 +20,11 @@ pub struct Arguments {
     #[arg(long, value_name = "LIST", value_delimiter = ',', group = "chooses")]
     counters: Vec<String>,
 
-    /// Count or inspect only kernels whose name has a match
+    /// Count or inspect only kernels whose names match
     #[arg(long, value_name = "REGEX", requires = "chooses")]
     kernels: Option<Regex>,
 
-    /// Leave out kernels whose name has a match
+    /// Leave out kernels whose names match
     #[arg(long, value_name = "REGEX", requires = "chooses")]
     exclude_kernels: Option<Regex>,
 
@@ -32,7 +32,7 @@ pub struct Arguments {
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = wavetap_record::values::launches, requires = "chooses")]
     launches: Vec<RangeInclusive<u64>>,
 
-    /// Only while a marker range whose name has a match is open
+    /// Count or inspect only inside a marker range whose name matches
     #[arg(long, value_name = "REGEX", requires = "chooses")]
     range: Option<Regex>,
 
@@ -51,7 +51,7 @@ pub struct Arguments {
 #[derive(Args, Default)]
 #[group(id = "device")]
 pub struct DeviceArguments {
-    /// The device whose counters are meant, such as sm_90, gfx942, or cpu for OpenCL on a processor
+    /// The device to plan the counters for, such as sm_90, gfx942, or cpu for OpenCL on a processor
     /// [default: this machine's GPU, or else cpu]
     #[arg(long, value_name = "NAME")]
     architecture: Option<String>,

@@ -7,9 +7,9 @@ use wavetap_record::Mode;
 
 #[derive(Args)]
 #[group(id = "detail")]
-#[command(next_help_heading = "From work to its source")]
+#[command(next_help_heading = "Source lines and stacks")]
 pub struct Arguments {
-    /// Record no Python stacks: neither those of launches, nor samples of what Python's threads are doing
+    /// Do not record the Python stack of each launch, or sample what Python's threads are doing
     #[arg(long)]
     pub no_stacks: bool,
 

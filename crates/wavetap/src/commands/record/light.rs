@@ -5,13 +5,13 @@ use wavetap_record::Mode;
 
 #[derive(Args)]
 #[group(id = "always_on")]
-#[command(next_help_heading = "Always on")]
+#[command(next_help_heading = "Leaving it on in production")]
 pub struct Arguments {
     /// Count every launch, but time only a sample, for far less overhead. Total times are then estimates
     #[arg(long)]
     light: bool,
 
-    /// Time one launch in N, at random. By default, wavetap times about 200 launches a second
+    /// Time one launch in N, at random. By default, wavetap times about 100 launches a second
     #[arg(long, value_name = "N", requires = "light", allow_negative_numbers = true, value_parser = value_parser!(u32).range(1..=1_000_000))]
     sample_every: Option<u32>,
 

@@ -31,9 +31,9 @@ const LEFTOVERS: &[(&str, WaitFor, &str)] = &[
     (
         "active",
         WaitFor::Active,
-        "Until they have been quiet for 10 s, or 2 s if they never used a GPU",
+        "Until they have recorded nothing for 10 s, or 2 s if they never used a GPU",
     ),
-    ("all", WaitFor::All, "Every descendant, however long it takes"),
+    ("all", WaitFor::All, "Until all of them have ended"),
     ("none", WaitFor::Nothing, "None of them"),
 ];
 
@@ -64,7 +64,7 @@ pub struct Arguments {
     #[arg(long, value_name = "POLICY", value_parser = one_of(POLICIES))]
     on_full: Option<OnFull>,
 
-    /// Which processes to wait for once the command has ended
+    /// How long to wait for processes that the command leaves running
     #[arg(long, value_name = "WHICH", default_value = "active", value_parser = one_of(LEFTOVERS))]
     wait_for: WaitFor,
 

@@ -83,7 +83,7 @@ fn heading(kernel: &Kernel, name: &str) -> String {
     if kernel.has_too_few_samples {
         return text
             + &line(format!(
-                "  Too few samples to go by: it takes {LEAST_SAMPLES}. Run the kernel for longer, or more often."
+                "  Too few samples to draw conclusions: at least {LEAST_SAMPLES} are needed. Run the kernel for longer, or more often."
             ));
     }
     text.extend(stalls(&kernel.stalls).map(|stall| line(format!("  {stall}"))));

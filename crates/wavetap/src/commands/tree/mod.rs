@@ -44,11 +44,11 @@ pub struct Arguments {
     #[arg(long, value_name = "N")]
     rank: Option<i64>,
 
-    /// Tell all operators apart by their inputs' shapes, as matrix products always are
+    /// Split every operator by its input shapes. Matrix products are always split
     #[arg(long)]
     shapes: bool,
 
-    /// Hide what has a smaller share of the time; the other formats have everything
+    /// Hide nodes with less than this share of the time; the other formats have every node
     #[arg(long, value_name = "PERCENT", default_value_t = 2.0, value_parser = percent)]
     min_percent: f64,
 
@@ -60,6 +60,7 @@ pub struct Arguments {
     #[arg(long)]
     full_names: bool,
 
+    /// How to print the result
     #[arg(long, default_value = "table")]
     format: Format,
 

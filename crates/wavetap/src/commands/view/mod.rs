@@ -14,9 +14,6 @@ use crate::{Result, print};
 
 #[derive(Args)]
 pub struct Arguments {
-    #[command(flatten)]
-    subject: Subject,
-
     /// A port on loopback, or an address such as 0.0.0.0:8080 in a container [default: a free port]
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
@@ -28,6 +25,9 @@ pub struct Arguments {
     /// Be the process that one of the page's queries runs in
     #[arg(long, hide = true)]
     answer_query: bool,
+
+    #[command(flatten)]
+    subject: Subject,
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {

@@ -15,6 +15,8 @@ pub const NO_STEPS: &str =
     "No steps were found: no range marks them, and the launches have no steady period.";
 /// Causes of idle time that get a line each.
 const SHOWN_CAUSES: usize = 4;
+/// What is left of a screen beside a cause's time and share.
+const WORDS_COLUMNS: usize = 80;
 
 fn pace(steady: &Steady) -> String {
     let found = match (&steady.marker, steady.found_by) {
@@ -63,13 +65,16 @@ fn parts(steady: &Steady) -> String {
     // One cause is as short to name as to call other.
     let (named, others) =
         steady.idle.split_at(notable + usize::from(steady.idle.len() == notable + 1));
-    rows.extend(named.iter().map(|part| {
+    for part in named {
         let place =
             part.python.as_ref().map_or(String::new(), |at| format!(", at {}", at.line.line));
-        row(part.ns, format!("It {}{place}.", part.words))
-    }));
+        let words = format!("It {}{place}.", part.words);
+        let mut lines = textwrap::wrap(&words, WORDS_COLUMNS).into_iter().map(String::from);
+        rows.push(row(part.ns, lines.next().unwrap_or_default()));
+        rows.extend(lines.map(|line| vec![String::new(), String::new(), line]));
+    }
     let other_ns = others.iter().map(|part| part.ns).sum();
-    rows.extend((other_ns > 0).then(|| row(other_ns, "It is idle for other causes.".into())));
+    rows.extend((other_ns > 0).then(|| row(other_ns, "It is idle for other reasons.".into())));
     aligned(&rows, |column| column < 2)
 }
 
@@ -91,9 +96,7 @@ pub fn advice(verdict: &Verdict, shown: usize) -> String {
         (_, Some(reason)) => wrapped(reason, ""),
         (items, _) if !items.is_empty() => format!("\n{items}"),
         _ if verdict.steady.as_ref().is_some_and(|steady| steady.gpu_ns > 0) => {
-            "No fault that wavetap knows would gain 2% of a step.
-"
-            .into()
+            "wavetap found no change that would gain 2% of a step.\n".into()
         }
         _ => String::new(),
     }

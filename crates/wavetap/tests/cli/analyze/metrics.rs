@@ -102,7 +102,7 @@ fn every_blank_has_its_reason() {
     place.put("rec/sysinfo.csv", "gpu_model,gpu_arch,max_sclk\nToy,gfx90a,0\n");
     for (metric, reason) in [
         ("ipc", "SQ_INSTS was not collected"),
-        ("l2_hit_rate", "what it divides by is 0"),
+        ("l2_hit_rate", "its formula would divide by 0"),
         ("l2_throughput", "the device's max_sclk is unknown; give --constant max_sclk=VALUE"),
         ("launch_shared_bytes", "the launch's @shared_bytes was not recorded"),
     ] {

@@ -136,9 +136,8 @@ fn a_bare_list_of_begin_and_end_events_gives_nested_ranges() {
 }
 
 #[test]
-fn rocpd_is_labelled_as_untried_and_another_schema_is_named() {
+fn another_schema_of_rocpd_is_named() {
     let place = place_with("rocpd.sql");
-    import(&place, &["input"]).succeeds().says(&["not been checked against a real file"]);
     write_database(&place, "input", "UPDATE rocpd_metadata_a1 SET value = '4'");
     import(&place, &["input"]).succeeds().says(&["Warning", "schema 4"]);
 }

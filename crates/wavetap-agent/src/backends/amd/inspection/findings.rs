@@ -144,10 +144,8 @@ impl<Touch: FnMut(u64) -> Range<u64>> Sink for RequestSink<'_, Touch> {
             form: request.form as u8,
         };
         self.findings.requests += 1;
-        self.findings.send(
-            SimulationEvent::Request,
-            &[bytes_of(&head), bytemuck::cast_slice(addresses)],
-        );
+        self.findings
+            .send(SimulationEvent::Request, &[bytes_of(&head), bytemuck::cast_slice(addresses)]);
     }
 
     fn discard(&mut self) {

@@ -26,8 +26,7 @@ use crate::{choice, guard, link};
 const LONGEST_WAIT: Duration = Duration::from_secs(3);
 const STILL_BUSY: &str = "the work before the launch had not finished after 3 s, so the memory that the kernel \
                           would read was not ready";
-const NOT_SEEN: &str = "the launch was not seen at its queue, as a cooperative one is not, nor any once the \
-                        program has changed HSA_TOOLS_LIB";
+const NOT_SEEN: &str = "wavetap did not see the launch at its HSA queue. That happens for cooperative launches, and when the program changes HSA_TOOLS_LIB";
 
 /// One launch is interpreted at a time.
 static TOOLS: Mutex<Tools> =

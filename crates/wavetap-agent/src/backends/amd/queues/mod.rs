@@ -129,7 +129,7 @@ unsafe extern "C" fn create_queue(
         if status as u32 == 0 && gpu.is_some() && !is_hips {
             guard::guarded(|| {
                 link::report_missing_kernels(
-                    "an HSA queue could not be watched, as no cooperative one can",
+                    "an HSA queue could not be intercepted, which is always so for a cooperative queue",
                 )
             });
         }

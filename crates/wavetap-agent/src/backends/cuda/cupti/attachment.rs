@@ -69,7 +69,7 @@ pub fn give_up_callbacks() {
     HEARS_LAUNCHES.store(false, Relaxed);
     if link::existing().is_some_and(|link| link.triggers.obeyed == Obeyed::All) {
         link::warn(
-            "cudaProfilerStart and cudaProfilerStop could not be heard once the program's own profiler had started.",
+            "cudaProfilerStart and cudaProfilerStop had no effect on the recording once the program's own profiler had started.",
         );
     }
     subscription::give_up();

@@ -49,11 +49,11 @@ pub fn listen(cupti: &Cupti, link: &Link) -> bool {
     match subscription::listen(cupti, callback, ids.into_iter().map(|id| (DRIVER, id))) {
         Ok(()) => return !whole_graphs,
         Err(error) if hears_switches => {
-            link::warn(&format!("cudaProfilerStart cannot be heard: {error}."))
+            link::warn(&format!("wavetap cannot detect calls to cudaProfilerStart: {error}."))
         }
-        Err(error) if expects_pauses => {
-            link::inform(&format!("Pauses cost as much as tracing: {error}."))
-        }
+        Err(error) if expects_pauses => link::inform(&format!(
+            "The program is slowed as much while capture is paused as while it is on: {error}."
+        )),
         Err(_) => {}
     }
     false

@@ -20,8 +20,7 @@ use super::session::Session;
 use super::subscription;
 use crate::{choice, ending, guard, kernel_names, link};
 
-pub const IN_GRAPHS: &str = "those in a CUDA graph that runs whole can be neither counted nor traced; turn that graph \
-                         off, or record with no counting";
+pub const IN_GRAPHS: &str = "they are in a CUDA graph that could not be launched node by node, so they can be neither counted nor traced. Run without that graph, or without --counters";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Role {

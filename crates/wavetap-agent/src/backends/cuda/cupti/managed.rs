@@ -61,7 +61,9 @@ impl Managed {
         let state = guard::lock(&self.0);
         let reason = match &*state {
             State::On => return,
-            State::Waiting(_) => "the program used it before they could be turned on",
+            State::Waiting(_) => {
+                "the program used managed memory before wavetap could start tracing it"
+            }
             State::Off(reason) => reason,
         };
         let text =

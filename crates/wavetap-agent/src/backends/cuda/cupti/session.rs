@@ -123,8 +123,7 @@ impl Session {
                 launches.drain(..).zip(ranges).for_each(|(launch, values)| choice::report(launch, &values));
             } else {
                 link::warn(
-                    "Some counters are null, since CUPTI counted another number of kernels than were \
-                     launched, and none could be told from its neighbour.",
+                    "Some counters are null, because CUPTI returned results for a different number of kernels than were launched, so the results could not be matched to them.",
                 );
                 launches.drain(..).for_each(choice::report_unread);
             }

@@ -328,7 +328,7 @@ impl Calling<'_> {
                 let status = self.plain();
                 if status == 0 && stream.is_some() {
                     link::report_missing_kernels(
-                        "a graph was launched that --light did not see being made",
+                        "the program launched a graph that was created before --light could see it",
                     );
                 }
                 return status;

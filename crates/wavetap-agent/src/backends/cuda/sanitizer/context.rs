@@ -82,7 +82,9 @@ impl Context {
         };
         give_table().map_err(|failure| {
             self.give_no_table(launch);
-            format!("it could not be given a table on the device, since {failure}")
+            format!(
+                "wavetap could not allocate its table of results on the device, because {failure}"
+            )
         })
     }
 

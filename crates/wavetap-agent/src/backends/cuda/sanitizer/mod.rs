@@ -39,8 +39,7 @@ use crate::{choice, ending, guard};
 
 const NO_TIMELINE: &str = "Under --memory, CUDA kernels have no times, and copies and API calls are not \
                            recorded: NVIDIA allows one tool at a time. Record without it for those.";
-const IN_GRAPHS: &str =
-    "those in a CUDA graph that runs whole are not covered by --memory; turn that graph off";
+const IN_GRAPHS: &str = "they are in a CUDA graph that could not be launched node by node, so --memory cannot inspect them. Run without that graph";
 
 struct Inspector {
     sanitizer: Sanitizer,

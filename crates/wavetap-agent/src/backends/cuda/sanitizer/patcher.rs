@@ -206,7 +206,7 @@ impl Patcher {
             Ok(()) => patching.note_unpatched(),
             Err(failure) => {
                 link::warn(&format!(
-                    "A module stays patched, and so is slow and unsafe in a graph: {failure}."
+                    "wavetap could not remove its patches from a module, whose kernels stay slow and are not safe to run in a graph: {failure}."
                 ));
                 patching.obstacle = Some(failure.to_string());
             }
