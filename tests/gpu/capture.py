@@ -81,7 +81,7 @@ class CaptureChecks(Harness):
         # Warnings of losses follow on stderr.
         summary, _ = json.JSONDecoder().raw_decode(run([self.wavetap, "summary", "--format", "json", self.recording]))
         (kernels,) = summary["kernels"]
-        mistimed = sum(loss["count"] for loss in summary["losses"] if "cannot be true" in loss["reason"])
+        mistimed = sum(loss["count"] for loss in summary["losses"] if "impossible times" in loss["reason"])
         same((kernels["count"] + mistimed, len(summary["losses"])), (GRAPH_KERNELS, min(mistimed, 1)))
         assert mistimed <= GRAPH_KERNELS / 1e6, mistimed
         assert 0 < kernels["min_ns"] <= kernels["max_ns"] < 10_000_000, kernels

@@ -137,7 +137,7 @@ fn what_cannot_be_seen_is_never_clean() {
     let place = Place::new();
     ran(&mut inspect(&place, &[], &["graphs", "2"]))
         .succeeds()
-        .says(&["that runs whole are not covered"]);
+        .says(&["so --memory cannot inspect them"]);
     assert_eq!((findings(&place), place.count("losses")), (vec![3, 3], 1));
 
     let place = Place::new();
@@ -150,7 +150,7 @@ fn each_failure_is_named_and_the_program_runs_on() {
     for (failure, covered, phrase) in [
         ("sites", "partial", "sites was full"),
         ("patch", "none", "cannot be patched, since sanitizerPatchModule gave STAND_IN_ERROR (14)"),
-        ("allocate", "none", "could not be given a table"),
+        ("allocate", "none", "could not allocate its table"),
         ("copy", "none", "table could not be read"),
         ("kernel", "none", "failed on the device"),
     ] {

@@ -187,7 +187,7 @@ fn a_librarys_kernel_is_not_to_be_rewritten_and_transposes_call_for_channels_las
         ],
     );
     place.analyze("--top 1").succeeds().prints(&[
-        "it is a library's",
+        "it is a library kernel",
         "transposes take 15%",
         "channels_last",
     ]);

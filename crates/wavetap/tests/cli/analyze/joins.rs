@@ -60,7 +60,7 @@ fn a_loop_with_one_launch_missing_gets_nothing_from_that_pass() {
     place
         .analyze("--strict")
         .fails(&["3 dispatches"])
-        .prints(&["several of its launches could be"]);
+        .prints(&["several of them could be"]);
 }
 
 #[test]

@@ -28,7 +28,7 @@ fn values(place: &Place) -> Vec<i64> {
 #[track_caller]
 fn lost_only_the_graph(place: &Place) {
     assert_eq!(
-        place.rows("SELECT kind, reason LIKE '%graph that runs whole%' FROM losses"),
+        place.rows("SELECT kind, reason LIKE '%node by node%' FROM losses"),
         ["kernels,1"]
     );
 }
@@ -38,7 +38,7 @@ fn every_launch_gets_its_own_values_even_if_the_program_is_killed() {
     for mode in ["varied", "killed"] {
         let place = Place::new();
         ran(&mut count(&place, &[], &[mode, "150"]))
-            .says(&["that runs whole can be neither counted nor traced"]);
+            .says(&["so they can be neither counted nor traced"]);
         assert_eq!(values(&place), [150, 150]);
         assert_eq!(
             place.rows("SELECT name, timing, count(*) FROM kernels GROUP BY 1, 2"),

@@ -49,7 +49,7 @@ fn a_choice_that_nothing_meets_lists_what_there_was() {
 #[test]
 fn collectives_are_skipped_with_the_reason() {
     let (place, recorded) = count(&[], &["collective", "1"]);
-    recorded.says(&["Collectives were not counted", "waits for its peers", "ncclPretend"]);
+    recorded.says(&["Collectives were not counted", "wait for its peers", "ncclPretend"]);
     assert_eq!(place.rows("SELECT name FROM kernels WHERE timing IS NULL"), ["ncclPretend"]);
 }
 

@@ -90,8 +90,8 @@ fn operators_are_judged_where_kernels_have_other_names() {
 #[test]
 fn a_shorter_run_cannot_hide_slower_launches() {
     let a = [("k", &[100; 20][..])];
-    gate(&a, &[("k", &[200; 5])], "5", UNDECIDED).says(&["slower but fewer"]);
-    gate(&a, &[("renamed", &[200; 5])], "5 --fail-on total", UNDECIDED).says(&["slower but fewer"]);
+    gate(&a, &[("k", &[200; 5])], "5", UNDECIDED).says(&["but each is slower"]);
+    gate(&a, &[("renamed", &[200; 5])], "5 --fail-on total", UNDECIDED).says(&["but each is slower"]);
     gate(&a, &[("k", &[100; 5])], "5", 0).prints(&["a different number of times"]);
 }
 

@@ -27,7 +27,7 @@ fn one_run_in_several_files_counts_once() {
     shell(&place, "gzip < downloads/trace.json > 'downloads/trace (1).json.gz'");
     import(&place, &["downloads"]).succeeds();
     assert_eq!(
-        [place.count("kernels"), place.count("notes WHERE text LIKE 'passed over%'")],
+        [place.count("kernels"), place.count("notes WHERE text LIKE 'skipped%'")],
         [2, 1]
     );
 }

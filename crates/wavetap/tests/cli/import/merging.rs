@@ -16,7 +16,7 @@ fn ranks_with_one_pid_stay_apart_and_share_a_clock() {
         );
     }
     write(&place, "job/train.log", "loss 0.5\n");
-    import(&place, &["job"]).succeeds().says(&["passed over", "train.log", "kernels 4"]);
+    import(&place, &["job"]).succeeds().says(&["skipped files", "train.log", "kernels 4"]);
     let sql =
         "SELECT rank, device, k.start_ns, r.name FROM kernels k JOIN processes USING (process)
         JOIN api_calls USING (process, correlation_id) JOIN ranges r USING (process, range_id)";

@@ -169,7 +169,7 @@ fn a_healthy_job_gets_no_advice_for_loading_its_weights() {
     .place();
     assert_eq!(advice_ids(&place.json(&["summary", "rec"])), [""; 0]);
     let screen =
-        place.wavetap(&["summary", "rec"]).succeeds().prints(&["No fault that wavetap knows"]);
+        place.wavetap(&["summary", "rec"]).succeeds().prints(&["found no change that would gain"]);
     assert_fits_a_screen(&screen.stdout);
 }
 
