@@ -67,7 +67,7 @@ test("the counters tab draws the longest kernel's memory chart, and says what is
   visit(page, [`${SAMPLES}/workloads/mi350_vcopy`], async (user) => {
     await user.open({ tab: "counters" });
     await user.shows(".memory-chart", "Vector L1", "Lane reads1.05M", "Written8.39 MB");
-    await user.shows("main", "speak against num_xcd 8");
+    await user.shows("main", "contradict num_xcd 8");
     await page.locator("td a.kernel").click();
     await user.shows("main", "What limits itunknown", "Lane reads1.05M");
   }));

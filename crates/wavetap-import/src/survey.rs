@@ -275,7 +275,7 @@ impl Survey {
 
     fn note_repeat(&mut self, repeat: &Path, original: &Path) {
         self.warnings.push(format!(
-            "skipped {}, whose name shows that it is a copy of {}.",
+            "skipped {}, whose name shows that it repeats {}.",
             repeat.display(),
             original.display()
         ));

@@ -90,6 +90,8 @@ static void beside_captures() {
     }
   });
   launch(60'000);
+  // With the queue full, launches block behind their gates while captures begin.
+  for (int i = 0; i < 10; i++) launch(1, 50'000'000), launch(1500);
   is_done = true;
   capturing.join();
 }

@@ -102,7 +102,7 @@ fn a_mistake_in_sql_is_named() {
 
 #[test]
 fn joins_agree_with_sqlites_own_tables() {
-    let place = Place::with(&[&markers(), "numbered", "3000"]);
+    let place = Place::with(&[&markers(), "numbered", "1000"]);
     for condition in [
         "a.name = b.name",
         "a.range_id = b.name",

@@ -115,7 +115,7 @@ fn facts_that_disagree_withhold_the_limiter_until_they_are_given() {
     let place = Place::with_sample_workload("mi350_vcopy");
     let likely = "--constant num_xcd=4,total_l2_chan=64";
     is_diagnosed(&diagnosis(&place, ""), "unknown", &["facts disagree", likely]);
-    place.analyze("--show ipc").says(&["speak against num_xcd 8 and total_l2_chan 128"]);
+    place.analyze("--show ipc").says(&["contradict num_xcd 8 and total_l2_chan 128"]);
     is_diagnosed(
         &diagnosis(&place, &format!("{likely},hbm_bw=4096")),
         "latency",

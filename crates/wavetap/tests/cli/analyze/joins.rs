@@ -57,10 +57,7 @@ fn a_loop_with_one_launch_missing_gets_nothing_from_that_pass() {
     place.edit_sheet("SQ_LEVEL_WAVES.csv", |sheet| drop(sheet.rows.remove(1)));
     assert_eq!(place.by_dispatch("occupancy_waves"), [None; 3]);
     assert_eq!(unmatched(&place), [0, 1, 2].map(|id| (Some(id), 5)));
-    place
-        .analyze("--strict")
-        .fails(&["3 dispatches"])
-        .prints(&["several of them could be"]);
+    place.analyze("--strict").fails(&["3 dispatches"]).prints(&["several of them could be"]);
 }
 
 #[test]

@@ -71,7 +71,7 @@ fn a_kernel_that_began_long_before_its_launch_is_lost_rather_than_believed() {
     let place = Place::new();
     ran(&mut record(&place, "", "kernel=a kernel=stale kernel=a"))
         .succeeds()
-        .says(&["cannot be true"]);
+        .says(&["impossible times"]);
     assert_eq!((place.rows(KERNELS), place.lost("kernels")), (vec!["a,2".into()], 1));
 }
 

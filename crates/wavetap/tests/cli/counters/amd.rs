@@ -142,7 +142,9 @@ fn a_counter_that_rocprofv3_passes_over_is_named_in_the_recording() {
         ("SQ_NO_SUCH_COUNTER,SQ_WAVES", "rocprofv3 gave no values of SQ_NO_SUCH_COUNTER.%", 3),
     ] {
         let place = Place::new();
-        ran(&mut count(&place, list, &[], THREE)).succeeds().says(&["passed to rocprofv3 unchecked"]);
+        ran(&mut count(&place, list, &[], THREE))
+            .succeeds()
+            .says(&["passed to rocprofv3 unchecked"]);
         assert_eq!(place.count(&format!("notes WHERE text LIKE '{note}'")), 1);
         assert_eq!((place.count("counters"), place.count("kernels")), (values, 3));
     }

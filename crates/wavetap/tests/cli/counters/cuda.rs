@@ -27,10 +27,7 @@ fn values(place: &Place) -> Vec<i64> {
 
 #[track_caller]
 fn lost_only_the_graph(place: &Place) {
-    assert_eq!(
-        place.rows("SELECT kind, reason LIKE '%node by node%' FROM losses"),
-        ["kernels,1"]
-    );
+    assert_eq!(place.rows("SELECT kind, reason LIKE '%node by node%' FROM losses"), ["kernels,1"]);
 }
 
 #[test]
@@ -73,7 +70,7 @@ fn reruns_join_as_they_do_on_a_processor() {
 #[test]
 fn a_range_that_no_launch_explains_nulls_its_batch() {
     let place = Place::new();
-    ran(&mut count(&place, &[], &["surprised", "3"])).says(&["another number of kernels"]);
+    ran(&mut count(&place, &[], &["surprised", "3"])).says(&["a different number of kernels"]);
     assert_eq!((values(&place), place.count("unmatched")), (vec![0, 0], 3));
 }
 

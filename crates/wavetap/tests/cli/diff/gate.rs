@@ -70,7 +70,8 @@ fn new_kernels_count_in_the_total_and_a_pass_names_what_was_not_matched() {
 fn unmatched_recordings_never_pass_unless_only_the_total_is_asked_for() {
     let (a, b) = ([("one", &[100; 4][..])], [("other", &[50; 4][..])]);
     gate(&a, &b, "5", UNDECIDED).says(&["undecided", "--fail-on total"]);
-    gate(&a, &b, "5 --fail-on total", 0).prints(&["Warning: Kernels that both have hold 0%"]);
+    gate(&a, &b, "5 --fail-on total", 0)
+        .prints(&["Warning: The kernels that are in both recordings account for 0%"]);
     gate(&b, &a, "5", SLOWER);
     gate(&a, &a, "5 --fail-on ranges", UNDECIDED).says(&["too few ranges in common"]);
     gate(&a, &a, "5 --fail-on copies", UNDECIDED).says(&["too few copies in common"]);
@@ -91,7 +92,8 @@ fn operators_are_judged_where_kernels_have_other_names() {
 fn a_shorter_run_cannot_hide_slower_launches() {
     let a = [("k", &[100; 20][..])];
     gate(&a, &[("k", &[200; 5])], "5", UNDECIDED).says(&["but each is slower"]);
-    gate(&a, &[("renamed", &[200; 5])], "5 --fail-on total", UNDECIDED).says(&["but each is slower"]);
+    gate(&a, &[("renamed", &[200; 5])], "5 --fail-on total", UNDECIDED)
+        .says(&["but each is slower"]);
     gate(&a, &[("k", &[100; 5])], "5", 0).prints(&["a different number of times"]);
 }
 

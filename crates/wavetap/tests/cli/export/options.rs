@@ -99,7 +99,7 @@ fn parts_that_outlive_a_forced_export_are_pointed_out() {
     export(&place, "chrome", "out", &["--split", "40"]).succeeds();
     export(&place, "chrome", "out", &["--split", "60", "--force"])
         .succeeds()
-        .says(&["in 2 parts", "out/part-0003.json and later parts are an earlier export's"]);
+        .says(&["in 2 parts", "out/part-0003.json and the parts after it are left over"]);
 }
 
 #[needs(samples)]

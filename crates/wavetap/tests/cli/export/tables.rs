@@ -29,7 +29,9 @@ fn csv_files_have_rocprofv3s_own_columns() {
 #[test]
 fn csv_rows_and_statistics_are_those_of_a_real_run() {
     let place = real_run();
-    export(&place, "csv", "out", &["--prefix", "all_"]).succeeds().says(&["processes share files"]);
+    export(&place, "csv", "out", &["--prefix", "all_"])
+        .succeeds()
+        .says(&["processes write to the same files"]);
     let kernels = |name| column(&place, "out/all_kernel_trace.csv", name);
     for (theirs, ours) in
         [("Kernel_Name", "name"), ("End_Timestamp", "end_ns"), ("Grid_Size_X", "global_x")]

@@ -26,10 +26,7 @@ fn one_run_in_several_files_counts_once() {
     write(&place, "downloads/trace.json", small_input("kineto.json"));
     shell(&place, "gzip < downloads/trace.json > 'downloads/trace (1).json.gz'");
     import(&place, &["downloads"]).succeeds();
-    assert_eq!(
-        [place.count("kernels"), place.count("notes WHERE text LIKE 'skipped%'")],
-        [2, 1]
-    );
+    assert_eq!([place.count("kernels"), place.count("notes WHERE text LIKE 'skipped%'")], [2, 1]);
 }
 
 #[test]

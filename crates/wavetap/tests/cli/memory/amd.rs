@@ -337,7 +337,7 @@ fn every_view_of_the_findings_works_and_no_other_model_is_claimed() {
         r#""cache_line_size": 128"#,
         r#""used": 64"#,
     ]);
-    place.wavetap(&["memory", "rec", "--model", "nvidia"]).fails(&["judged as `gfx942`"]);
+    place.wavetap(&["memory", "rec", "--model", "nvidia"]).fails(&["analysed with `gfx942`"]);
 }
 
 /// Every job must touch exactly the bytes of its tensors: it loads all of each but the last, and stores that.

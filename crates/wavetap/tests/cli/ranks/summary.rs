@@ -129,7 +129,7 @@ fn the_clocks_uncertainty_is_that_of_the_two_worst_hosts_or_is_unknown() {
     recording_of(&ranks).wavetap(&["summary", "rec"]).prints(&[aligned, "to within 18.0 µs"]);
     ranks[5].run.clock_error_ns = None;
     let place = recording_of(&ranks);
-    place.wavetap(&["summary", "rec"]).prints(&[aligned, "an unknown uncertainty"]);
+    place.wavetap(&["summary", "rec"]).prints(&[aligned, "an unknown error"]);
     assert_eq!(place.json(&["summary", "rec"])["clock_error_ns"], json!(null));
 }
 

@@ -57,32 +57,44 @@ pub fn live() -> MutexGuard<'static, Vec<&'static Context>> {
     guard::lock(&LIVE)
 }
 
-/// Makes a context current, in a way that cannot disturb another thread's stream capture.
-pub struct Entered {
-    capture_mode: i32,
+/// While it is kept, a call such as `cuEventQuery` cannot spoil a stream capture that another thread has begun.
+pub struct BesideCaptures {
+    own_mode: i32,
 }
+
+impl BesideCaptures {
+    pub fn new() -> Self {
+        let mut own_mode = RELAXED_CAPTURE;
+        // SAFETY: it is a valid mode, and a place for the old one.
+        unsafe { call!(cuThreadExchangeStreamCaptureMode(&mut own_mode)) };
+        Self { own_mode }
+    }
+}
+
+impl Drop for BesideCaptures {
+    fn drop(&mut self) {
+        // SAFETY: this undoes `new`.
+        unsafe { call!(cuThreadExchangeStreamCaptureMode(&mut self.own_mode)) };
+    }
+}
+
+/// Makes a context current, in a way that cannot disturb another thread's stream capture.
+pub struct Entered(Option<BesideCaptures>);
 
 impl Entered {
     /// # Safety
     /// The context must be live.
     pub unsafe fn new(context: usize) -> Option<Self> {
-        let mut capture_mode = RELAXED_CAPTURE;
         // SAFETY: the caller's promise.
-        unsafe {
-            call!(cuCtxPushCurrent_v2(context)).then_some(())?;
-            call!(cuThreadExchangeStreamCaptureMode(&mut capture_mode));
-        }
-        Some(Self { capture_mode })
+        unsafe { call!(cuCtxPushCurrent_v2(context)) }.then(|| Self(Some(BesideCaptures::new())))
     }
 }
 
 impl Drop for Entered {
     fn drop(&mut self) {
+        drop(self.0.take());
         // SAFETY: this undoes `new`.
-        unsafe {
-            call!(cuThreadExchangeStreamCaptureMode(&mut self.capture_mode));
-            ask!(cuCtxPopCurrent_v2(_));
-        }
+        unsafe { ask!(cuCtxPopCurrent_v2(_)) };
     }
 }
 

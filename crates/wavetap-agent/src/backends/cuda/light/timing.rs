@@ -7,6 +7,7 @@ use wavetap_wire::monotonic_ns;
 
 use super::Engine;
 use super::call;
+use super::contexts::BesideCaptures;
 use super::gates::Gates;
 use super::instruments::Timer;
 use super::known::Stream;
@@ -45,10 +46,15 @@ pub unsafe fn between_events<R>(
         let has_both = has_start && call!(cuEventRecord(timer.end, stream));
         let has_held = closed.as_ref().map(|gate| gate.has_held());
         drop(closed);
+        let has_started = || {
+            // A capture may have begun while the launch was blocked.
+            let _relaxed = BesideCaptures::new();
+            call!(cuEventQuery(timer.start))
+        };
         let slack_ns = match has_held {
             Some(true) => 0,
             // A stream that is busy with earlier work needs no gate.
-            Some(false) if !call!(cuEventQuery(timer.start)) => 0,
+            Some(false) if !has_started() => 0,
             Some(false) => {
                 if STALLS.fetch_add(1, Relaxed) >= FREE_STALLS {
                     RESTS_UNTIL_NS.store(monotonic_ns() + REST_NS, Relaxed);
