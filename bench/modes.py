@@ -31,7 +31,7 @@ class Benchmarks(Harness):
     def windows(self) -> None:
         """What --light adds in an open window, over a closed one in the same process"""
         for name in ("decode", "train", "gpt"):
-            seconds = self.seconds // 3 if name == "decode" else self.seconds
+            seconds = self.seconds if name == "train" else self.seconds // 2
             command: Command = [sys.executable, ROOT / "bench/windows.py", seconds, *self.script(name)]
             output = run(self.under_wavetap(command, LIGHT, "--capture-api", "--quiet"), {"WORKERS": "8"})
             print(f"  {name}: {next(line for line in output.splitlines() if 'step_ms' in line)}", flush=True)
@@ -116,16 +116,16 @@ class Benchmarks(Harness):
     def flat(self) -> None:
         """Peak megabytes in each quarter of 100 million graph kernels under --light --keep-last"""
         program = self.build(self.workloads / "launch.cu")
-        asked = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits", "--loop=2"]
+        asked = ["nvidia-smi", "--query-compute-apps=name,used_memory", "--format=csv,noheader,nounits", "--loop=2"]
         with subprocess.Popen(asked, stdout=subprocess.PIPE, text=True) as gpu:
             collector, traced = watch_memory(
                 self.under_wavetap([program, 20_000_000, "graph"], LIGHT, "--keep-last", "10s")
             )
             gpu.terminate()
-            on_gpu = [float(line) for line in gpu.communicate()[0].split()]
+            on_gpu = [float(line.split()[-1]) for line in gpu.communicate()[0].splitlines() if str(program) in line]
         print(f"  program {peaks_by_quarter(traced)}, collector {peaks_by_quarter(collector)}")
         print(
-            f"  GPU {peaks_by_quarter(on_gpu)}, disk {self.recording_bytes() / 1e6:.0f}, losses {self.count('losses')}"
+            f"  GPU {peaks_by_quarter(on_gpu or [0])}, disk {self.recording_bytes() / 1e6:.0f}, losses {self.count('losses')}"
         )
 
     def stack_bytes(self) -> None:

@@ -11,7 +11,7 @@ from counters import same
 from harness import ROOT, Harness, run, words
 
 STEPS = 30
-TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", 2, "--master-addr", "127.0.0.1"]
+TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node", 2]
 WORKER = ROOT / "tests/gpu/programs/worker.py"
 
 
