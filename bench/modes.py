@@ -92,8 +92,9 @@ class Benchmarks(Harness):
         """Each kernel's mean time under --light, against the full trace's"""
         for name, milliseconds in [("decode", 5), ("train", 6), ("gpt", 28)]:
             kernels = []
-            for flags, seconds in [([], 3), ([LIGHT], self.seconds)]:
-                steps = str(seconds * 1000 // milliseconds)
+            # Both make the same steps, since some kernels take longer as training changes their data.
+            steps = str(self.seconds * 1000 // milliseconds)
+            for flags in ([], [LIGHT]):
                 command = self.under_wavetap([sys.executable, *self.script(name)], *flags)
                 run(command, {"STEPS": steps, "WORKERS": "8"})
                 kernels.append({one["name"]: one for one in self.json("summary")["steady"]["by_kernel"]})
