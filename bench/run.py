@@ -106,13 +106,25 @@ class Benchmarks(Harness):
     def hip_memory(self) -> None:
         """The interpreter behind --memory on AMD, by the length of the call that launches an inspected kernel"""
         program = ROOT / "target/tmp/rocm-6/hip_memory"
-        for mode in (["endless", "2000000000"], ["wide-grid", "2000000"], ["formulas", "1"], ["patterns"]):
-            run(self.under_wavetap([program, *mode], "--memory"), self.stand_in_driver())
+        tools = ROOT / "target/test-tools"
+        script = ROOT / "tests/programs/triton_jobs.py"
+        triton: Command = ["env", f"LD_LIBRARY_PATH={tools}/hip/lib", tools / "bin/python", script]
+        env = {"PYTHONPATH": f"{tools}/hip/python", "TRITON_LIBHIP_PATH": f"{tools}/hip/lib/libamdhip64.so.6"}
+        jobs: dict[str, tuple[Command, list[str]]] = {
+            "a loop of loads and stores": ([program, "endless", 2_000_000_000], []),
+            "a grid of 2 million": ([program, "wide-grid", 2_000_000], []),
+            "Triton's matmul": ([*triton, "matmul=1024"], []),
+            "Triton's attention": ([*triton, "attention=2048"], []),
+            "all of that matmul": ([*triton, "matmul=1024"], ["--blocks", "0-255"]),
+            "all of that attention": ([*triton, "attention=2048"], ["--blocks", "0-63"]),
+        }
+        for name, (command, flags) in jobs.items():
+            run(self.under_wavetap(command, "--memory", *flags), self.stand_in_driver() | env)
             calls = "SELECT sum(end_ns - start_ns), max(end_ns - start_ns) FROM api_calls WHERE name LIKE '%Launch%'"
             ((total_ns, longest_ns),) = self.query(calls)
             ((instructions,),) = self.query("SELECT sum(executions) FROM instruction_counts")
             rate = instructions / total_ns * 1e3
-            print(f"  {mode[0]}: {rate:.1f} million instructions a second, at most {longest_ns / 1e9:.2f} s a launch")
+            print(f"  {name}: {rate:.1f} million instructions a second, at most {longest_ns / 1e9:.2f} s a launch")
 
     def hip(self) -> None:
         """AMD's HIP runtime over the stand-in driver"""

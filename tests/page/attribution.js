@@ -129,7 +129,7 @@ test("another recording gives memory findings their cost, as in `memory`", () =>
   visit(page, ["inspected", "--with", "stalled"], async (user) => {
     const [finding] = json("memory", "inspected", "stalled").findings;
     await user.open({ tab: "memory" });
-    await user.shows(".annotation", `costs up to ≈ ${time(finding.cost_ns)}`);
+    await user.shows(".annotation", `costs ≈ ${time(finding.cost_ns)}`);
   }));
 
 test("a file that a recording names is in its report only when that is asked for", () => {

@@ -87,33 +87,40 @@ impl Link {
 }
 
 /// The link, if this process has made one. Safe in a signal handler.
+#[inline(always)]
 pub fn existing() -> Option<&'static Link> {
     // SAFETY: links are leaked, so a pointer that was ever stored stays valid.
     unsafe { LINK.load(Acquire).as_ref() }.filter(|link| link.is_usable())
 }
 
 /// The link, made now if need be. `None` if the process is not being recorded.
+#[inline(always)]
 pub fn get() -> Option<&'static Link> {
-    existing().or_else(|| {
-        if OFF.load(Relaxed) {
+    existing().or_else(make)
+}
+
+#[cold]
+fn make() -> Option<&'static Link> {
+    if OFF.load(Relaxed) {
+        return None;
+    }
+    guard::keeping_errno(|| {
+        let folder = env::var_os(COLLECTOR_VARIABLE)?;
+        if !c_library::is_complete() {
+            switch_off(
+                "its C library is not glibc, or is older than the one that wavetap was built for",
+            );
             return None;
         }
-        guard::keeping_errno(|| {
-            let folder = env::var_os(COLLECTOR_VARIABLE)?;
-            if !c_library::is_complete() {
-                switch_off("its C library is not glibc, or is older than the one that wavetap was built for");
-                return None;
-            }
-            let mut definitions = definitions();
-            existing().or_else(|| {
-                definitions.reported.clear();
-                let link = connect(folder.into(), &definitions.sent);
-                link.map_err(|error| {
-                    let hint = if error.kind() == io::ErrorKind::NotFound { ELSEWHERE } else { "" };
-                    switch_off(format!("it cannot reach the collector: {error}{hint}"))
-                })
-                .ok()
+        let mut definitions = definitions();
+        existing().or_else(|| {
+            definitions.reported.clear();
+            let link = connect(folder.into(), &definitions.sent);
+            link.map_err(|error| {
+                let hint = if error.kind() == io::ErrorKind::NotFound { ELSEWHERE } else { "" };
+                switch_off(format!("it cannot reach the collector: {error}{hint}"))
             })
+            .ok()
         })
     })
 }

@@ -35,13 +35,17 @@ fn choose_and_push(name: Name) -> Option<u32> {
 /// The inner `None` means that no range was open.
 #[inline(always)]
 pub fn pop(domain: u32) -> Option<Option<u32>> {
-    thread::with(None, |Thread { ring, ranges, .. }| {
-        let range = ranges.pop(ring, domain)?;
-        if range.chosen {
-            choice::leave_range();
-        }
-        Some(range.depth)
-    })
+    thread::with(
+        None,
+        #[inline(always)]
+        |Thread { ring, ranges, .. }| {
+            let range = ranges.pop(ring, domain)?;
+            if range.chosen {
+                choice::leave_range();
+            }
+            Some(range.depth)
+        },
+    )
 }
 
 pub fn start(name: Name) -> u64 {

@@ -109,13 +109,13 @@ fn extents(a: Extent, b: Extent) -> Option<Caveat> {
     let words = |extent| match extent {
         Extent::Whole => "its whole run".into(),
         Extent::Windows(count) => format!("{} of its run", counted(count, "window")),
-        Extent::Period => "a period of its run".into(),
+        Extent::Period => "a part of its run".into(),
     };
     match a {
         Extent::Whole if a == b => None,
         Extent::Windows(_) if a == b => Some(CaveatKind::Note.says(format!("Each holds {}.", words(a)))),
         _ => Some(CaveatKind::Incomplete.says(format!(
-            "A holds {} and B {}, so the totals need not be of the same work. Compare the means, or \
+            "A holds {} and B holds {}, so the totals may not cover the same work. Compare the means, or \
              capture the same ranges in both.",
             words(a),
             words(b)

@@ -28,6 +28,8 @@ struct Known {
     meaning: String,
     remedy: Option<String>,
     memory: Option<Memory>,
+    #[serde(default)]
+    is_queue: bool,
 }
 
 fn known(word: &str) -> Option<&'static Known> {
@@ -106,6 +108,13 @@ impl Samples {
         };
         let due = self.by_reason.iter().filter(|(word, _)| is_due(word));
         if self.by_reason.is_empty() { self.all.weight } else { due.map(|(_, it)| it.weight).sum() }
+    }
+
+    /// The part of `weight_due_to` that waits for room in a queue, which any access of the kernel may have filled.
+    pub fn weight_queued_for(&self, memory: Memory) -> f64 {
+        let is_queue =
+            |word: &str| known(word).is_some_and(|it| it.is_queue && it.memory == Some(memory));
+        self.by_reason.iter().filter(|(word, _)| is_queue(word)).map(|(_, it)| it.weight).sum()
     }
 
     /// Commonest first.

@@ -24,7 +24,7 @@ pub struct Waste {
     pub unit: String,
     pub pattern: Option<String>,
     pub remedy: Option<String>,
-    /// The most that mending it can save, over all of the kernel's launches. `None` with no times.
+    /// An estimate of what fixing it would save, over all of the kernel's launches. `None` with no times.
     pub cost_ns: Option<u64>,
     /// Its position among the memory report's findings.
     #[serde(skip)]
@@ -39,7 +39,13 @@ pub struct Sampled<'a> {
 
 impl Sampled<'_> {
     /// The part of the samples that are stalls at the finding's instructions or lines, or waits for them.
-    fn share_due_to(&self, finding: &Finding, place: Option<&Place>) -> Option<f64> {
+    /// Waits for a full queue show at other accesses too, so the finding gets its `share_of_traffic` of them all.
+    fn share_due_to(
+        &self,
+        finding: &Finding,
+        place: Option<&Place>,
+        share_of_traffic: f64,
+    ) -> Option<f64> {
         let sites = &self.function.sites;
         let (samples, all) = sites.values().fold((0u64, 0.0), |(samples, weight), site| {
             (samples.saturating_add(site.samples.all.samples), weight + site.samples.all.weight)
@@ -62,8 +68,10 @@ impl Sampled<'_> {
         let mut weight: f64 = sites
             .iter()
             .filter(|(offset, _)| is_own(offset))
-            .map(|(_, it)| it.samples.weight_due_to(memory))
+            .map(|(_, it)| it.samples.weight_due_to(memory) - it.samples.weight_queued_for(memory))
             .sum();
+        weight += share_of_traffic
+            * sites.values().map(|it| it.samples.weight_queued_for(memory)).sum::<f64>();
         for wait in self.waits.iter().filter(|wait| wait.is_shared == is_shared) {
             // A store that waits for its value is the load's doing.
             weight += wait.samples.weight
@@ -78,15 +86,17 @@ impl Waste {
     pub(crate) fn of(report: &Report, at: usize, sampled: &Sampled, time: Option<Time>) -> Self {
         let finding = &report.findings[at];
         let place = finding.file.clone().zip(finding.line).map(|(file, line)| Place { file, line });
-        // With no samples, the kernel is taken to spend all its time on its accesses to this memory.
-        let share_of_traffic = || {
+        let share_of_traffic = {
             let alike = report
                 .findings
                 .iter()
                 .filter(|it| (&it.kernel, it.space) == (&finding.kernel, finding.space));
             finding.counts.used as f64 / alike.map(|it| it.counts.used as f64).sum::<f64>()
         };
-        let share = sampled.share_due_to(finding, place.as_ref()).unwrap_or_else(share_of_traffic);
+        // With no samples, the kernel is taken to spend all its time on its accesses to this memory.
+        let share = sampled
+            .share_due_to(finding, place.as_ref(), share_of_traffic)
+            .unwrap_or(share_of_traffic);
         let wasted = finding.counts.excess() as f64 / finding.counts.used as f64;
         Self {
             place,

@@ -39,7 +39,7 @@ const tone = ({ used, needed }) => (used <= needed ? "good" : used < 2 * needed 
  */
 export function costOf({ cost_ns }) {
   if (cost_ns === 0) return ", though no sample shows that it costs time";
-  return cost_ns != null && [", which costs up to ", estimate(time(cost_ns), "The most that mending it can save")];
+  return cost_ns != null && [", which costs ", estimate(time(cost_ns), "An estimate of what fixing it would save")];
 }
 
 /** @param {Finding} finding */

@@ -2,6 +2,7 @@
 
 import collections
 import json
+import faulthandler
 import sys
 import tempfile
 import threading
@@ -73,6 +74,8 @@ def torch_threads():
     """Profiles start and stop while other threads call CUDA. Their counts would differ from run to run."""
     import torch
 
+    # If it hangs, this shows where.
+    faulthandler.dump_traceback_later(60, exit=True)
     ones = torch.ones(64, device="cuda")
     stop = threading.Event()
 

@@ -11,7 +11,7 @@ use crate::wave::{Bits, LANES, Row, Wave, each_lane};
 
 const MOST_BYTES: usize = 16;
 /// In instructions' worth: for a request, and for each stretch of memory that it touches.
-const WORK_PER_REQUEST: u64 = 8;
+const WORK_PER_REQUEST: u64 = 12;
 const STRETCHES_PER_WORK: u64 = 3;
 
 #[derive(Clone, Copy)]

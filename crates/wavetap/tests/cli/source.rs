@@ -236,7 +236,17 @@ fn several_recordings_are_joined_and_findings_are_ranked_by_their_time() {
     assert_eq!(each(&ranked["findings"], "cost_ns"), json!([700_000, 0]));
     place
         .wavetap(&["memory", "sampled", "inspected"])
-        .prints(&["1. /tmp/inlined/inlined.cu:5", "up to 700 µs"]);
+        .prints(&["1. /tmp/inlined/inlined.cu:5", "about 700 µs"]);
+}
+
+#[test]
+fn waits_for_a_full_queue_are_shared_among_the_accesses_that_fill_it() {
+    let place = three_recordings();
+    let samples = [(0xa0, "selected", 50), (0x170, "selected", 50), (0x130, "lg_throttle", 900)];
+    write(&place, "queued", sampled(&samples), Run::default());
+    // Of 720 sectors, the atomic wastes 360 and the load 280.
+    let ranked = place.json(&["memory", "inspected", "queued"]);
+    assert_eq!(each(&ranked["findings"], "cost_ns"), json!([450_000, 350_000]));
 }
 
 #[test]

@@ -15,6 +15,7 @@ use super::hip::{DECLINE, Runtime};
 use super::hip_light::Launch;
 use super::{CALL, IDS};
 use crate::payload::Payload;
+use crate::ring::Ring;
 use crate::{capture, link, thread};
 
 const MOST_ARGUMENT_WORDS: usize = 24;
@@ -128,32 +129,35 @@ pub unsafe fn enter(
         capture::program_asks(switch, Obeyed::All);
     }
     let Some(link) = link::get() else { return DECLINE };
-    CALL.with(|call| {
-        // Were a call made inside another accepted, its end would clear the outer one's correlation id.
-        let is_paused = runtime.outstanding.may_idle(link) && !function.must_be_heard;
-        if call.in_hip_call.get() || call.muted.get() || is_paused {
-            return DECLINE;
-        }
-        call.in_hip_call.set(true);
-        call.asked.set(0);
-        let correlation = call.next_correlation();
-        let is_drawn = link.settings.light.is_some()
-            && function.effect == Effect::Kernel
-            && !link.gate().is_idle();
-        if function.effect != Effect::Nothing && !is_drawn && !link.gate().is_idle() {
-            // Before the call, since a blocking one's work is reported before it returns.
-            runtime.outstanding.expect(correlation, function.effect, function.launches_graph);
-        }
-        // SAFETY: the caller's promise.
-        unsafe {
-            (*data).correlation = correlation;
-            let fill = (!function.arguments.is_empty()).then_some(fill_arguments as _);
-            (*data).enter = if is_drawn { Some(draw) } else { fill };
-            (*data).exit = Some(exit);
-            (*data).start = link.settings.clock.now();
-        }
-        0
-    })
+    CALL.with(
+        #[inline(always)]
+        |call| {
+            // Were a call made inside another accepted, its end would clear the outer one's correlation id.
+            let is_paused = runtime.outstanding.may_idle(link) && !function.must_be_heard;
+            if call.in_hip_call.get() || call.muted.get() || is_paused {
+                return DECLINE;
+            }
+            call.in_hip_call.set(true);
+            call.asked.set(0);
+            let correlation = call.next_correlation();
+            let is_drawn = link.settings.light.is_some()
+                && function.effect == Effect::Kernel
+                && !link.gate().is_idle();
+            if function.effect != Effect::Nothing && !is_drawn && !link.gate().is_idle() {
+                // Before the call, since a blocking one's work is reported before it returns.
+                runtime.outstanding.expect(correlation, function.effect, function.launches_graph);
+            }
+            // SAFETY: the caller's promise.
+            unsafe {
+                (*data).correlation = correlation;
+                let fill = (!function.arguments.is_empty()).then_some(fill_arguments as _);
+                (*data).enter = if is_drawn { Some(draw) } else { fill };
+                (*data).exit = Some(exit);
+                (*data).start = link.settings.clock.now();
+            }
+            0
+        },
+    )
 }
 
 /// Decides whether `--light` times a launch, now that its arguments have been filled in.
@@ -186,10 +190,11 @@ pub unsafe fn exit(runtime: &'static Runtime, operation: u32, data: *mut TraceDa
     // SAFETY: the caller's promise.
     let (correlation, start) = unsafe { ((*data).correlation, (*data).start) };
     let mut words = [0; MOST_ARGUMENT_WORDS];
-    let (asked, untimed) = CALL.with(|call| {
+    let asked = CALL.with(|call| {
         call.in_hip_call.set(false);
-        (call.asked.get(), call.untimed.take())
+        call.asked.get()
     });
+    let is_launch = function.effect == Effect::Kernel;
     let table = function.shown.then_some(Table::ApiCalls);
     let effect = thread::with(table, |thread| {
         // The hook gives no status. A launch that failed or was captured shows by making no command.
@@ -215,12 +220,15 @@ pub unsafe fn exit(runtime: &'static Runtime, operation: u32, data: *mut TraceDa
                 tid: ring.tid,
             };
             ring.send(table, &call, bytemuck::cast_slice(arguments));
-            if let Some(kernel) = untimed.filter(|_| effect == Effect::Kernel) {
-                Payload::Kernel(kernel).send_untimed(ring, start);
-            }
+        }
+        if is_launch {
+            send_untimed(&mut thread.ring, effect, start);
         }
         effect
     });
+    if effect.is_none() {
+        CALL.with(|call| call.untimed.set(None));
+    }
     if function.sets_device {
         runtime.outstanding.note_device(words[0]);
         CALL.with(|call| call.device.set(words[0]));
@@ -234,6 +242,15 @@ pub unsafe fn exit(runtime: &'static Runtime, operation: u32, data: *mut TraceDa
             runtime.sampling.forget(correlation);
         }
         _ => runtime.work_issued(),
+    }
+}
+
+/// Sends the kernel that `draw` chose not to time, if it was launched. Apart, it costs other calls nothing.
+#[inline(never)]
+fn send_untimed(ring: &mut Ring, effect: Effect, start: u64) {
+    if let Some(kernel) = CALL.with(|call| call.untimed.take()).filter(|_| effect == Effect::Kernel)
+    {
+        Payload::Kernel(kernel).send_untimed(ring, start);
     }
 }
 

@@ -75,7 +75,7 @@ fn details(model: &Model, finding: &Finding) -> Vec<String> {
     }
     lines.extend(finding.cost_ns.map(|ns| match ns {
         0 => "Time:    no sample shows a warp waiting for it".into(),
-        _ => format!("Time:    up to {}, over all of the kernel's launches", units::time(ns)),
+        _ => format!("Time:    about {}, over all of the kernel's launches", units::time(ns)),
     }));
     if finding.line.is_none() && finding.instructions.len() > 1 {
         let sites = counted(finding.instructions.len(), "instruction");

@@ -191,7 +191,7 @@ fn remarks(kernel: &Kernel) -> String {
         let cost = match waste.cost_ns {
             None => String::new(),
             Some(0) => ", though no sample shows that it costs time".into(),
-            Some(ns) => format!(", which costs up to {}", units::time(ns)),
+            Some(ns) => format!(", which costs about {}", units::time(ns)),
         };
         let times = waste.used as f64 / waste.needed.max(1) as f64;
         let finding = format!(

@@ -42,9 +42,9 @@ fn opened_by(causes: &[&str]) -> windows::Builder {
 fn partial_captures_pass_only_if_both_hold_the_same_steps() {
     for (a, b, code, phrase) in [
         (&["range"][..], &["range"][..], 0, "Each holds 1 window"),
-        (&["range", "range"], &["range"], 4, "A holds 2 windows of its run and B 1 window"),
+        (&["range", "range"], &["range"], 4, "A holds 2 windows of its run and B holds 1 window"),
         (&[], &["program"], 4, "A holds its whole run"),
-        (&["schedule"], &["schedule"], 4, "a period of its run"),
+        (&["schedule"], &["schedule"], 4, "a part of its run"),
     ] {
         let place = Place::new();
         write(&place, "a", &mut [&mut opened_by(a)]);
@@ -61,7 +61,7 @@ fn a_discarded_past_and_unfinished_launches_leave_the_gate_undecided() {
     hung.push(unfinished::Row { state: Word::named("running"), ..Default::default() });
     write(&place, "a", &mut [&mut past]);
     write(&place, "b", &mut [&mut hung]);
-    let phrases = ["A holds a period", "B has 1 launch that never finished"];
+    let phrases = ["A holds a part", "B has 1 launch that never finished"];
     exits(diff(&place, "--fail-above 5"), 4).says(&phrases);
 }
 
