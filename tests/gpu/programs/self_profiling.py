@@ -1,8 +1,8 @@
 """Programs that profile themselves, and print what their profiler saw. Usage: self_profiling.py NAME"""
 
 import collections
-import json
 import faulthandler
+import json
 import sys
 import tempfile
 import threading

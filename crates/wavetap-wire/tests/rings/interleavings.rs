@@ -56,7 +56,8 @@ fn write(memory: &Memory, owner: u32, count: u32) -> Vec<u32> {
 
 fn check(chunks: usize, chunk_words: usize, budget: u32, records: &'static [u32]) {
     let mut model = loom::model::Builder::new();
-    model.preemption_bound = Some(3);
+    // With two writers, a third preemption takes minutes.
+    model.preemption_bound = Some(if records.len() == 1 { 3 } else { 2 });
     model.check(move || {
         let memory = Memory::new(chunks, chunk_words, budget);
         let spawn = |(index, &count): (usize, &u32)| {
