@@ -125,9 +125,8 @@ class Benchmarks(Harness):
             gpu.terminate()
             on_gpu = [float(line.split()[-1]) for line in gpu.communicate()[0].splitlines() if str(program) in line]
         print(f"  program {peaks_by_quarter(traced)}, collector {peaks_by_quarter(collector)}")
-        print(
-            f"  GPU {peaks_by_quarter(on_gpu or [0])}, disk {self.recording_bytes() / 1e6:.0f}, losses {self.count('losses')}"
-        )
+        print(f"  GPU {peaks_by_quarter(on_gpu or [0])}, disk {self.recording_bytes() / 1e6:.0f}")
+        print(f"  rows of losses: {self.count('losses')}")
 
     def stack_bytes(self) -> None:
         """The size of a recording of train.py, and peak megabytes in each quarter of 10 million launches from Python"""
