@@ -77,12 +77,13 @@ fn the_demo_records_real_work() {
     let place = Place::new();
     place.wavetap(&["demo", "-o", "rec"]).succeeds().prints(&[
         "square_root",
-        "host to device",
         "Nothing was lost.",
         "the GPU waits for its input",
         "where wavetap predicted",
     ]);
     assert_eq!(place.rows("SELECT r.name, count(*) FROM kernels JOIN ranges r USING (process, range_id) GROUP BY 1"), ["compute,100"]);
+    // Whether the summary has room for its table of copies depends on how much advice it gives.
+    assert_eq!(place.rows("SELECT count(*) FROM copies WHERE kind = 'host_to_device'"), ["20"]);
 }
 
 #[test]
