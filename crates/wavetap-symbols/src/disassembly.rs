@@ -70,6 +70,7 @@ impl Disassembler {
         let mut file = tempfile::Builder::new().prefix("wavetap-").suffix(".cubin").tempfile()?;
         file.write_all(cubin)?;
         let mut listings = BTreeMap::new();
+        // Asked for several of a library's functions at once, `nvdisasm` can leave some out.
         for (wanted_name, symbol) in wanted {
             // Functions with the same code may share a section, which is named for one of them.
             let section =

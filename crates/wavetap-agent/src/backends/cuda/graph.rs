@@ -64,7 +64,6 @@ pub struct Edge {
     pub kind: EdgeKind,
 }
 
-///
 /// # Safety
 /// The graph must be live.
 pub unsafe fn edges(graph: usize) -> Option<Vec<Edge>> {
