@@ -182,6 +182,7 @@ export async function visit(page, words, work) {
     assert.deepEqual(problems, []);
   } finally {
     for (const event of ["pageerror", "dialog", "console", "request"]) page.removeAllListeners(event);
-    server?.kill();
+    // The next visit has the same window, and would be blamed for this page's late requests and errors.
+    await page.goto("about:blank").finally(() => server?.kill());
   }
 }
