@@ -35,6 +35,13 @@ pub fn plain_integer(text: &[u8]) -> Option<i64> {
     })
 }
 
+/// Nanoseconds, from microseconds as profilers mostly write them: with three decimals.
+#[inline]
+pub fn plain_microseconds(text: &[u8]) -> Option<i64> {
+    let (whole, [b'.', fraction @ ..]) = text.split_last_chunk::<4>()? else { return None };
+    plain_integer(whole)?.checked_mul(1000)?.checked_add(plain_integer(fraction)?)
+}
+
 impl Decimal {
     /// As JSON and C write it, or in hexadecimal after `0x`.
     pub fn parse(text: &[u8]) -> Option<Self> {
@@ -207,6 +214,7 @@ mod tests {
         fn microseconds_keep_every_nanosecond(ns in 0..i64::MAX) {
             let text = format!("{}.{:03}", ns / 1000, ns % 1000);
             prop_assert_eq!(Decimal::parse(text.as_bytes()).unwrap().scaled(3), Some(ns));
+            prop_assert_eq!(plain_microseconds(text.as_bytes()), Some(ns));
         }
 
         #[test]

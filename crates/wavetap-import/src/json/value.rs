@@ -6,7 +6,7 @@ use wavetap_base::text;
 
 use super::cursor::Cursor;
 use crate::error::excerpt;
-use crate::number::{Decimal, plain_integer};
+use crate::number::{Decimal, plain_integer, plain_microseconds};
 use crate::{Error, Result};
 
 /// By default, a missing one, which reads as null.
@@ -106,7 +106,10 @@ impl<'a> Json<'a> {
     /// Of a number of microseconds.
     #[inline]
     pub fn nanoseconds(self) -> Result<Option<i64>> {
-        self.number(|number| number.scaled(3), "is not a time")
+        match plain_microseconds(self.0) {
+            None => self.number(|number| number.scaled(3), "is not a time"),
+            plain => Ok(plain),
+        }
     }
 }
 

@@ -20,6 +20,8 @@ const ARGUMENTS: &str = "rocpd_ustring";
 /// The call that stands for a range or a mark, whose text is its arguments.
 pub const MARKER: &str = "UserMarker";
 
+const NEARBY_ROWS: usize = 8;
+
 pub enum Operation {
     Kernel,
     Copy,
@@ -57,7 +59,11 @@ fn name_all(
 }
 
 /// A table of values by id, small enough to hold for every launch.
-struct ById<T>(Vec<(u32, T)>);
+struct ById<T> {
+    rows: Vec<(u32, T)>,
+    /// Where the last search ended. Ids are mostly asked for in order, and a whole search misses the cache.
+    last_place: usize,
+}
 
 impl<T: std::marker::Copy> ById<T> {
     fn read<const N: usize>(
@@ -73,12 +79,18 @@ impl<T: std::marker::Copy> ById<T> {
             Ok(())
         })?;
         rows.sort_unstable_by_key(|(id, _)| *id);
-        Ok(Self(rows))
+        Ok(Self { rows, last_place: 0 })
     }
 
-    fn get(&self, id: Option<i64>) -> Option<T> {
+    fn get(&mut self, id: Option<i64>) -> Option<T> {
         let id = u32::try_from(id?).ok()?;
-        self.0.binary_search_by_key(&id, |(id, _)| *id).ok().map(|at| self.0[at].1)
+        let mut among = self.last_place..self.last_place + NEARBY_ROWS;
+        let may_hold = |near: &[(u32, T)]| (near[0].0..=near[NEARBY_ROWS - 1].0).contains(&id);
+        if !self.rows.get(among.clone()).is_some_and(may_hold) {
+            among = 0..self.rows.len();
+        }
+        self.last_place = among.start + self.rows[among].partition_point(|row| row.0 < id);
+        self.rows.get(self.last_place).filter(|row| row.0 == id).map(|row| row.1)
     }
 }
 
@@ -89,13 +101,14 @@ fn read_operations(database: &Database, path: &Path, trace: &mut Trace) -> Resul
         Ok(())
     })?;
     name_all(database, STRINGS, &mut names, trace)?;
-    let calls = ById::read(database, "rocpd_api_ops", ["op_id", "api_id"], |[_, call]| {
+    let mut calls = ById::read(database, "rocpd_api_ops", ["op_id", "api_id"], |[_, call]| {
         u32::try_from(call?).ok()
     })?;
-    let sizes = ById::read(database, "rocpd_copyapi", ["api_ptr_id", "size"], |[_, bytes]| bytes)?;
+    let mut sizes =
+        ById::read(database, "rocpd_copyapi", ["api_ptr_id", "size"], |[_, bytes]| bytes)?;
     // Its grids count threads or blocks, by the function, so only the block is taken.
     let columns = ["api_ptr_id", "workgroupX", "workgroupY", "workgroupZ", "groupSegmentSize"];
-    let shapes =
+    let mut shapes =
         ById::read(database, "rocpd_kernelapi", columns, |[_, x, y, z, dynamic_shared_bytes]| {
             Some(trace.shapes.add(Shape {
                 block: Shape::sizes([x, y, z]),

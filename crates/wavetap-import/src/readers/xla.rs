@@ -7,6 +7,8 @@ use crate::trace::{Call, Copy, Kernel, Range, RangeKind, Shape, Span, Trace, Wor
 
 /// The host's side of a launch is named after its kernel, and not after the function.
 const LAUNCH: &str = "(kernel launch)";
+/// The stats that only kernels and copies have, and not the events that XLA derives from them.
+const WORK_DETAILS: [&str; 3] = ["kernel_details", "memcpy_details", "memset_details"];
 
 /// An event, with a way to look up what XLA calls its stats, in lower case.
 pub struct Event<'a> {
@@ -27,7 +29,7 @@ pub fn device_of(plane: &str) -> Option<i64> {
 }
 
 /// The stream that a device's line is of. `None` for the lines that XLA derives from those.
-pub fn stream_of(plane: &str, line: &str) -> Option<i64> {
+fn stream_of(plane: &str, line: &str) -> Option<i64> {
     // TensorFlow 1 has a plane for each stream, and a TPU shows nothing finer than its operations.
     let named =
         line.strip_prefix("Stream #").or(plane.split_once("/stream:").map(|(_, stream)| stream));
@@ -47,7 +49,18 @@ impl Event<'_> {
         trailing_number(&(self.stat)(stat)?)
     }
 
-    pub fn add_on_device(&self, trace: &mut Trace, device: i64, queue: i64) {
+    /// `line_id` stands for the stream, if the event is plainly work and its line has an unknown name.
+    pub fn add_on_device(
+        &self,
+        trace: &mut Trace,
+        device: i64,
+        [plane, line]: [&str; 2],
+        line_id: i64,
+    ) {
+        let is_work = || WORK_DETAILS.iter().any(|details| (self.stat)(details).is_some());
+        let Some(queue) = stream_of(plane, line).or_else(|| is_work().then_some(line_id)) else {
+            return;
+        };
         let work = Work {
             process: trace.process(None),
             device,

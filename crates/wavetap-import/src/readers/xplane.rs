@@ -253,11 +253,10 @@ fn read_line(stream: &mut Stream, length: u64, plane: &Plane, trace: &mut Trace)
                     span,
                     stat: &|stat| plane.stat(&event.stats, stat),
                 };
-                match (device, xla::stream_of(&plane.name, &name)) {
-                    (Some(device), Some(stream)) => event.add_on_device(trace, device, stream),
-                    (Some(_), None) => {}
-                    (None, _) if plane.name.starts_with("/host:") => event.add_on_host(trace, id),
-                    (None, _) => trace.leave_out(&format!("events of {}", plane.name), 1),
+                match device {
+                    Some(device) => event.add_on_device(trace, device, [&plane.name, &name], id),
+                    None if plane.name.starts_with("/host:") => event.add_on_host(trace, id),
+                    None => trace.leave_out(&format!("events of {}", plane.name), 1),
                 }
             }
             _ => {}

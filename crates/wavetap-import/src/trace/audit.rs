@@ -75,10 +75,8 @@ impl Trace {
                 let (at, span) = (at as usize, self.kernels.span(at as usize));
                 let later = queue[place + 1..].iter().map(|&next| next as usize);
                 let inside = later.take_while(|&next| self.kernels.span(next).end < span.end);
-                let own = self.kernels.get(at).work.correlation_id;
-                let mut inside = inside
-                    .take_while(|&next| self.kernels.get(next).work.correlation_id > own)
-                    .peekable();
+                let id = |at| self.kernels.get(at).work.correlation_id;
+                let mut inside = inside.take_while(|&next| id(next) > id(at)).peekable();
                 let Some(next_start) = inside.peek().map(|&next| self.kernels.span(next).start)
                 else {
                     continue;

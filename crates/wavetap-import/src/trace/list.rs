@@ -82,7 +82,7 @@ impl<E: Event<N>, const N: usize> List<E, N> {
         self.length += 1;
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, position: usize) -> E {
         let mut event = self.patterns[self.pattern_of.get(position) as usize];
         if let Some(name) = event.name() {
@@ -96,10 +96,15 @@ impl<E: Event<N>, const N: usize> List<E, N> {
         event
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn span(&self, position: usize) -> Span {
         let start = self.starts.get(position);
         Span { start, end: start.wrapping_add(self.durations.get(position)) }
+    }
+
+    /// What events share, without their names, times and ids. Some may be of events that have since changed.
+    pub fn patterns(&self) -> &[E] {
+        &self.patterns
     }
 
     pub fn iter(&self) -> impl Iterator<Item = E> {

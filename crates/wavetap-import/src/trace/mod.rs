@@ -39,6 +39,9 @@ pub static TIMELINE: [&Table; 4] =
 /// A position in `Trace::processes`.
 pub type ProcessIndex = u32;
 
+/// What only a call says of the work that it made, by process and correlation id.
+type Launches = HashMap<(ProcessIndex, i64), Launch>;
+
 #[derive(Default)]
 pub struct Trace {
     pub paths: Vec<PathBuf>,
@@ -68,8 +71,7 @@ pub struct Trace {
     pub counters: Vec<Counter>,
     /// Its queues are CUDA's or HIP's streams, which run their kernels in order.
     pub has_ordered_queues: bool,
-    /// What only a call says of the work that it made, by process and correlation id.
-    pub launches: HashMap<(ProcessIndex, i64), Launch>,
+    pub launches: Launches,
     /// How many records of each kind the files have that a recording has no table for.
     pub left_out: BTreeMap<String, u64>,
     /// Why the files lack an unknown number of the run's kernels.

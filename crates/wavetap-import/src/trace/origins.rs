@@ -8,8 +8,8 @@ use wavetap_store::attribution::{MOST_SURROUNDING, Stacks, Surrounding};
 use super::{Allocation, Call, List, Name, ProcessIndex, Range, RangeKind, Trace, Work};
 use crate::{Result, Sink};
 
-/// Work comes mostly in the order of its calls, so this many after the last found are searched first.
-const NEARBY_CALLS: usize = 16;
+/// Work comes mostly in the order of its calls, so these few from the last found are searched first.
+const NEARBY_CALLS: [usize; 2] = [2, 16];
 
 type Calls = List<Call, 1>;
 
@@ -95,12 +95,12 @@ impl Origins {
     fn call_of(&self, calls: &Calls, work: &Work) -> Option<usize> {
         let wanted = (work.process, Some(work.correlation_id?));
         let (ids, key_at) = (&self.calls_by_id, |&at: &u32| key(&calls.get(at as usize)));
-        let mut among = self.last_place.get()..self.last_place.get() + NEARBY_CALLS;
-        if !ids.get(among.clone()).is_some_and(|near| {
-            (key_at(&near[0])..=key_at(&near[NEARBY_CALLS - 1])).contains(&wanted)
-        }) {
-            among = 0..ids.len();
-        }
+        let last = self.last_place.get();
+        let may_hold =
+            |near: &[u32]| (key_at(&near[0])..=key_at(&near[near.len() - 1])).contains(&wanted);
+        let mut nearby = NEARBY_CALLS.into_iter().map(|count| last..last + count);
+        let among =
+            nearby.find(|near| ids.get(near.clone()).is_some_and(may_hold)).unwrap_or(0..ids.len());
         let place = among.start + ids[among].partition_point(|at| key_at(at) < wanted);
         self.last_place.set(place);
         let position = *self.calls_by_id.get(place)? as usize;

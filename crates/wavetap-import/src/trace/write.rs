@@ -11,7 +11,7 @@ use wavetap_store::schema::{
 
 use super::origins::{Depths, Origin, Origins, range_id};
 use super::python::PythonStacks;
-use super::{Device, Kernel, Launch, ProcessIndex, RangeKind, Span, Trace, Work};
+use super::{Device, Kernel, Launch, Launches, ProcessIndex, RangeKind, Span, Trace, Work};
 use crate::{Error, Result, Sink, survey};
 
 /// What the trace's own numbers and times become in the recording.
@@ -154,6 +154,9 @@ impl Trace {
 
     /// For the kernels that have no start. They follow the others, in the file's order.
     fn lay_end_to_end(&mut self) {
+        if self.kernels.patterns().iter().all(Kernel::has_start) {
+            return;
+        }
         let timed = self.kernels.iter().filter(|kernel| kernel.has_start());
         let mut now = timed.map(|kernel| kernel.work.span.end).max().unwrap_or(0);
         self.kernels.update_all(|kernel| {
@@ -165,30 +168,26 @@ impl Trace {
         });
     }
 
-    fn launch(&self, work: &Work) -> Option<Launch> {
-        self.launches.get(&(work.process, work.correlation_id?)).copied()
+    fn launch(launches: &Launches, work: &Work) -> Option<Launch> {
+        launches.get(&(work.process, work.correlation_id?)).copied()
     }
 
     /// Adds what only their calls say, and demangles their names.
     pub fn complete_kernels(&mut self) {
         let mut demangled = HashMap::default();
-        for position in 0..self.kernels.len() {
-            let launch = self.launch(&self.kernels.get(position).work);
-            self.kernels.update(position, |Kernel { name, mangled_name, shape, .. }| {
-                if let Some(launch) = launch {
-                    *shape = self.shapes.add(self.shapes[launch.shape].or(self.shapes[*shape]));
-                }
-                if !self.names[*name].starts_with("_Z") {
-                    return;
-                }
-                let given = *name;
-                *name =
-                    *demangled.entry(given).or_insert_with(|| self.names.derive(given, demangle));
-                if *self.mangled_of.entry(*name).or_insert(given) != given {
-                    mangled_name.get_or_insert(given);
-                }
-            });
-        }
+        self.kernels.update_all(|Kernel { work, name, mangled_name, shape, .. }| {
+            if let Some(launch) = Self::launch(&self.launches, work) {
+                *shape = self.shapes.add(self.shapes[launch.shape].or(self.shapes[*shape]));
+            }
+            if !self.names[*name].starts_with("_Z") {
+                return;
+            }
+            let given = *name;
+            *name = *demangled.entry(given).or_insert_with(|| self.names.derive(given, demangle));
+            if *self.mangled_of.entry(*name).or_insert(given) != given {
+                mangled_name.get_or_insert(given);
+            }
+        });
     }
 
     fn write_allocations(
@@ -438,7 +437,7 @@ impl Trace {
                 timing: None,
                 weight: None,
                 python_stack_id: python.at(work.process, tid, launched),
-                bytes: copy.bytes.or_else(|| self.launch(work)?.bytes),
+                bytes: copy.bytes.or_else(|| Self::launch(&self.launches, work)?.bytes),
                 start_ns: placing.time(work.span.start),
                 end_ns: placing.time(work.span.end),
                 graph,

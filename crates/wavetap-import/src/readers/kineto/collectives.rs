@@ -90,7 +90,8 @@ impl Collectives {
     }
 
     pub fn add_kernel(&mut self, name: &str, arguments: Json, correlation_id: Option<i64>) {
-        if ["nccl", "rccl", "msccl"].iter().any(|library| name.contains(library)) {
+        let is_named = |library: &&str| name.contains(library);
+        if name.contains("ccl") && ["nccl", "rccl", "msccl"].iter().any(is_named) {
             let external_id = arguments.get("External id").lenient_integer();
             self.launch_of.extend(external_id.zip(correlation_id));
         }

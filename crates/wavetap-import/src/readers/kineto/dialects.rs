@@ -80,12 +80,11 @@ impl Dialects {
         let (stats, name) = (event.arguments.fields(XLA_KEYS)?, event.name.text());
         let stat = |wanted: &str| stats[XLA_KEYS.iter().position(|key| *key == wanted)?].string();
         let own = xla::Event { name: &name, span, stat: &stat };
-        match (device, xla::stream_of(track.process, track.thread)) {
-            (Some(device), Some(stream)) => own.add_on_device(trace, device, stream),
-            (Some(_), None) => {}
-            (None, _) => {
-                let (process, tid) =
-                    (trace.process(None), event.tid.lenient_integer().unwrap_or(0));
+        let tid = event.tid.lenient_integer().unwrap_or(0);
+        match device {
+            Some(device) => own.add_on_device(trace, device, [track.process, track.thread], tid),
+            None => {
+                let process = trace.process(None);
                 if !track.thread.is_empty() {
                     trace
                         .threads

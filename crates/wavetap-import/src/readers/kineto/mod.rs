@@ -6,9 +6,11 @@ mod dialects;
 mod events;
 mod memory;
 mod operators;
+mod splitting;
 
-use self::events::{EVENT_KEYS, Events};
-use crate::json::{JsonFile, Reading};
+use self::events::Events;
+use self::splitting::read_events;
+use crate::json::JsonFile;
 use crate::trace::{TIMELINE, Trace};
 use crate::{Error, Result};
 
@@ -56,14 +58,4 @@ pub fn read(mut file: JsonFile) -> Result<Trace> {
     // Before it had a base time, Kineto counted from 1970.
     trace.unix_offset_ns.get_or_insert(0);
     Ok(trace)
-}
-
-fn read_events(file: &mut JsonFile, events: &mut Events) -> Reading {
-    file.items(|file| {
-        let position = file.position();
-        match file.event_fields(EVENT_KEYS, |fields| events.add(fields, position))? {
-            Ok(added) => Ok(added?),
-            Err(unreadable) => Ok(events.lose(&unreadable, position)?),
-        }
-    })
 }

@@ -48,6 +48,15 @@ fn device_work_in_other_tools_json_is_not_taken_for_ranges() {
 }
 
 #[test]
+fn xlas_work_is_read_whatever_its_line_is_called() {
+    let place = place_with("xla.json");
+    let trace = std::fs::read_to_string(place.path("input")).unwrap();
+    std::fs::write(place.path("input"), trace.replace("Stream #13", "Queue 13")).unwrap();
+    import(&place, &["input"]).succeeds();
+    assert_eq!(place.numbers(TOTALS), [2, 60_000, 1, 0, 1, 1, 1]);
+}
+
+#[test]
 fn other_accelerators_work_is_read_and_a_trace_with_none_says_so() {
     let event = |category, pid| {
         format!(
