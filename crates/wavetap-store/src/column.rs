@@ -266,6 +266,10 @@ pub struct Words<'a, T> {
 }
 
 impl<T: Copy> Words<'_, T> {
+    pub fn is_all_null(&self) -> bool {
+        self.texts.keys.null_count() == self.texts.keys.len()
+    }
+
     #[inline]
     pub fn get(&self, row: usize) -> Option<Word<T>> {
         self.texts.keys.is_valid(row).then(|| self.value(row))

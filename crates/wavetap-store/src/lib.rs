@@ -1,6 +1,7 @@
 //! The recording: a folder of JSON manifests and Parquet segments. `docs/recording.md` describes it.
 
 pub mod attribution;
+mod checksum;
 pub mod column;
 mod error;
 mod files;

@@ -4,24 +4,33 @@
 //! shared link, to its own contents. Turning the shared link then gives the first segment all the rows and
 //! the others none.
 
+use std::fs::File;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use crate::files;
 
-/// `segments` are in one folder. `empty` is a segment with no rows.
-pub fn replace(segments: &[PathBuf], merged: &[u8], empty: &[u8]) -> io::Result<()> {
+/// `segments` are in one folder. `write` fills the merged file, whose size is returned. `empty` is a segment with no rows.
+pub fn replace(
+    segments: &[PathBuf],
+    write: impl FnOnce(&File) -> io::Result<()>,
+    empty: &[u8],
+) -> io::Result<u64> {
     let stage = files::hidden_beside(&segments[0]);
     let staged = stage.join("merged");
-    let prepared = fs::create_dir(&stage).and_then(|()| fs::write(&staged, merged));
-    prepared.inspect_err(|_| _ = fs::remove_dir_all(&stage))?;
+    let prepared = fs::create_dir(&stage).and_then(|()| {
+        let file = File::create_new(&staged)?;
+        write(&file)?;
+        Ok(file.metadata()?.len())
+    });
+    let bytes = prepared.inspect_err(|_| _ = fs::remove_dir_all(&stage))?;
     // On a file system with no links, the rows show twice for an instant. wavetap can tell by the names.
     let _ = switch(&stage, segments, empty);
     fs::rename(staged, &segments[0])?;
     segments[1..].iter().for_each(|segment| _ = fs::remove_file(segment));
     let _ = fs::remove_dir_all(stage);
-    Ok(())
+    Ok(bytes)
 }
 
 fn switch(stage: &Path, segments: &[PathBuf], empty: &[u8]) -> io::Result<()> {

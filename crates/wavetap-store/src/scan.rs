@@ -244,8 +244,8 @@ impl Scan {
     }
 }
 
-/// Puts columns in the schema's order. One that is newer than the file is null.
-fn conform(
+/// Puts columns in the schema's order. One that is newer than the file, or has no values in it, is null.
+pub(crate) fn conform(
     batch: &RecordBatch,
     schema: &SchemaRef,
 ) -> std::result::Result<RecordBatch, arrow_schema::ArrowError> {

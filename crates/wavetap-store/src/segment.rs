@@ -1,8 +1,8 @@
-//! One Parquet file of a table, made and read in memory.
-//!
-//! Parquet would turn a flipped bit into a wrong number, so the footer holds a checksum of the file.
+//! One Parquet file of a table.
 
-use std::ops::Range;
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -16,53 +16,55 @@ use parquet::arrow::arrow_reader::{
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::{ArrowWriter, ProjectionMask};
 use parquet::basic::{Compression, Encoding, ZstdLevel};
+use parquet::column::page::{Page, PageReader};
 use parquet::column::writer::ColumnCloseResult;
-use parquet::errors::Result as ParquetResult;
-use parquet::file::metadata::KeyValue;
+use parquet::errors::{ParquetError, Result as ParquetResult};
+use parquet::file::metadata::ParquetMetaDataReader;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::file::statistics::Statistics;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::ColumnPath;
 
+use crate::checksum::Checksum;
 use crate::column::{Column, Storage};
 use crate::schema::Table;
 use crate::{Error, Result, Span};
 
-const CHECKSUM_KEY: &str = "wavetap.checksum";
-const CHECKSUM_PREFIX: &str = "crc32-of-file:";
-/// The digits as they are while the checksum is being computed.
-const BLANK_CHECKSUM: &str = "00000000";
 const BATCH_ROWS: usize = 32 << 10;
+
+fn arrow_writer<W: Write + Send>(table: &Table, sink: W) -> ParquetResult<ArrowWriter<W>> {
+    let mut properties = WriterProperties::builder()
+        .set_compression(Compression::ZSTD(ZstdLevel::default()))
+        .set_statistics_enabled(EnabledStatistics::None)
+        .set_offset_index_disabled(true)
+        .set_write_batch_size(8192)
+        .set_data_page_row_count_limit(128 << 10)
+        .set_dictionary_page_size_limit(8 << 20);
+    for column in table.columns {
+        let path = || ColumnPath::from(column.name);
+        if column.storage == Storage::Series {
+            properties = properties
+                .set_column_dictionary_enabled(path(), false)
+                .set_column_encoding(path(), Encoding::DELTA_BINARY_PACKED);
+        }
+        // So that other tools can skip to a window of time.
+        if column.name == "start_ns" {
+            properties = properties.set_column_statistics_enabled(path(), EnabledStatistics::Chunk);
+        }
+    }
+    // Without Arrow's own schema, other tools see names as plain strings.
+    let options = ArrowWriterOptions::new()
+        .with_properties(properties.build())
+        .with_skip_arrow_metadata(true);
+    ArrowWriter::try_new_with_options(sink, table.arrow_schema(), options)
+}
 
 pub struct Encoder(ArrowWriter<Vec<u8>>);
 
 impl Encoder {
     pub fn new(table: &Table) -> ParquetResult<Self> {
-        let mut properties = WriterProperties::builder()
-            .set_compression(Compression::ZSTD(ZstdLevel::default()))
-            .set_statistics_enabled(EnabledStatistics::None)
-            .set_offset_index_disabled(true)
-            .set_write_batch_size(8192)
-            .set_data_page_row_count_limit(128 << 10)
-            .set_dictionary_page_size_limit(8 << 20);
-        for column in table.columns {
-            let path = || ColumnPath::from(column.name);
-            if column.storage == Storage::Series {
-                properties = properties
-                    .set_column_dictionary_enabled(path(), false)
-                    .set_column_encoding(path(), Encoding::DELTA_BINARY_PACKED);
-            }
-            // So that other tools can skip to a window of time.
-            if column.name == "start_ns" {
-                properties =
-                    properties.set_column_statistics_enabled(path(), EnabledStatistics::Chunk);
-            }
-        }
-        // Without Arrow's own schema, other tools see names as plain strings.
-        let options = ArrowWriterOptions::new()
-            .with_properties(properties.build())
-            .with_skip_arrow_metadata(true);
-        ArrowWriter::try_new_with_options(Vec::new(), table.arrow_schema(), options).map(Self)
+        arrow_writer(table, Vec::new()).map(Self)
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> ParquetResult<()> {
@@ -74,36 +76,20 @@ impl Encoder {
     }
 
     pub fn finish(self) -> ParquetResult<Vec<u8>> {
-        seal(self.0.into_serialized_writer()?.0)
+        let bytes = Bytes::from(close(self.0.into_serialized_writer()?.0)?);
+        let checksum = Checksum::of(&bytes)?;
+        let mut bytes = Vec::from(bytes);
+        if let Some(Checksum { place, right, .. }) = checksum {
+            bytes[place as usize..][..right.len()].copy_from_slice(right.as_bytes());
+        }
+        Ok(bytes)
     }
 }
 
-fn seal(mut writer: SerializedFileWriter<Vec<u8>>) -> ParquetResult<Vec<u8>> {
-    writer.append_key_value_metadata(KeyValue::new(
-        CHECKSUM_KEY.into(),
-        format!("{CHECKSUM_PREFIX}{BLANK_CHECKSUM}"),
-    ));
-    let mut bytes = writer.into_inner()?;
-    if let Some((place, digits)) = checksum(&bytes) {
-        bytes[place].copy_from_slice(digits.as_bytes());
-    }
-    Ok(bytes)
-}
-
-/// Where a file's checksum is, and what it should be. It is found without parsing the footer, which
-/// may be what is damaged.
-fn checksum(bytes: &[u8]) -> Option<(Range<usize>, String)> {
-    let from_end = bytes
-        .windows(CHECKSUM_PREFIX.len())
-        .rev()
-        .take(1024)
-        .position(|window| window == CHECKSUM_PREFIX.as_bytes())?;
-    let place = bytes.len() - from_end..bytes.len() - from_end + BLANK_CHECKSUM.len();
-    let mut hasher = crc32fast::Hasher::new();
-    [&bytes[..place.start], BLANK_CHECKSUM.as_bytes(), bytes.get(place.end..)?]
-        .iter()
-        .for_each(|part| hasher.update(part));
-    Some((place, format!("{:08x}", hasher.finalize())))
+/// Leaves room for the checksum.
+fn close<W: Write + Send>(mut writer: SerializedFileWriter<W>) -> ParquetResult<W> {
+    writer.append_key_value_metadata(Checksum::blank());
+    writer.into_inner()
 }
 
 pub fn encode(table: &Table, batch: &RecordBatch) -> ParquetResult<Vec<u8>> {
@@ -112,11 +98,16 @@ pub fn encode(table: &Table, batch: &RecordBatch) -> ParquetResult<Vec<u8>> {
     encoder.finish()
 }
 
-/// Joins segments by copying their row groups as they are.
-pub fn concatenate(table: &Table, segments: &[Segment]) -> ParquetResult<Vec<u8>> {
-    let mut writer = Encoder::new(table)?.0.into_serialized_writer()?.0;
-    for segment in segments {
-        for group in segment.metadata.metadata().row_groups() {
+/// Joins segments by copying their row groups as they are, from file to file, which takes next to no memory.
+pub fn concatenate(table: &Table, paths: &[PathBuf], merged: &File) -> ParquetResult<()> {
+    let mut writer = arrow_writer(table, merged)?.into_serialized_writer()?.0;
+    for path in paths {
+        let file = File::open(path)?;
+        // A new checksum must not vouch for damage.
+        if Checksum::is_wrong(&file)? {
+            return Err(ParquetError::General(format!("{} is damaged", path.display())));
+        }
+        for group in ParquetMetaDataReader::new().parse_and_finish(&file)?.row_groups() {
             let mut copy = writer.next_row_group()?;
             for column in group.columns() {
                 let closed = ColumnCloseResult {
@@ -127,12 +118,15 @@ pub fn concatenate(table: &Table, segments: &[Segment]) -> ParquetResult<Vec<u8>
                     column_index: None,
                     offset_index: None,
                 };
-                copy.append_column(&segment.bytes, closed)?;
+                copy.append_column(&file, closed)?;
             }
             copy.close()?;
         }
     }
-    seal(writer)
+    if let Some(Checksum { place, right, .. }) = Checksum::of(close(writer)?)? {
+        merged.write_all_at(right.as_bytes(), place)?;
+    }
+    Ok(())
 }
 
 pub struct Segment {
@@ -143,11 +137,10 @@ pub struct Segment {
 
 impl Segment {
     pub fn parse(table: &Table, path: &Path, bytes: Vec<u8>) -> Result<Self> {
-        if checksum(&bytes).is_some_and(|(place, digits)| bytes[place] != *digits.as_bytes()) {
+        let (bytes, damaged) = (Bytes::from(bytes), |problem| Error::damaged(path, problem));
+        if Checksum::is_wrong(&bytes).map_err(damaged)? {
             return Err(Error::damaged(path, "its checksum is wrong"));
         }
-        let bytes = Bytes::from(bytes);
-        let damaged = |problem| Error::damaged(path, problem);
         let plain = ArrowReaderMetadata::load(
             &bytes,
             ArrowReaderOptions::new().with_skip_arrow_metadata(true),
@@ -170,7 +163,6 @@ impl Segment {
         self.metadata.metadata().file_metadata().num_rows() as u64
     }
 
-    /// Reads whichever of `columns` the file has, from row `skip` on.
     /// The least and the greatest start in each row group, as far as the file says.
     fn group_starts(&self) -> impl Iterator<Item = Span> {
         self.metadata.metadata().row_groups().iter().map(|group| {
@@ -190,8 +182,19 @@ impl Segment {
             .fold((i64::MAX, i64::MIN), |all, own| (all.0.min(own.0), all.1.max(own.1)))
     }
 
-    /// Past the first `skip` rows, and with the number that it will give. It may pass over rows that
-    /// start outside `span`.
+    /// Whether a column has an empty dictionary in each of these row groups. Such text is slow to decode.
+    fn is_all_null(&self, column: usize, groups: &[usize]) -> bool {
+        groups.iter().all(|&group| {
+            let group = self.metadata.metadata().row_group(group);
+            let (chunk, rows) = (group.column(column), group.num_rows() as usize);
+            let pages = SerializedPageReader::new(Arc::new(self.bytes.clone()), chunk, rows, None);
+            let first = pages.and_then(|mut pages| pages.get_next_page());
+            matches!(first, Ok(Some(Page::DictionaryPage { num_values: 0, .. })))
+        })
+    }
+
+    /// Whichever of `columns` have values, past the first `skip` rows, and the number of rows that it will
+    /// give. It may pass over rows that start outside `span`.
     pub fn batches_near(
         &self,
         columns: &[&Column],
@@ -204,8 +207,12 @@ impl Segment {
             .zip(0..)
             .filter(|(starts, _)| starts.1 >= span.0 && starts.0 < span.1);
         let near = Vec::from_iter(near.map(|(_, group)| group));
-        let present =
-            columns.iter().filter_map(|column| self.metadata.schema().index_of(column.name).ok());
+        let read = if skip > 0 { Vec::from_iter(0..groups.len()) } else { near.clone() };
+        let present = columns.iter().filter_map(|column| {
+            let place = self.metadata.schema().index_of(column.name).ok()?;
+            let may_be_empty = column.nullable && column.storage == Storage::Text;
+            (!(may_be_empty && self.is_all_null(place, &read))).then_some(place)
+        });
         let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
             self.bytes.clone(),
             self.metadata.clone(),

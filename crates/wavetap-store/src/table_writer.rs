@@ -4,19 +4,21 @@
 //! and the rest are removed. Names state each segment's first row, so a reader that a merge overtakes
 //! can tell where to go on.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use arrow_array::RecordBatch;
 
 use crate::root::Root;
+use crate::scan::conform;
 use crate::schema::Table;
 use crate::segment::{self, Encoder, Segment};
 use crate::{Error, Result, files, merging};
 
 /// This many segments of one generation become one of the next.
 const MERGE_WIDTH: usize = 8;
-/// Files grow to about this size, which bounds the time and memory that a merge takes.
+/// Files grow to about this size, which bounds the time that a merge takes, and the memory that a reader does.
 const FULL_BYTES: usize = 24 << 20;
 /// Smaller merges are encoded afresh, since tiny row groups are mostly overhead.
 const REENCODE_ROWS: u64 = 256 << 10;
@@ -168,41 +170,34 @@ impl TableWriter {
 
     fn merge_from(&self, first: usize) -> Result<usize> {
         let list = || {
-            self.mergeable[first..]
-                .iter()
-                .map(|written| self.path(written.first_row))
-                .collect::<Result<Vec<_>>>()
+            let paths = self.mergeable[first..].iter().map(|written| self.path(written.first_row));
+            paths.collect::<Result<Vec<_>>>()
         };
+        let is_small = self.committed_rows - self.mergeable[first].first_row <= REENCODE_ROWS;
+        let encoded = is_small.then(|| self.encode_afresh(&list()?)).transpose()?;
         let paths = list()?;
-        let read = |path: &PathBuf| {
-            Segment::parse(
-                self.table,
-                path,
-                fs::read(path).map_err(|cause| Error::read(path, cause))?,
-            )
+        let write = |mut merged: &File| match encoded {
+            Some(bytes) => merged.write_all(&bytes),
+            None => Ok(segment::concatenate(self.table, &paths, merged)?),
         };
-        let segments = paths.iter().map(read).collect::<Result<Vec<_>>>()?;
-        let failed = |cause| Error::write(&paths[0], cause);
+        let bytes = merging::replace(&paths, write, &self.empty_segment()?);
+        Ok(bytes.map_err(|cause| Error::write(&paths[0], cause))? as usize)
+    }
 
-        let merged = if segments.iter().map(Segment::rows).sum::<u64>() <= REENCODE_ROWS {
-            let mut encoder = Encoder::new(self.table).map_err(failed)?;
-            for segment in &segments {
-                for batch in segment
-                    .batches_near(&Vec::from_iter(self.table.columns), 0, (i64::MIN, i64::MAX))?
-                    .0
-                {
-                    encoder
-                        .write(&batch.map_err(|problem| Error::damaged(&segment.path, problem))?)
-                        .map_err(failed)?;
-                }
+    fn encode_afresh(&self, paths: &[PathBuf]) -> Result<Vec<u8>> {
+        let failed = |cause| Error::write(&paths[0], cause);
+        let mut encoder = Encoder::new(self.table).map_err(failed)?;
+        let (columns, schema) = (Vec::from_iter(self.table.columns), self.table.arrow_schema());
+        for path in paths {
+            let bytes = fs::read(path).map_err(|cause| Error::read(path, cause))?;
+            let segment = Segment::parse(self.table, path, bytes)?;
+            for batch in segment.batches_near(&columns, 0, (i64::MIN, i64::MAX))?.0 {
+                let batch = batch.and_then(|batch| conform(&batch, &schema));
+                encoder
+                    .write(&batch.map_err(|problem| Error::damaged(path, problem))?)
+                    .map_err(failed)?;
             }
-            encoder.finish()
-        } else {
-            segment::concatenate(self.table, &segments)
-        };
-        let merged = merged.map_err(failed)?;
-        merging::replace(&list()?, &merged, &self.empty_segment()?)
-            .map_err(|cause| Error::write(&paths[0], cause))?;
-        Ok(merged.len())
+        }
+        encoder.finish().map_err(failed)
     }
 }

@@ -76,6 +76,22 @@ fn many_commits_leave_few_files_and_every_row() {
 }
 
 #[test]
+fn a_merge_does_not_hide_damage_under_a_new_checksum() {
+    for rows in [7, 40_000] {
+        let root = tempfile::tempdir().unwrap();
+        let mut table = start(root.path());
+        (0..8).for_each(|_| commit(&mut table, rows));
+        let path = &files(root.path())[0];
+        let mut bytes = fs::read(path).unwrap();
+        bytes[40] ^= 1;
+        fs::write(path, bytes).unwrap();
+        table.compact();
+        assert_eq!(files(root.path()).len(), 8);
+        assert!(read(root.path()).unwrap_err().to_string().contains("checksum"));
+    }
+}
+
+#[test]
 fn files_left_by_a_kill_during_a_merge_are_not_read_twice() {
     let root = tempfile::tempdir().unwrap();
     let mut table = start(root.path());
