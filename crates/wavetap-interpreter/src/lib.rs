@@ -17,6 +17,7 @@ mod memory;
 mod overlay;
 pub mod sample;
 mod scalar;
+mod simd;
 mod syntax;
 mod unmodelled;
 mod vector;

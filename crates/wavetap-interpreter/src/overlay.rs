@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use crate::memory::{Memory, UNKNOWN, copy};
+use crate::memory::{Memory, UNKNOWN};
 
 /// The smallest unit in which memory is mapped, so that a page is wholly readable or not at all.
 pub const PAGE_BYTES: usize = 4096;
@@ -33,16 +33,17 @@ pub struct Overlay<'a> {
     pub met_unreadable_page: bool,
 }
 
-/// Cuts a run of bytes at the ends of pages, into each part's address, and its place in its page and in the run.
-fn parts(address: u64, bytes: usize) -> impl Iterator<Item = (u64, usize, std::ops::Range<usize>)> {
-    let mut done = 0;
-    std::iter::from_fn(move || {
-        let next = address.wrapping_add(done as u64);
-        let offset = next as usize % PAGE_BYTES;
-        let part = done..bytes.min(done + PAGE_BYTES - offset);
-        done = part.end;
-        (!part.is_empty()).then_some((next, offset, part))
-    })
+/// Where a run of bytes is in its page, if it is in only one.
+#[inline(always)]
+fn within_page(address: u64, bytes: usize) -> Option<std::ops::Range<usize>> {
+    let offset = address as usize % PAGE_BYTES;
+    (offset + bytes <= PAGE_BYTES).then_some(offset..offset + bytes)
+}
+
+/// The number of bytes from `address` to the next page, and that page's address.
+fn next_page(address: u64) -> (usize, u64) {
+    let rest = PAGE_BYTES - address as usize % PAGE_BYTES;
+    (rest, address.wrapping_add(rest as u64))
 }
 
 impl<'a> Overlay<'a> {
@@ -69,6 +70,20 @@ impl<'a> Overlay<'a> {
             self.read(address, place);
         }
         &mut self.pages[place]
+    }
+
+    #[cold]
+    fn load_across_pages(&mut self, address: u64, bytes: &mut [u8], marks: &mut [u8]) {
+        let (rest, next) = next_page(address);
+        self.load(address, &mut bytes[..rest], &mut marks[..rest]);
+        self.load(next, &mut bytes[rest..], &mut marks[rest..]);
+    }
+
+    #[cold]
+    fn store_across_pages(&mut self, address: u64, bytes: &[u8], marks: &[u8]) {
+        let (rest, next) = next_page(address);
+        self.store(address, &bytes[..rest], &marks[..rest]);
+        self.store(next, &bytes[rest..], &marks[rest..]);
     }
 
     #[inline(never)]
@@ -101,20 +116,24 @@ impl<'a> Overlay<'a> {
 }
 
 impl Memory for Overlay<'_> {
+    #[inline(always)]
     fn load(&mut self, address: u64, bytes: &mut [u8], marks: &mut [u8]) {
-        for (address, offset, part) in parts(address, bytes.len()) {
-            let (page, own) = (self.page(address, true), offset..offset + part.len());
-            copy(&page.bytes[own.clone()], &mut bytes[part.clone()]);
-            copy(&page.marks[own], &mut marks[part]);
-        }
+        let Some(own) = within_page(address, bytes.len()) else {
+            return self.load_across_pages(address, bytes, marks);
+        };
+        let page = self.page(address, true);
+        bytes.copy_from_slice(&page.bytes[own.clone()]);
+        marks.copy_from_slice(&page.marks[own]);
     }
 
+    #[inline(always)]
     fn store(&mut self, address: u64, bytes: &[u8], marks: &[u8]) {
-        for (address, offset, part) in parts(address, bytes.len()) {
-            let (page, own) = (self.page(address, false), offset..offset + part.len());
-            copy(&bytes[part.clone()], &mut page.bytes[own.clone()]);
-            copy(&marks[part], &mut page.marks[own]);
-        }
+        let Some(own) = within_page(address, bytes.len()) else {
+            return self.store_across_pages(address, bytes, marks);
+        };
+        let page = self.page(address, false);
+        page.bytes[own.clone()].copy_from_slice(bytes);
+        page.marks[own].copy_from_slice(marks);
     }
 
     fn work(&self) -> u64 {

@@ -146,7 +146,7 @@ impl Wave {
     }
 
     /// Writes the `active` lanes of a vector register. One that may or may not be active becomes unknown.
-    #[inline]
+    #[inline(always)]
     pub fn write_row(&mut self, register: usize, row: &Row, unknown: u64, active: Bits) {
         let written = active.possibly_set();
         let own = &mut self.vectors[register];
@@ -162,11 +162,11 @@ impl Wave {
     /// Makes all of a scalar operand unknown, or the active lanes of a vector one.
     pub fn forget(&mut self, operand: Operand) {
         let active = self.exec().possibly_set();
-        for word in 0..operand.words() {
-            match operand.part(word, 1) {
-                Operand::Vector { first, .. } => self.unknown[first] |= active,
-                scalar => self.write(scalar, Bits::UNKNOWN),
-            }
+        if let Operand::Vector { first, count } = operand {
+            return self.unknown[first..first + count]
+                .iter_mut()
+                .for_each(|lanes| *lanes |= active);
         }
+        (0..operand.words()).for_each(|word| self.write(operand.part(word, 1), Bits::UNKNOWN));
     }
 }

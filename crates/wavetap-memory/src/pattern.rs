@@ -71,7 +71,7 @@ impl Pattern {
     }
 
     fn of_wasteful_global(model: &Model, request: Request) -> Self {
-        let runs = merged(request.active().map(|(_, address)| request.span(address)).collect());
+        let runs = merged(request.active().map(|(_, address)| request.span(address)));
         if let [run] = &runs[..] {
             return Self::Misaligned { offset_bytes: run.start % model.line_bytes };
         }

@@ -1,7 +1,5 @@
 //! Where each lane of a memory instruction goes.
 
-use std::array::from_fn;
-
 use wavetap_vocabulary::Space;
 
 use crate::launch::SCRATCH_BASE;
@@ -54,79 +52,92 @@ pub struct Targets {
     pub end: u64,
 }
 
-/// Each lane's number of one or two words, and the lanes where that is unknown.
-#[inline]
-fn read_vector(wave: &Wave, operand: Operand) -> ([u64; LANES], u64) {
-    match operand {
-        Operand::Vector { first, count: 1 } => {
-            (wave.vectors[first].map(u64::from), wave.unknown[first])
-        }
-        Operand::Vector { first, .. } => {
-            let (low, high) = (&wave.vectors[first], &wave.vectors[first + 1]);
-            let values = from_fn(|lane| u64::from(low[lane]) | u64::from(high[lane]) << 32);
-            (values, wave.unknown[first] | wave.unknown[first + 1])
-        }
-        other => ([0; LANES], if other == Operand::Off { 0 } else { u64::MAX }),
+/// Puts each lane's number of one or two words in `values`, and gives the lanes where that is unknown.
+#[inline(always)]
+fn read_vector(wave: &Wave, operand: Operand, values: &mut [u64; LANES]) -> u64 {
+    let Operand::Vector { first, count } = operand else {
+        values.fill(0);
+        return if operand == Operand::Off { 0 } else { u64::MAX };
+    };
+    values.iter_mut().zip(&wave.vectors[first]).for_each(|(value, &low)| *value = low.into());
+    if count == 1 {
+        return wave.unknown[first];
     }
+    let highs = values.iter_mut().zip(&wave.vectors[first + 1]);
+    highs.for_each(|(value, &high)| *value |= u64::from(high) << 32);
+    wave.unknown[first] | wave.unknown[first + 1]
 }
 
 impl Targets {
-    /// Each lane's `vector` plus `base`, in one space. `None` is a base that is unknown.
-    #[inline]
-    fn new(wave: &Wave, space: Space, vector: Operand, base: Option<u64>) -> Self {
-        let (mut addresses, unknown) = read_vector(wave, vector);
+    pub const NONE: Self = Self {
+        addresses: [0; LANES],
+        lanes: [0; 3],
+        unknown: 0,
+        possible: [false; 3],
+        end: u64::MAX,
+    };
+
+    /// To each lane's `vector` plus `base`, in one space. `None` is a base that is unknown.
+    #[inline(always)]
+    fn set(&mut self, wave: &Wave, space: Space, vector: Operand, base: Option<u64>) {
+        let unknown = read_vector(wave, vector, &mut self.addresses);
         let mask = if space == Space::Global { u64::MAX } else { u32::MAX.into() };
-        addresses
-            .iter_mut()
-            .for_each(|address| *address = address.wrapping_add(base.unwrap_or(0)) & mask);
-        let (exec, possible) = (wave.exec(), SPACES.map(|own| own == space));
-        let unknown =
+        for address in &mut self.addresses {
+            *address = address.wrapping_add(base.unwrap_or(0)) & mask;
+        }
+        let exec = wave.exec();
+        self.possible = SPACES.map(|own| own == space);
+        self.unknown =
             if base.is_some() { unknown } else { u64::MAX } & exec.possibly_set() | exec.unknown;
-        let lanes = possible.map(|goes| if goes { exec.value & !unknown } else { 0 });
-        Self { addresses, lanes, unknown, possible, end: u64::MAX }
+        self.lanes = self.possible.map(|goes| if goes { exec.value & !self.unknown } else { 0 });
+    }
+
+    /// Moves the lanes of a flat access that go to LDS or scratch.
+    fn sort_by_aperture(&mut self) {
+        for lane in each_lane(self.lanes[0]) {
+            let address = &mut self.addresses[lane];
+            let apertures = [SHARED_APERTURE, PRIVATE_APERTURE];
+            if let Some(space) =
+                apertures.iter().position(|&aperture| *address >> 32 == aperture >> 32)
+            {
+                *address &= u64::from(u32::MAX);
+                self.lanes[0] &= !(1 << lane);
+                self.lanes[1 + space] |= 1 << lane;
+            }
+        }
+        self.possible = [true; 3];
     }
 }
 
 impl Addressing {
-    #[inline]
-    pub fn targets(&self, wave: &Wave) -> Targets {
-        let base = |scalar, offset| Some(wave.read(scalar).get()?.wrapping_add_signed(offset));
-        match *self {
-            Self::Global { vector, scalar, offset } => {
-                Targets::new(wave, Space::Global, vector, base(scalar, offset))
-            }
-            Self::Scratch { vector, scalar, offset } => {
-                Targets::new(wave, Space::Local, vector, base(scalar, offset))
-            }
-            Self::Shared { vector, offset } => {
-                Targets::new(wave, Space::Shared, vector, Some(offset as u64))
-            }
-            Self::Flat { vector, offset } => {
-                let mut targets = Targets::new(wave, Space::Global, vector, Some(offset as u64));
-                for lane in each_lane(targets.lanes[0]) {
-                    let address = &mut targets.addresses[lane];
-                    let apertures = [SHARED_APERTURE, PRIVATE_APERTURE];
-                    if let Some(space) =
-                        apertures.iter().position(|&aperture| *address >> 32 == aperture >> 32)
-                    {
-                        *address &= u64::from(u32::MAX);
-                        targets.lanes[0] &= !(1 << lane);
-                        targets.lanes[1 + space] |= 1 << lane;
-                    }
+    /// Fills `targets`, which are `NONE`. They are too large to be returned quickly.
+    #[inline(always)]
+    pub fn find(&self, wave: &Wave, targets: &mut Targets) {
+        let (space, vector, scalar, offset) = match *self {
+            Self::Global { vector, scalar, offset } => (Space::Global, vector, scalar, offset),
+            Self::Scratch { vector, scalar, offset } => (Space::Local, vector, scalar, offset),
+            Self::Shared { vector, offset } => (Space::Shared, vector, Operand::Off, offset),
+            Self::Flat { vector, offset } => (Space::Global, vector, Operand::Off, offset),
+            Self::Buffer(ref buffer) => {
+                if buffer.find(wave, targets).is_none() {
+                    targets.set(wave, Space::Global, Operand::Off, None);
+                    targets.possible = [true, false, true];
                 }
-                Targets { possible: [true; 3], ..targets }
+                return;
             }
-            Self::Buffer(ref buffer) => buffer.targets(wave).unwrap_or_else(|| Targets {
-                possible: [true, false, true],
-                ..Targets::new(wave, Space::Global, Operand::Off, None)
-            }),
+        };
+        let base = wave.read(scalar).get().map(|base| base.wrapping_add_signed(offset));
+        targets.set(wave, space, vector, base);
+        if matches!(self, Self::Flat { .. }) {
+            targets.sort_by_aperture();
         }
     }
 }
 
 impl Buffer {
     /// `None` if the resource is unknown, or of a kind that is not modelled.
-    fn targets(&self, wave: &Wave) -> Option<Targets> {
+    #[inline(always)]
+    fn find(&self, wave: &Wave, targets: &mut Targets) -> Option<()> {
         let [low, high] = [0, 2].map(|word| wave.read(self.resource.part(word, 2)).get());
         let (low, high, scalar) = (low?, high?, u64::from(wave.read(self.scalar).get()? as u32));
         let (base, stride, records) =
@@ -138,15 +149,15 @@ impl Buffer {
                 u32::try_from(base.checked_sub(SCRATCH_BASE)?).ok()?.wrapping_add(scalar as u32);
             let of_lane = (u64::from(of_wave) / LANES as u64).wrapping_add_signed(self.offset);
             return (is_swizzled && adds_lane)
-                .then(|| Targets::new(wave, Space::Local, self.vector, Some(of_lane)));
+                .then(|| targets.set(wave, Space::Local, self.vector, Some(of_lane)));
         }
 
-        let mut targets = Targets::new(wave, Space::Global, self.vector, Some(self.offset as u64));
-        let (indices, unknown) = read_vector(wave, self.index);
-        targets.unknown |= unknown & targets.lanes[0];
+        targets.set(wave, Space::Global, self.vector, Some(self.offset as u64));
+        let mut indices = [0; LANES];
+        targets.unknown |= read_vector(wave, self.index, &mut indices) & targets.lanes[0];
         let counts_bytes = self.index == Operand::Off || stride == 0;
         let mut inside = 0;
-        for (lane, (address, index)) in targets.addresses.iter_mut().zip(indices).enumerate() {
+        for (lane, (address, &index)) in targets.addresses.iter_mut().zip(&indices).enumerate() {
             let offset = u64::from(*address as u32);
             inside |=
                 u64::from(if counts_bytes { offset < records } else { index < records }) << lane;
@@ -154,6 +165,6 @@ impl Buffer {
         }
         targets.lanes[0] &= inside & !targets.unknown;
         targets.end = if counts_bytes { base + scalar + records } else { u64::MAX };
-        Some(targets)
+        Some(())
     }
 }

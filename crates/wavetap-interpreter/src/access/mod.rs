@@ -6,11 +6,12 @@ mod transfer;
 
 use wavetap_vocabulary::Instruction as Form;
 
-use self::addresses::{Addressing, Buffer};
+use self::addresses::{Addressing, Buffer, Targets};
 use self::atomics::Atomic;
 use self::transfer::{Access, Action, Width};
 use crate::machine::Step;
 use crate::scalar::lookup;
+use crate::simd::widely;
 use crate::syntax::{Operand, Syntax};
 use crate::wave::Bits;
 
@@ -47,21 +48,21 @@ pub fn decode(syntax: &mut Syntax) -> Option<Step> {
         ["ds", ref rest @ ..] => shared(rest, syntax, offset)?,
         _ => return None,
     };
-    Some(match <[_; 2]>::try_from(accesses) {
-        // The first may overwrite the register that holds the second's address.
-        Ok(pair) => Box::new(move |wave, machine| {
-            let targets = pair.each_ref().map(|access| access.addressing.targets(wave));
-            pair.iter()
-                .zip(&targets)
-                .for_each(|(access, targets)| access.run(targets, wave, machine));
-        }),
-        Err(mut one) => {
-            let access = one.pop()?;
-            Box::new(move |wave, machine| {
-                access.run(&access.addressing.targets(wave), wave, machine)
-            })
-        }
-    })
+    Some(Box::new(move |wave, machine| {
+        widely(
+            #[inline(always)]
+            || {
+                // The first may overwrite the register that holds the second's address.
+                let mut targets = [Targets::NONE, Targets::NONE];
+                for (access, targets) in accesses.iter().zip(&mut targets) {
+                    access.addressing.find(wave, targets);
+                }
+                for (access, targets) in accesses.iter().zip(&targets) {
+                    access.run(targets, wave, machine);
+                }
+            },
+        )
+    }))
 }
 
 /// Scalar loads go through a cache of their own, and have no lanes to judge, so they are not reported.

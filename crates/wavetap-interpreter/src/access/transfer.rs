@@ -5,14 +5,13 @@ use wavetap_vocabulary::{AccessKind, Instruction as Form, Space};
 use super::addresses::{Addressing, SPACES, Targets};
 use super::atomics::Atomic;
 use crate::machine::{Gap, Machine, Request};
-use crate::memory::{Memory, UNKNOWN};
+use crate::memory::{Memory, Payload, Places, UNKNOWN};
 use crate::syntax::Operand;
-use crate::wave::{Bits, LANES, Row, Wave, each_lane};
+use crate::wave::{Bits, LANES, Wave, each_lane};
 
-const MOST_BYTES: usize = 16;
-/// In instructions' worth: for a request, and for each stretch of memory that it touches.
+/// In instructions' worth: for a request, and for each lane that is served alone.
 const WORK_PER_REQUEST: u64 = 12;
-const STRETCHES_PER_WORK: u64 = 3;
+const LANES_PER_WORK: u64 = 16;
 
 #[derive(Clone, Copy)]
 pub struct Width {
@@ -28,13 +27,10 @@ impl Width {
     }
 
     /// What a register holds once fewer than 4 bytes have been loaded into it.
-    fn widen(self, bytes: &[u8]) -> u32 {
-        let word = match (bytes, self.is_signed) {
-            (&[byte], true) => byte as i8 as u32,
-            (&[byte], false) => byte.into(),
-            (_, true) => i16::from_le_bytes([bytes[0], bytes[1]]) as u32,
-            (_, false) => u16::from_le_bytes([bytes[0], bytes[1]]).into(),
-        };
+    #[inline(always)]
+    fn widen(self, loaded: u32) -> u32 {
+        let spare = 32 - 8 * self.bytes as u32;
+        let word = if self.is_signed { ((loaded << spare) as i32 >> spare) as u32 } else { loaded };
         self.half.map_or(word, |half| (word & 0xffff) << (16 * half))
     }
 }
@@ -58,135 +54,78 @@ pub struct Access {
     pub form: Form,
 }
 
-/// Each lane's data follows the one before, with a mark for each byte.
-struct Payload {
-    bytes: [u8; LANES * MOST_BYTES],
-    marks: [u8; LANES * MOST_BYTES],
-    each: usize,
-}
-
 impl Payload {
-    fn new(each: usize) -> Self {
-        Self { bytes: [0; LANES * MOST_BYTES], marks: [0; LANES * MOST_BYTES], each }
+    #[inline(always)]
+    fn read_registers(&mut self, wave: &Wave, first: usize, width: Width) {
+        for word in 0..width.bytes.div_ceil(4) {
+            self.rows[word] = wave.vectors[first + word];
+            self.unknown[word] = wave.unknown[first + word];
+        }
+        if width.half == Some(1) {
+            self.rows[0].iter_mut().for_each(|word| *word >>= 16);
+        }
     }
 
     #[inline(always)]
-    fn of_registers(wave: &Wave, first: usize, width: Width) -> Self {
-        let mut payload = Self::new(width.bytes);
-        if width.bytes == 4 && wave.unknown[first] == 0 {
-            payload.bytes[..size_of::<Row>()]
-                .copy_from_slice(bytemuck::bytes_of(&wave.vectors[first]));
-            return payload;
+    fn write_registers(&mut self, wave: &mut Wave, first: usize, width: Width) {
+        if width.is_signed || width.half.is_some() {
+            self.rows[0].iter_mut().for_each(|word| *word = width.widen(*word));
         }
-        let (size, shift) = (width.bytes.min(4), 16 * width.half.unwrap_or(0));
         for word in 0..width.bytes.div_ceil(4) {
-            let places =
-                payload.bytes.chunks_exact_mut(width.bytes).map(|lane| &mut lane[4 * word..]);
-            for (place, value) in places.zip(&wave.vectors[first + word]) {
-                match size {
-                    4 => place[..4].copy_from_slice(&value.to_le_bytes()),
-                    2 => place[..2].copy_from_slice(&((value >> shift) as u16).to_le_bytes()),
-                    _ => place[0] = (value >> shift) as u8,
-                }
-            }
-            for lane in each_lane(wave.unknown[first + word]) {
-                payload.marks[lane * width.bytes + 4 * word..][..size].fill(UNKNOWN);
-            }
+            wave.write_row(first + word, &self.rows[word], self.unknown[word], wave.exec());
         }
-        payload
-    }
-
-    fn write_registers(&self, wave: &mut Wave, first: usize, width: Width) {
-        let has_marks = self.marks[..LANES * self.each].iter().fold(0, |all, mark| all | mark) != 0;
-        let size = self.each.min(4);
-        for word in 0..self.each.div_ceil(4) {
-            let place = |lane: usize| lane * self.each + 4 * word;
-            let row: Row = match size {
-                _ if self.each == 4 => {
-                    bytemuck::pod_read_unaligned(&self.bytes[..size_of::<Row>()])
-                }
-                4 => std::array::from_fn(|lane| {
-                    bytemuck::pod_read_unaligned(&self.bytes[place(lane)..][..4])
-                }),
-                _ => std::array::from_fn(|lane| width.widen(&self.bytes[place(lane)..][..size])),
-            };
-            let is_marked =
-                |lane: &usize| self.marks[place(*lane)..][..size].iter().any(|&mark| mark != 0);
-            let marked = (0..if has_marks { LANES } else { 0 }).filter(is_marked);
-            wave.write_row(
-                first + word,
-                &row,
-                marked.fold(0, |all, lane| all | 1 << lane),
-                wave.exec(),
-            );
-        }
-    }
-
-    fn forget(&mut self, lanes: u64) {
-        each_lane(lanes).for_each(|lane| self.marks[lane * self.each..][..self.each].fill(UNKNOWN));
     }
 }
 
-/// Neighbouring lanes whose addresses follow each other, so that they can be served at once.
-struct Stretch {
-    address: u64,
-    /// Within the payload.
-    place: std::ops::Range<usize>,
-}
-
-/// Whether each lane's address is this far past the one before. It has no branch, so that it is vectorised.
+/// Calls `visit` with each space's memory and the places in it. A lane that runs past the end of its buffer,
+/// or of its own scratch, comes alone and with fewer bytes.
 #[inline(always)]
-fn has_stride(Targets { addresses, .. }: &Targets, stride: usize) -> bool {
-    let steps = addresses[1..].iter().zip(addresses).map(|(next, own)| next.wrapping_sub(*own));
-    steps.fold(0, |all, step| all | step ^ stride as u64) == 0
-}
-
-/// Calls `visit` with each space's memory and each stretch that the chosen lanes touch in it.
-fn each_stretch(
+fn each_part(
     targets: &Targets,
-    chosen_lanes: u64,
-    each: usize,
+    bytes: usize,
     wave: &mut Wave,
     machine: &mut Machine,
-    mut visit: impl FnMut(&mut dyn Memory, Stretch),
+    mut visit: impl FnMut(&mut dyn Memory, Places),
 ) {
     let per_lane = wave.scratch.length() / LANES as u64;
     let memories: [&mut dyn Memory; 3] = [machine.global, &mut machine.shared, &mut wave.scratch];
-    let mut stretches = 0;
-    for ((memory, space), mut lanes) in memories.into_iter().zip(SPACES).zip(targets.lanes) {
-        lanes &= chosen_lanes;
-        while lanes != 0 {
-            let first = lanes.trailing_zeros() as usize;
-            let start = targets.addresses[first];
-            let follows = |lane: &usize| {
-                lanes >> lane & 1 == 1
-                    && targets.addresses[*lane]
-                        == start.wrapping_add(((lane - first) * each) as u64)
-            };
-            let count = match space {
-                Space::Local => 1,
-                _ if lanes == u64::MAX && has_stride(targets, each) => LANES,
-                _ => (first..LANES).take_while(follows).count(),
-            };
-            lanes &= !(u64::MAX >> (LANES - count) << first);
-            let (address, end) = match space {
-                Space::Local => (first as u64 * per_lane + start, per_lane),
-                _ => (start, targets.end),
-            };
-            let bytes = end.saturating_sub(start).min((count * each) as u64) as usize;
-            visit(memory, Stretch { address, place: first * each..first * each + bytes });
-            stretches += 1;
+    for ((memory, space), lanes) in memories.into_iter().zip(SPACES).zip(targets.lanes) {
+        if lanes == 0 {
+            continue;
         }
+        let in_scratch;
+        let (addresses, end) = if space == Space::Local {
+            in_scratch = std::array::from_fn(|lane| {
+                targets.addresses[lane].wrapping_add(lane as u64 * per_lane)
+            });
+            (&in_scratch, per_lane)
+        } else {
+            (&targets.addresses, targets.end)
+        };
+        let room =
+            |lane: usize| end.saturating_sub(targets.addresses[lane]).min(bytes as u64) as usize;
+        let mut whole = lanes;
+        if end != u64::MAX {
+            for lane in each_lane(lanes).filter(|&lane| room(lane) < bytes) {
+                whole &= !(1 << lane);
+                if room(lane) > 0 {
+                    visit(memory, Places { addresses, lanes: 1 << lane, bytes: room(lane) });
+                }
+            }
+        }
+        visit(memory, Places { addresses, lanes: whole, bytes });
+        machine.work += u64::from(lanes.count_ones()) / LANES_PER_WORK;
     }
-    machine.work += stretches / STRETCHES_PER_WORK;
 }
 
 impl Access {
+    #[inline(always)]
     pub fn run(&self, targets: &Targets, wave: &mut Wave, machine: &mut Machine) {
-        let each = self.width.bytes;
+        let (each, mut payload) = (self.width.bytes, Payload::ZEROS);
         let (kind, changes_memory) = match self.action {
             Action::Load(first) => {
-                load(targets, each, wave, machine).write_registers(wave, first, self.width);
+                load(targets, each, &mut payload, wave, machine);
+                payload.write_registers(wave, first, self.width);
                 (AccessKind::Load, false)
             }
             Action::LoadUnknown(result) => {
@@ -197,7 +136,8 @@ impl Access {
                 return self.load_to_shared(offset, targets, wave, machine);
             }
             Action::Store(first) => {
-                store(targets, &Payload::of_registers(wave, first, self.width), wave, machine);
+                payload.read_registers(wave, first, self.width);
+                store(targets, each, &payload, wave, machine);
                 (AccessKind::Store, true)
             }
             Action::Atomic(atomic) => {
@@ -214,17 +154,23 @@ impl Access {
         wave: &mut Wave,
         machine: &mut Machine,
     ) {
-        let mut payload = load(targets, self.width.bytes, wave, machine);
-        report(targets, (AccessKind::Load, Form::AsyncCopy, payload.each), false, wave, machine);
-        if payload.each < 4 {
-            payload = Payload::new(4);
+        let (mut payload, each) = (Payload::ZEROS, self.width.bytes.max(4));
+        load(targets, self.width.bytes, &mut payload, wave, machine);
+        report(
+            targets,
+            (AccessKind::Load, Form::AsyncCopy, self.width.bytes),
+            false,
+            wave,
+            machine,
+        );
+        if self.width.bytes < 4 {
             payload.forget(u64::MAX);
         }
         let (base, exec) = (wave.read(Operand::M0), wave.exec());
         let exec =
             if base.unknown == 0 { exec } else { Bits { value: 0, unknown: exec.possibly_set() } };
         let (base, pitch) =
-            ((base.value & 0x3_ffff).wrapping_add_signed(offset), payload.each.next_power_of_two());
+            ((base.value & 0x3_ffff).wrapping_add_signed(offset), each.next_power_of_two());
         let places = Targets {
             addresses: std::array::from_fn(|lane| base.wrapping_add((lane * pitch) as u64)),
             lanes: [0, exec.surely_set(), 0],
@@ -232,8 +178,8 @@ impl Access {
             possible: [false, true, false],
             end: u64::MAX,
         };
-        store(&places, &payload, wave, machine);
-        report(&places, (AccessKind::Store, Form::AsyncCopy, payload.each), true, wave, machine);
+        store(&places, each, &payload, wave, machine);
+        report(&places, (AccessKind::Store, Form::AsyncCopy, each), true, wave, machine);
     }
 
     /// Lanes take their turns in order, which is one of the orders that the GPU may choose. Says whether
@@ -246,30 +192,28 @@ impl Access {
         machine: &mut Machine,
     ) -> bool {
         let each = self.width.bytes;
-        let [data, comparands] = [atomic.data, atomic.comparand]
-            .map(|first| Payload::of_registers(wave, first, self.width));
-        let number = |bytes: &[u8]| match each {
-            4 => i64::from(bytemuck::pod_read_unaligned::<i32>(bytes)) as u64,
-            _ => bytemuck::pod_read_unaligned(bytes),
+        let [mut old, mut data, mut comparands] = [Payload::ZEROS; 3];
+        data.read_registers(wave, atomic.data, self.width);
+        comparands.read_registers(wave, atomic.comparand, self.width);
+        let number = |Payload { rows: [low, high, ..], .. }: &Payload, lane: usize| match each {
+            4 => low[lane] as i32 as u64,
+            _ => u64::from(low[lane]) | u64::from(high[lane]) << 32,
         };
-        let (mut old, mut changed) = (Payload::new(each), false);
+        let mut changed = false;
         spoil_if_unknown(targets, wave, machine);
-        each_stretch(targets, u64::MAX, each, wave, machine, |memory, stretch| {
+        each_part(targets, each, wave, machine, |memory, places| {
             memory.hold(true);
-            for start in stretch.place.clone().step_by(each) {
-                let (address, lane) =
-                    (stretch.address + (start - stretch.place.start) as u64, start..start + each);
-                memory.load(address, &mut old.bytes[lane.clone()], &mut old.marks[lane.clone()]);
+            for lane in each_lane(places.lanes) {
+                memory.gather(Places { lanes: 1 << lane, ..places }, &mut old);
                 let given = [&old, &data, &comparands];
-                let [before, data, comparand] =
-                    given.map(|payload| number(&payload.bytes[lane.clone()]));
-                let mark = given
-                    .iter()
-                    .flat_map(|payload| &payload.marks[lane.clone()])
-                    .fold(0, |all, mark| all | mark);
+                let is_unknown =
+                    given.iter().flat_map(|one| one.unknown).any(|all| all >> lane & 1 == 1);
+                let [before, data, comparand] = given.map(|one| number(one, lane));
                 let after = (atomic.combine)(before, data, comparand).to_le_bytes();
-                if mark != 0 || after[..each] != old.bytes[lane] {
-                    memory.store(address, &after[..each], &[mark; 8][..each]);
+                let after = &after[..places.bytes];
+                if is_unknown || !before.to_le_bytes().starts_with(after) {
+                    let marks = [if is_unknown { UNKNOWN } else { 0 }; 8];
+                    memory.store(places.addresses[lane], after, &marks[..after.len()]);
                     changed = true;
                 }
             }
@@ -289,34 +233,26 @@ fn doubtful_lanes(targets: &Targets, machine: &Machine) -> u64 {
 }
 
 #[inline(always)]
-fn load(targets: &Targets, each: usize, wave: &mut Wave, machine: &mut Machine) -> Payload {
-    let mut payload = Payload::new(each);
-    // Where all lanes read one address, the first reads it for them.
-    let is_broadcast =
-        matches!(targets.lanes, [u64::MAX, 0, 0] | [0, u64::MAX, 0]) && has_stride(targets, 0);
-    let lanes = if is_broadcast { 1 } else { u64::MAX };
-    each_stretch(targets, lanes, each, wave, machine, |memory, Stretch { address, place }| {
-        memory.load(address, &mut payload.bytes[place.clone()], &mut payload.marks[place]);
-    });
-    for all in [&mut payload.bytes, &mut payload.marks].into_iter().filter(|_| is_broadcast) {
-        (0..LANES.ilog2())
-            .for_each(|doubling| all.copy_within(..each << doubling, each << doubling));
-    }
+fn load(
+    targets: &Targets,
+    each: usize,
+    payload: &mut Payload,
+    wave: &mut Wave,
+    machine: &mut Machine,
+) {
+    each_part(targets, each, wave, machine, |memory, places| memory.gather(places, payload));
     payload.forget(doubtful_lanes(targets, machine));
-    payload
 }
 
-fn store(targets: &Targets, payload: &Payload, wave: &mut Wave, machine: &mut Machine) {
-    each_stretch(
-        targets,
-        u64::MAX,
-        payload.each,
-        wave,
-        machine,
-        |memory, Stretch { address, place }| {
-            memory.store(address, &payload.bytes[place.clone()], &payload.marks[place]);
-        },
-    );
+#[inline(always)]
+fn store(
+    targets: &Targets,
+    each: usize,
+    payload: &Payload,
+    wave: &mut Wave,
+    machine: &mut Machine,
+) {
+    each_part(targets, each, wave, machine, |memory, places| memory.scatter(places, payload));
     spoil_if_unknown(targets, wave, machine);
 }
 

@@ -108,16 +108,16 @@ pub fn add(t: &mut Table) {
     add_for_width!(t, f64, "f64", |value: f64| value, 11, 52);
     add_conversions(t);
 
-    t.add_fused("fma_f32 fmac_f32 fmaak_f32 fmamk_f32 div_fmas_f32", f32::mul_add).implies(Implied::Result);
-    t.add_fused("fma_f64 fmac_f64 div_fmas_f64", f64::mul_add).implies(Implied::Result);
+    t.add("fma_f32 fmac_f32 fmaak_f32 fmamk_f32 div_fmas_f32", f32::mul_add).implies(Implied::Result);
+    t.add("fma_f64 fmac_f64 div_fmas_f64", f64::mul_add).implies(Implied::Result);
     t.add("mad_f32 mac_f32 madak_f32 madmk_f32", |a: f32, b: f32, c: f32| a * b + c).implies(Implied::Result);
     let fused_half = |a: f16, b: f16, c: f16| f16::from_f64(a.to_f64() * b.to_f64() + c.to_f64());
     t.add("fma_legacy_f16", fused_half);
     t.add("fma_f16", fused_half).keeps_other_half();
     t.add("mad_legacy_f16 mac_f16 madak_f16 madmk_f16", |a: f16, b: f16, c: f16| a * b + c).implies(Implied::Result);
     t.add("mad_f16", |a: f16, b: f16, c: f16| a * b + c).keeps_other_half();
-    t.add_fused("fma_mixlo_f16 fma_mixhi_f16", |a: f32, b: f32, c: f32| f16::from_f32(a.mul_add(b, c))).keeps_other_half();
-    t.add_fused("fma_mix_f32", f32::mul_add);
+    t.add("fma_mixlo_f16 fma_mixhi_f16", |a: f32, b: f32, c: f32| f16::from_f32(a.mul_add(b, c))).keeps_other_half();
+    t.add("fma_mix_f32", f32::mul_add);
     t.add("mul_legacy_f32", |a: f32, b: f32| if a == 0.0 || b == 0.0 { 0.0 } else { a * b });
     t.add("div_scale_f32", |a: f32, _: f32, _: f32| (a, false));
     t.add("div_scale_f64", |a: f64, _: f64, _: f64| (a, false));

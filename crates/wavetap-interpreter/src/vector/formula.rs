@@ -26,7 +26,7 @@ pub struct Formula {
 impl Formula {
     /// Leaves the value in one of the machine's `results`, and gives the lanes that are to be written.
     /// `index` is added to the registers that the wave has indexed.
-    #[inline]
+    #[inline(always)]
     pub fn evaluate(&self, wave: &Wave, index: usize, machine: &mut Machine, place: usize) -> Bits {
         let Machine { sources, results, plays_gpu, .. } = machine;
         let (operation, result) = (self.operation, &mut results[place]);
@@ -44,8 +44,6 @@ impl Formula {
                 .zip(sources.iter_mut())
                 .for_each(|(source, lanes)| obey_mode(wave, source.kind, lanes));
         }
-        (operation.compute)(sources, result);
-
         let given = &sources[..self.sources.len()];
         let [low, high] =
             [0, 1].map(|word| given.iter().fold(0, |all, lanes| all | lanes.unknown[word]));
@@ -60,6 +58,11 @@ impl Formula {
                 [choice | a & !second | b & second; 2]
             }
         };
+        // Most of what follows a matrix instruction is unknown, and need not be worked out.
+        if result.unknown == [u64::MAX; 2] && !*plays_gpu {
+            return active;
+        }
+        (operation.compute)(sources, result);
         if self.clamps || self.scale != 1.0 {
             self.adjust(result);
         }

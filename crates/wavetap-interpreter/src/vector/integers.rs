@@ -28,14 +28,18 @@ fn subtract_with_borrow(a: u32, b: u32, borrow: bool) -> (u32, bool) {
 }
 
 /// Each byte of `choices` picks a byte of `high` and `low`, a sign, or a constant.
+#[inline(always)]
 fn permute(high: u32, low: u32, choices: u32) -> u32 {
-    let bytes = (u64::from(high) << 32 | u64::from(low)).to_le_bytes();
-    u32::from_le_bytes(choices.to_le_bytes().map(|choice| match usize::from(choice) {
-        byte @ 0..8 => bytes[byte],
-        sign @ 8..12 => (bytes[2 * (sign - 8) + 1] as i8 >> 7) as u8,
-        12 => 0,
-        _ => 0xff,
-    }))
+    // It looks nothing up, so that it is vectorised.
+    let chosen = |shift: u32| {
+        let choice = choices >> shift & 0xff;
+        // Choices 8 to 11 spread the sign of an odd byte.
+        let place = if choice < 8 { choice } else { (2 * choice + 1) & 7 };
+        let byte = (if place < 4 { low } else { high }) >> (8 * (place & 3)) & 0xff;
+        let is_full = (choice > 12) | (choice < 12) & (byte >= 0x80);
+        (if choice < 8 { byte } else { u32::from(is_full) * 0xff }) << shift
+    };
+    chosen(0) | chosen(8) | chosen(16) | chosen(24)
 }
 
 /// `truth` has a bit for each combination of the three sources' bits.
@@ -108,7 +112,7 @@ fn add_bits(t: &mut Table) {
     });
     t.add("alignbit_b32", |a: u32, b: u32, by: u32| ((u64::from(a) << 32 | u64::from(b)) >> (by & 31)) as u32);
     t.add("alignbyte_b32", |a: u32, b: u32, by: u32| ((u64::from(a) << 32 | u64::from(b)) >> (by % 4 * 8)) as u32);
-    t.add("perm_b32", permute);
+    t.add("perm_b32", #[inline(always)] |high: u32, low: u32, choices: u32| permute(high, low, choices));
     t.add("bfrev_b32", u32::reverse_bits);
     t.add("bcnt_u32_b32", |a: u32, sum: u32| sum.wrapping_add(a.count_ones()));
     t.add("ffbl_b32", |a: u32| position(a.trailing_zeros(), 32));

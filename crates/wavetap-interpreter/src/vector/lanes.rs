@@ -30,6 +30,7 @@ const BITS: [u32; 32] = {
 };
 
 impl Lanes {
+    #[inline(always)]
     pub fn set_flags(&mut self, mask: u64) {
         for (flags, word) in self.flags.chunks_exact_mut(32).zip([mask as u32, (mask >> 32) as u32])
         {
@@ -37,6 +38,7 @@ impl Lanes {
         }
     }
 
+    #[inline(always)]
     pub fn mask(&self) -> u64 {
         let word = |flags: &[u32]| {
             flags.iter().zip(BITS).fold(0, |word, (flag, bit)| word | flag.wrapping_neg() & bit)

@@ -18,6 +18,7 @@ use self::lanes::Type;
 use self::source::{Part, Source};
 use self::table::{Implied, Operation};
 use crate::machine::{Gap, Machine, Step};
+use crate::simd::widely;
 use crate::syntax::{Argument, Operand, Syntax};
 use crate::wave::{Bits, VECTORS, Wave};
 
@@ -89,7 +90,12 @@ pub fn decode(syntax: &mut Syntax) -> Option<Step> {
     (scale == 1.0 || operation.result.is_float()).then_some(())?;
     let formula = Formula { operation, sources, dpp: Dpp::take(syntax), scale, clamps };
     let instruction = Instruction { formula, register: result.vector(), part, masks };
-    Some(Box::new(move |wave, machine| instruction.run(wave, machine)))
+    Some(Box::new(move |wave, machine| {
+        widely(
+            #[inline(always)]
+            || instruction.run(wave, machine),
+        )
+    }))
 }
 
 /// Sets which part of its register each source is, and gives the result's. The outer `None` is for a choice
@@ -132,7 +138,7 @@ fn choose_parts(
 }
 
 impl Instruction {
-    #[inline]
+    #[inline(always)]
     fn run(&self, wave: &mut Wave, machine: &mut Machine) {
         let index = if wave.indexed == 0 { Some(0) } else { wave.read(Operand::M0).get() };
         let Some(index) = index.map(|index| index as u8 as usize) else {

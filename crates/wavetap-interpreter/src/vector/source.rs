@@ -64,7 +64,7 @@ impl Source {
     }
 
     /// `index` is added to the number of a vector register.
-    #[inline]
+    #[inline(always)]
     pub fn read(&self, wave: &Wave, index: usize, lanes: &mut Lanes) {
         let is_wide = self.kind.is_wide();
         match self.argument.operand {

@@ -6,6 +6,7 @@ use foldhash::HashMap;
 
 use super::lanes::{Lanes, Type, Value};
 use super::{floats, integers};
+use crate::simd::widely;
 use crate::syntax::Operand;
 use crate::wave::LANES;
 
@@ -113,40 +114,19 @@ pub fn find(name: &str) -> Option<&'static Operation> {
 impl Table {
     /// `names` has a space between each name and the next.
     pub fn add<S, F: PerLane<S>>(&mut self, names: &str, function: F) -> &mut Operation {
-        let compute = move |sources: &_, result: &mut _| function.each_lane(sources, result);
-        self.insert(names, Box::new(compute), F::SOURCES, (F::Result::TYPE, F::Result::CARRIES))
-    }
-
-    /// For a function that uses `mul_add`, which is a call for each lane unless the processor's own is enabled.
-    pub fn add_fused<S, F: PerLane<S>>(&mut self, names: &str, function: F) -> &mut Operation {
-        #[cfg(target_arch = "x86_64")]
-        if is_x86_feature_detected!("fma") {
-            #[target_feature(enable = "fma")]
-            fn fused<S>(function: &impl PerLane<S>, sources: &[Lanes; 4], result: &mut Lanes) {
-                function.each_lane(sources, result);
-            }
-            // SAFETY: the processor has that feature.
-            let compute =
-                move |sources: &_, result: &mut _| unsafe { fused(&function, sources, result) };
-            return self.insert(names, Box::new(compute), F::SOURCES, (F::Result::TYPE, false));
-        }
-        self.add(names, function)
-    }
-
-    fn insert(
-        &mut self,
-        names: &str,
-        compute: Compute,
-        sources: &[Type],
-        (result, carries): (Type, bool),
-    ) -> &mut Operation {
+        let compute = Box::new(move |sources: &_, result: &mut _| {
+            widely(
+                #[inline(always)]
+                || function.each_lane(sources, result),
+            )
+        });
         let place = self.operations.len();
         self.places.extend(names.split(' ').map(|name| (name.into(), place)));
         self.operations.push(Operation {
             compute,
-            sources: sources.into(),
-            result,
-            carries,
+            sources: F::SOURCES.into(),
+            result: F::Result::TYPE,
+            carries: F::Result::CARRIES,
             dependence: Dependence::OnAll,
             implied: None,
             keeps_other_half: false,

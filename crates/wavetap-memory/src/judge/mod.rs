@@ -60,9 +60,7 @@ impl Cost {
 impl Model {
     pub fn judge(&self, request: Request) -> Cost {
         match request.space {
-            Space::Global => {
-                self.lines(request.active().map(|(_, address)| request.span(address)).collect())
-            }
+            Space::Global => self.lines(request.active().map(|(_, address)| request.span(address))),
             Space::Local => self.lines(self.interleaved(request)),
             Space::Shared => self.passes(request).fold(Cost::default(), |total, group| Cost {
                 needed: total.needed + group.needed,
@@ -71,7 +69,7 @@ impl Model {
         }
     }
 
-    fn lines(&self, spans: Vec<Range<u64>>) -> Cost {
+    fn lines(&self, spans: impl IntoIterator<Item = Range<u64>>) -> Cost {
         let (mut bytes, mut used, mut next_line) = (0, 0, 0);
         for span in merged(spans) {
             bytes += span.end - span.start;
@@ -104,7 +102,7 @@ impl Model {
         let Grouping { groups, banks, .. } = self.grouping(request);
         groups.iter().map(move |lanes| {
             let addresses = lanes.iter().filter_map(|&lane| *request.lanes.get(lane)?);
-            let words = merged(addresses.map(|at| self.words(&request.span(at))).collect());
+            let words = merged(addresses.map(|at| self.words(&request.span(at))));
             let mut in_bank = vec![0u64; *banks as usize];
             for word in words.into_iter().flatten() {
                 in_bank[(word % *banks) as usize] += 1;
@@ -122,7 +120,16 @@ impl Model {
 }
 
 /// The same numbers, as ranges in order that neither overlap nor touch.
-pub(crate) fn merged(mut spans: Vec<Range<u64>>) -> Vec<Range<u64>> {
+pub(crate) fn merged(given: impl IntoIterator<Item = Range<u64>>) -> Vec<Range<u64>> {
+    let given = given.into_iter();
+    let mut spans = Vec::<Range<u64>>::with_capacity(given.size_hint().1.unwrap_or(0));
+    // Neighbouring lanes mostly join, which leaves little to sort.
+    for next in given {
+        match spans.last_mut().filter(|last| (last.start..=last.end).contains(&next.start)) {
+            Some(last) => last.end = last.end.max(next.end),
+            None => spans.push(next),
+        }
+    }
     spans.sort_unstable_by_key(|span| span.start);
     spans.dedup_by(|next, kept| {
         let joins = next.start <= kept.end;

@@ -36,6 +36,9 @@ codes! {
         Executed,
         /// How many blocks were run, and how many there are, as two `u64`.
         Blocks,
+        /// How often it was made, as a `u64`, then the same as for `Request`. Its block and first thread are the
+        /// least of those that made it.
+        RepeatedRequest,
     }
 }
 

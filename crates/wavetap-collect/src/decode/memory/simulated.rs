@@ -78,7 +78,11 @@ impl Simulated {
     ) -> Option<()> {
         let launch = self.launches.entry(head.correlation).or_default();
         match SimulationEvent::from_code(head.event.try_into().ok()?)? {
-            SimulationEvent::Request => launch.add_request(split(message)?, settings)?,
+            SimulationEvent::Request => launch.add_request(split(message)?, 1, settings)?,
+            SimulationEvent::RepeatedRequest => {
+                let (times, request) = split(message)?;
+                launch.add_request(split(request)?, times, settings)?
+            }
             SimulationEvent::Instruction => launch.add_instruction(split(message)?)?,
             SimulationEvent::Source => {
                 let (name, text) = message.split_at(message.iter().position(|&byte| byte == 0)?);
@@ -149,6 +153,7 @@ impl Launch {
     fn add_request(
         &mut self,
         (request, addresses): (SimulatedRequest, &[u8]),
+        times: u64,
         settings: &Inspecting,
     ) -> Option<()> {
         let mut addresses = addresses.as_chunks().0.iter().map(|&bytes| u64::from_ne_bytes(bytes));
@@ -168,11 +173,11 @@ impl Launch {
                 let first_thread = request.first_thread as usize + wave * model.lanes;
                 let own = Request { space, bytes, is_load, lanes };
                 let tally = site * models.len() + number;
-                self.add_wave(tally, model, own, (request.block, first_thread));
+                self.add_wave(tally, model, own, times, (request.block, first_thread));
                 if model.name == self.inspection.own_model()
                     && space == wavetap_memory::Space::Global
                 {
-                    self.touch_pages(own, kind);
+                    self.touch_pages(own, times, kind);
                 }
             }
         }
@@ -220,32 +225,46 @@ impl Launch {
         Some(site)
     }
 
-    fn add_wave(&mut self, tally: usize, model: &Model, request: Request, place: (u64, usize)) {
+    fn add_wave(
+        &mut self,
+        tally: usize,
+        model: &Model,
+        request: Request,
+        times: u64,
+        place: (u64, usize),
+    ) {
         let active = request.lanes.iter().flatten().count() as u64;
         if active == 0 {
             return;
         }
         let (worst, tally) = (&mut self.worst[tally], &mut self.inspection.tallies[tally]);
         let cost = model.judge(request);
-        tally.requests += 1;
-        tally.lanes += active;
-        tally.needed += cost.needed;
-        tally.used += cost.used;
+        let totals = [&mut tally.requests, &mut tally.lanes, &mut tally.needed, &mut tally.used];
+        for (total, each) in totals.into_iter().zip([1, active, cost.needed, cost.used]) {
+            *total = total.saturating_add(each.saturating_mul(times));
+        }
         let rank = Some((cost.excess(), Reverse(place)));
         if rank > *worst {
             (*worst, tally.example) = (rank, request.lanes.into());
         }
     }
 
-    fn touch_pages(&mut self, request: Request, kind: AccessKind) {
-        let ends = |&address: &u64| [address, address.saturating_add(request.bytes - 1)];
-        let touched = request.lanes.iter().flatten().flat_map(ends);
-        let mut pages: Vec<_> = touched.map(|byte| byte - byte % PAGE_BYTES).collect();
+    fn touch_pages(&mut self, request: Request, times: u64, kind: AccessKind) {
+        let mut pages = Vec::new();
+        for &address in request.lanes.iter().flatten() {
+            for byte in [address, address.saturating_add(request.bytes - 1)] {
+                let page = byte - byte % PAGE_BYTES;
+                if pages.last() != Some(&page) {
+                    pages.push(page);
+                }
+            }
+        }
         pages.sort_unstable();
         pages.dedup();
         for page in pages {
             let (loads, stores) = self.pages.entry(page).or_default();
-            *(if kind == AccessKind::Load { loads } else { stores }) += 1;
+            let count = if kind == AccessKind::Load { loads } else { stores };
+            *count = count.saturating_add(times);
         }
     }
 

@@ -340,6 +340,24 @@ fn every_view_of_the_findings_works_and_no_other_model_is_claimed() {
     place.wavetap(&["memory", "rec", "--model", "nvidia"]).fails(&["analysed with `gfx942`"]);
 }
 
+/// Logged requests are sent one by one, and the others as counts of those that are alike.
+#[needs(hip)]
+#[test]
+fn the_findings_are_the_same_with_an_address_log_and_without() {
+    let command = [&Rocm::SIX.triton("triton_jobs.py")[..], &["matmul".into()]].concat();
+    let command = Vec::from_iter(command.iter().map(String::as_str));
+    let [logged, plain] = [&["--address-log", "1000000"][..], &[]].map(|flags| {
+        let (place, _) =
+            record_program(Rocm::SIX.executing_on("gfx90a"), command[0], flags, &command[1..]);
+        place.rows(
+            "SELECT instruction_offset, requests, lanes, needed, used, example FROM memory_sites \
+             WHERE space = 'shared' ORDER BY 1",
+        )
+    });
+    assert!(plain.len() > 4, "{plain:?}");
+    assert_eq!(logged, plain);
+}
+
 /// Every job must touch exactly the bytes of its tensors: it loads all of each but the last, and stores that.
 #[each_rocm]
 fn tritons_kernels_touch_exactly_their_tensors(rocm: Rocm) {

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use bytemuck::bytes_of;
+use bytemuck::{bytes_of, cast_slice};
 use wavetap_interpreter::sample::{Sampled, Sink};
 use wavetap_interpreter::{Count, LANES, Request};
 use wavetap_wire::record::{
@@ -12,6 +12,7 @@ use wavetap_wire::record::{
     TouchedAllocation, UNKNOWN, inspection_key,
 };
 
+use super::repeats::{Repeat, Repeats};
 use crate::backends::amd::queues::code_objects;
 use crate::{link, thread};
 
@@ -19,6 +20,10 @@ pub struct Findings {
     number: u32,
     architecture: &'static [u8],
     requests: u64,
+    /// The address log takes this many accesses, which must come one by one and in order.
+    logged_accesses: usize,
+    accesses: usize,
+    repeats: Repeats,
     message: Vec<u8>,
 }
 
@@ -29,11 +34,19 @@ struct RequestSink<'a, Touch> {
 }
 
 impl Findings {
-    pub fn begin(architecture: &'static [u8]) -> Self {
+    pub fn begin(architecture: &'static [u8], logged_accesses: u32) -> Self {
         static LAST: AtomicU32 = AtomicU32::new(0);
         let number = LAST.fetch_add(1, Relaxed) + 1;
         thread::send_essential(&InspectionBegins { correlation: inspection_key(number) }, &[]);
-        let mut findings = Self { number, architecture, requests: 0, message: Vec::new() };
+        let mut findings = Self {
+            number,
+            architecture,
+            requests: 0,
+            logged_accesses: logged_accesses as usize,
+            accesses: 0,
+            repeats: Repeats::default(),
+            message: Vec::new(),
+        };
         findings.start_afresh();
         findings
     }
@@ -49,8 +62,30 @@ impl Findings {
     }
 
     fn start_afresh(&mut self) {
-        self.requests = 0;
+        (self.requests, self.accesses, self.repeats) = Default::default();
         self.send(SimulationEvent::Architecture, &[self.architecture]);
+    }
+
+    fn add_request(&mut self, head: SimulatedRequest, addresses: &[u64]) {
+        if head.space == Space::Global as u8 || self.accesses < self.logged_accesses {
+            self.requests += 1;
+            self.accesses += addresses.len();
+            self.send(SimulationEvent::Request, &[bytes_of(&head), cast_slice(addresses)]);
+        } else if let Some(displaced) = self.repeats.add(head, addresses) {
+            self.send_repeat(displaced);
+        } else if self.repeats.is_full() {
+            self.send_repeats();
+        }
+    }
+
+    fn send_repeat(&mut self, Repeat { times, head, addresses }: Repeat) {
+        self.requests += 1;
+        let parts = [bytes_of(&times), bytes_of(&head), cast_slice(&addresses)];
+        self.send(SimulationEvent::RepeatedRequest, &parts);
+    }
+
+    fn send_repeats(&mut self) {
+        self.repeats.take().for_each(|repeat| self.send_repeat(repeat));
     }
 
     /// `touch` is told of global addresses, and gives those around each of which it need not be told.
@@ -64,6 +99,7 @@ impl Findings {
 
     /// Gives the inspection's number, as does `give_up`.
     pub fn end(mut self, sampled: &Sampled, workgroups: u64) -> u32 {
+        self.send_repeats();
         for block in sampled.counts.chunk_by(|one, next| one.block == next.block) {
             self.add_basic_block(block);
         }
@@ -143,9 +179,7 @@ impl<Touch: FnMut(u64) -> Range<u64>> Sink for RequestSink<'_, Touch> {
             bytes: request.bytes as u8,
             form: request.form as u8,
         };
-        self.findings.requests += 1;
-        self.findings
-            .send(SimulationEvent::Request, &[bytes_of(&head), bytemuck::cast_slice(addresses)]);
+        self.findings.add_request(head, addresses);
     }
 
     fn discard(&mut self) {

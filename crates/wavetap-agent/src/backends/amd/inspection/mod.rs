@@ -3,6 +3,7 @@
 
 mod device_memory;
 mod findings;
+mod repeats;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -52,7 +53,7 @@ pub fn forget_runtime() {
 pub fn inspect_if_chosen(queue: &Queue, packet: &Packet, name: &[u8], writer: &mut Writer) -> u32 {
     let is_chosen = |_: &_| choice::wants_launch_of_variant(name, packet.descriptor);
     let Some(settings) = settings().filter(is_chosen) else { return 0 };
-    let mut findings = Findings::begin(&queue.gpu.facts.architecture);
+    let mut findings = Findings::begin(&queue.gpu.facts.architecture, settings.logged_accesses);
     let sampled = guard::guarded(|| interpret(queue, packet, settings, writer, &mut findings));
     match sampled.unwrap_or_else(|| Err("wavetap's interpreter failed. Please report this".into()))
     {
@@ -67,7 +68,7 @@ pub fn excuse_if_chosen(name: &[u8]) -> u32 {
         return 0;
     }
     let gpu = guard::lock(&super::GPUS).and_then(|gpus| gpus.first());
-    Findings::begin(gpu.map_or(&[], |gpu| &gpu.facts.architecture)).give_up(NOT_SEEN)
+    Findings::begin(gpu.map_or(&[], |gpu| &gpu.facts.architecture), 0).give_up(NOT_SEEN)
 }
 
 fn interpret(
