@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 
 import { time } from "../../crates/wavetap-view/page/format.js";
-import { eventually, json, pageForTests, visit, wavetap } from "./browser.js";
+import { cells, eventually, json, pageForTests, visit, wavetap } from "./browser.js";
 import { training } from "./traces.js";
 
 const page = await pageForTests();
@@ -19,6 +19,24 @@ const partsOf = ({ busy_ns, idle }) => [
   ...idle.map(({ words, ns }) => words + time(ns)),
 ];
 const selection = (user) => [user.params.from, user.params.to].map(Number);
+const middleOfLongestGap = ({ start_ns, end_ns }) =>
+  cells(
+    TRAINING,
+    `SELECT (start_ns + idle_from) / 2 FROM (
+       SELECT start_ns, lag(end_ns) OVER (ORDER BY start_ns) AS idle_from FROM kernels
+     ) WHERE idle_from >= ${start_ns} AND idle_from < ${end_ns} ORDER BY start_ns - idle_from DESC LIMIT 1`,
+  )[0];
+
+test("a click marks another step's gaps with their causes", () =>
+  visit(page, [TRAINING], async (user) => {
+    const other = steps.find((step) => step.role === "steady" && step !== typical);
+    const { idle } = json("summary", TRAINING, "--steps", String(other.step)).steady;
+    await user.open({ tab: "timeline", start: other.start_ns, span: other.duration_ns });
+    const place = await user.placeOf("GPU idle", middleOfLongestGap(other));
+    await user.tells(place, "Click to see why");
+    await page.mouse.click(...place);
+    await user.tells(place, `the GPU ${idle[0].words}`);
+  }));
 
 for (const subject of [TRAINING, "training.html"]) {
   test(`the overview of ${subject} leads with the steady step and the advice, which lead to their evidence`, () =>
@@ -49,6 +67,7 @@ for (const subject of [TRAINING, "training.html"]) {
       await user.zoomsTo(typical.start_ns, typical.end_ns);
       const place = await user.placeOf("Steps", typical.start_ns + 1_000_000);
       await user.tells(place, `Step ${typical.step} (typical)`, `${own.idle[0].words} for ${time(own.idle[0].ns)}`);
+      await user.tells(await user.placeOf("GPU idle", middleOfLongestGap(typical)), `the GPU ${own.idle[0].words}`);
       await page.mouse.click(...place);
       await user.shows(".panel", ...partsOf(own));
       await eventually(() => assert(user.params.step));

@@ -104,6 +104,11 @@ impl Capture {
         self.processes.get(&process).map_or(&[], |process| &process.pauses)
     }
 
+    /// Until when a flight recorder has let go of the process's past.
+    pub fn discarded_until(&self, process: i64) -> Option<i64> {
+        self.processes.get(&process)?.discarded_until
+    }
+
     pub fn paused_processes(&self) -> impl Iterator<Item = i64> {
         self.processes.iter().filter(|(_, process)| !process.pauses.is_empty()).map(|(&id, _)| id)
     }

@@ -188,6 +188,9 @@ impl Model {
         let rows = kernels::Columns(batch);
         self.launching.extend(rows.process().values().chunk_by(|a, b| a == b).map(|run| run[0]));
         let timing = rows.timing();
+        if timing.is_all_null() {
+            return;
+        }
         let all = &mut self.timings;
         for timing in (0..batch.num_rows()).filter_map(|row| timing.get(row)) {
             all.serialized += u64::from(timing == Timing::Serialized);

@@ -23,7 +23,7 @@ pub struct Nesting {
 
 impl Nesting {
     /// How much of this range's time, or of that of earlier ones, it shows to be counted twice.
-    #[inline]
+    #[inline(always)]
     pub fn repeated_ns(&mut self, thread: (i64, i64), name: u32, depth: i64, span: Span) -> u64 {
         if thread != self.thread {
             self.switch_to(thread);
@@ -48,6 +48,7 @@ impl Nesting {
         inside
     }
 
+    #[inline(never)]
     fn switch_to(&mut self, thread: (i64, i64)) {
         let own = self.others.remove(&thread).unwrap_or_default();
         if self.others.len() == MOST_THREADS {

@@ -145,7 +145,15 @@ impl<'a> PerText<'a> {
         Self { column, known: vec![None; column.dictionary.value_offsets().len()] }
     }
 
-    #[inline]
+    /// Adds a row under its text as it is, and gives that name's index.
+    #[inline(always)]
+    fn add<T: Tally>(&mut self, row: usize, sample: Sample, totals: &mut ByName<T>) -> Option<u32> {
+        let index = self.index(row, None, |name| Some(totals.index(name)))?;
+        totals.at(index).add(sample);
+        Some(index)
+    }
+
+    #[inline(always)]
     pub fn index(
         &mut self,
         row: usize,
@@ -154,9 +162,16 @@ impl<'a> PerText<'a> {
     ) -> Option<u32> {
         match &mut self.known[self.column.keys.value(row) as usize] {
             Some((known_for, index)) if *known_for == second => *index,
-            entry => entry.insert((second, look_up(self.column.value(row)))).1,
+            entry => entry.insert((second, rarely(|| look_up(self.column.value(row))))).1,
         }
     }
+}
+
+/// Keeps `work` out of a loop over rows.
+#[cold]
+#[inline(never)]
+fn rarely<T>(work: impl FnOnce() -> T) -> T {
+    work()
 }
 
 /// Of a batch of any table of events.
@@ -227,51 +242,54 @@ impl<T: Tally, N: Naming> NameTotals<T, N> {
         Some(Works { columns: kernels::Columns(batch), are_kernels, rows })
     }
 
-    /// Of a batch of kernels or of copies.
-    fn samples(&self, batch: &RecordBatch, are_kernels: bool) -> Vec<Sample> {
+    /// The rows of a batch of kernels or of copies, before their names are looked up.
+    fn samples(&self, batch: &RecordBatch, are_kernels: bool) -> Vec<(Option<u32>, Sample)> {
+        let mut rows = Vec::from_iter(durations(batch).map(|ns| (None, Sample::Ordinary(ns))));
         let timing = batch.column_by_name("timing").map(|_| kernels::Columns(batch).timing());
+        let Some(timing) = timing.filter(|timing| !timing.is_all_null()) else { return rows };
         let mut lengths =
             self.estimates.as_ref().map(|estimates| estimates.lengths(batch, are_kernels));
-        let each = durations(batch).enumerate().map(|(row, ns)| {
+        for (row, ((_, sample), ns)) in rows.iter_mut().zip(durations(batch)).enumerate() {
             let length = lengths.as_mut().and_then(|lengths| lengths.next()?);
-            match timing.as_ref().and_then(|timing| timing.get(row)) {
-                None | Some(Word::Known(Timing::Sampled)) => Sample::Ordinary(ns),
+            *sample = match timing.get(row) {
+                None | Some(Word::Known(Timing::Sampled)) => continue,
                 Some(Word::Known(Timing::Untimed)) => {
                     length.map_or(Sample::Untimed, Sample::Estimated)
                 }
                 Some(_) => Sample::Disturbed(ns),
-            }
-        });
-        each.collect()
+            };
+        }
+        rows
     }
 
     fn add_kernels(&mut self, batch: &RecordBatch) -> Vec<(Option<u32>, Sample)> {
-        let rows = kernels::Columns(batch);
-        let mut names = PerText::new(rows.name());
-        let mangled = batch.column_by_name("mangled_name").map(|_| rows.mangled_name());
-        let each = self.samples(batch, true).into_iter().enumerate().map(|(row, sample)| {
-            let index = names.index(row, None, |name| {
+        let (columns, mut rows) = (kernels::Columns(batch), self.samples(batch, true));
+        let mut names = PerText::new(columns.name());
+        let mangled = batch.column_by_name("mangled_name").map(|_| columns.mangled_name());
+        for (row, (index, sample)) in rows.iter_mut().enumerate() {
+            *index = names.index(row, None, |name| {
                 let name = self.naming.kernel(name, mangled.map(|names| names.value(row)))?;
                 Some(self.kernels.index(&name))
             });
-            index.into_iter().for_each(|index| self.kernels.at(index).add(sample));
-            (index, sample)
-        });
-        each.collect()
+            index.iter().for_each(|&index| self.kernels.at(index).add(*sample));
+        }
+        rows
     }
 
     fn add_copies(&mut self, batch: &RecordBatch) -> Vec<(Option<u32>, Sample)> {
-        let samples = self.samples(batch, false);
-        add_named(&mut self.copies, copies::Columns(batch).kind().texts, samples).collect()
+        let mut rows = self.samples(batch, false);
+        let mut kinds = PerText::new(copies::Columns(batch).kind().texts);
+        for (row, (index, sample)) in rows.iter_mut().enumerate() {
+            *index = kinds.add(row, *sample, &mut self.copies);
+        }
+        rows
     }
 
     fn add_calls(&mut self, batch: &RecordBatch) {
-        add_named(
-            &mut self.calls,
-            api_calls::Columns(batch).name(),
-            durations(batch).map(Sample::Ordinary),
-        )
-        .for_each(drop);
+        let mut names = PerText::new(api_calls::Columns(batch).name());
+        for (row, ns) in durations(batch).enumerate() {
+            names.add(row, Sample::Ordinary(ns), &mut self.calls);
+        }
     }
 
     pub fn range_index(&mut self, domain: Option<&str>, name: &str) -> Option<u32> {
@@ -317,18 +335,4 @@ impl<T: Tally, N: Naming> NameTotals<T, N> {
             }
         }
     }
-}
-
-/// Adds each row as it is drawn.
-fn add_named<T: Tally>(
-    totals: &mut ByName<T>,
-    names: Texts,
-    samples: impl IntoIterator<Item = Sample>,
-) -> impl Iterator<Item = (Option<u32>, Sample)> {
-    let mut names = PerText::new(names);
-    samples.into_iter().enumerate().map(move |(row, sample)| {
-        let index = names.index(row, None, |name| Some(totals.index(name)));
-        index.into_iter().for_each(|index| totals.at(index).add(sample));
-        (index, sample)
-    })
 }

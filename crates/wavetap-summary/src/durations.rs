@@ -50,7 +50,7 @@ fn middle_of(bucket: usize) -> u64 {
 }
 
 impl Tally for Durations {
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, sample: Sample) {
         match sample {
             Sample::Ordinary(ns) | Sample::Disturbed(ns) => self.push(ns),
@@ -67,12 +67,20 @@ impl Tally for Durations {
 }
 
 impl Durations {
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, duration: u64) {
         self.min = if self.count == 0 { duration } else { self.min.min(duration) };
         self.max = self.max.max(duration);
         self.total = self.total.saturating_add(duration);
         self.count += 1;
+        match self.values.get_mut(bucket_of(duration).wrapping_sub(self.first_bucket)) {
+            Some(count) if self.count > EXACT_COUNT as u64 + 1 => *count += 1,
+            _ => self.make_room_for(duration),
+        }
+    }
+
+    #[cold]
+    fn make_room_for(&mut self, duration: u64) {
         if self.count <= EXACT_COUNT as u64 {
             return self.values.push(duration);
         }
@@ -83,7 +91,6 @@ impl Durations {
         self.tally(duration);
     }
 
-    #[inline]
     fn tally(&mut self, duration: u64) {
         let bucket = bucket_of(duration);
         if bucket < self.first_bucket {

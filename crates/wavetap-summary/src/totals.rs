@@ -173,13 +173,15 @@ impl Events {
     fn kernels(&mut self, works: &Works) -> Vec<Work> {
         let (names, devices, timing) =
             (works.columns.name(), works.columns.device(), works.columns.timing());
-        let pooled = self.names.kernels.find(OTHER_NAMES);
-        let each = works.rows.iter().enumerate().map(|(row, &(index, sample))| {
+        for (row, (_, sample)) in works.rows.iter().enumerate().filter(|_| !timing.is_all_null()) {
             if timing.get(row).is_some_and(|timing| timing.is_any(Timing::STARTLESS)) {
                 let device = self.device_time.devices.entry(devices.value(row)).or_default();
                 device.lacks_starts = true;
                 device.busy.cover.is_lower_bound |= matches!(sample, Sample::Untimed);
             }
+        }
+        let pooled = self.names.kernels.find(OTHER_NAMES);
+        let each = works.rows.iter().enumerate().map(|(row, &(index, _))| {
             let known = slot(&mut self.is_collective, index.unwrap_or(0));
             if known.is_none() || index == pooled {
                 *known = Some(is_collective(names.value(row)));

@@ -119,6 +119,9 @@ fn steady(
 ) -> Option<Steady> {
     let Excerpt { timeline, rhythm, is_whole, steps: all } = excerpt;
     let (rhythm, times) = (rhythm.as_ref()?, || steps.iter().map(|step| step.ns()));
+    let has_stretches = steps.len() == 1 && !model.is_light() && advice::obstacle(model).is_none();
+    let idle_stretches = if has_stretches { study.idle_stretches(idle) } else { Vec::new() };
+    let start_up = (model.start_ns(), rhythm.first_start);
     let mut idle = Vec::from_iter(idle.iter().map(|(&cause, &ns)| Idle {
         cause,
         words: cause.words(),
@@ -151,13 +154,16 @@ fn steady(
         end_ns,
         is_sample: !is_whole,
         is_estimate: model.is_light(),
-        start_up_ns: duration(model.start_ns(), rhythm.first_start),
+        start_up_ns: (!touches(model.capture.pauses(timeline.process), start_up)
+            && !rhythm.began_earlier)
+            .then(|| duration(start_up.0, start_up.1)),
         warm_up_steps: rhythm.warm_up_steps as u64,
         warm_up_ns: rhythm.warm_up_ns,
         irregular_steps: irregular().count() as u64,
         irregular_ns: irregular().map(Step::ns).sum(),
         busy_ns: step_ns.saturating_sub(idle.iter().map(|part| part.ns).sum()),
         idle,
+        idle_stretches,
         by_kernel: study.by_kernel(),
     })
 }

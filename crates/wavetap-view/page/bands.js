@@ -1,8 +1,8 @@
-// What the timeline shows that is no event: steps, examples of advice, losses, pauses, and launches that never finished.
+// What the timeline shows that is no event: steps, idle time, examples of advice, losses, pauses, and unfinished launches.
 
 import { amount, count, time } from "./format.js";
 import { builtIn } from "./report.js";
-import { ROLES, lengthOf } from "./steps.js";
+import { CAUSE_COLOURS, ROLES, causeText, lengthOf } from "./steps.js";
 
 /**
  * @typedef {object} Band
@@ -10,6 +10,7 @@ import { ROLES, lengthOf } from "./steps.js";
  * @property {bigint | null} end
  * @property {string} text
  * @property {"bad" | "warn" | "faint" | "accent" | "good"} tone
+ * @property {string} [fill] a colour of its own, which it is filled with
  * @property {boolean} [isKnown] the others mark what is not known, and are hatched
  * @property {number} [level] from 0 to 1, if it is a value's bar
  * @property {() => unknown} [onClick]
@@ -23,6 +24,7 @@ import { ROLES, lengthOf } from "./steps.js";
  * @property {boolean} [isAlarm] it shows even in a group that is closed
  * @property {Band[]} [pauses] when the process's tracks were not recorded
  * @property {Exact} [awaitsStepsOf] a process, until its steps have been asked for
+ * @property {BandRow} [idle] for a row of steps, the row that shows why the GPU was idle in them
  */
 
 const MOST_LINES = 5;
@@ -116,9 +118,10 @@ function idleText(parts) {
  * @param {Exact} process
  * @param {Steps} listed
  * @param {Map<number, Parts | null>} explained by the steps' numbers
+ * @param {(step: Step) => unknown} explain
  * @returns {Band[]}
  */
-export function stepBands({ typical_step }, process, { steps, is_cut }, explained) {
+export function stepBands({ typical_step }, process, { steps, is_cut }, explained, explain) {
   if (steps.length === 0) return [remark("No steps were found in this process")];
   /** @type {Band[]} */
   const bands = steps.map((step) => {
@@ -130,11 +133,42 @@ export function stepBands({ typical_step }, process, { steps, is_cut }, explaine
       tone: step.role === "steady" ? "good" : "faint",
       isKnown: true,
       selects: { step: process },
+      onClick: () => explain(step),
     };
   });
   if (!is_cut) return bands;
   const beyond = remark("Any steps here are not drawn. `wavetap steps` lists them all");
   return [{ ...beyond, end: bands[0].start }, ...bands, { ...beyond, start: bands[bands.length - 1].end }];
+}
+
+/**
+ * @param {Steps} listed
+ * @param {Map<number, Parts | null>} explained by the steps' numbers
+ * @param {(step: Step) => unknown} explain
+ * @returns {Band[]}
+ */
+export function idleBands({ steps }, explained, explain) {
+  /** @type {(step: Step) => Band[]} */
+  const bandsOf = (step) => {
+    const parts = explained.get(step.number);
+    if (parts === undefined) {
+      const offer = remark("Click to see why the GPU was idle in this step");
+      return [{ ...offer, start: BigInt(step.start), end: BigInt(step.end), onClick: () => explain(step) }];
+    }
+    return (parts?.stretches ?? []).map((stretch) => {
+      const part = parts?.idle.find(({ cause }) => cause === stretch.cause);
+      return {
+        start: BigInt(stretch.start),
+        end: BigInt(stretch.end),
+        text: `${time(lengthOf(stretch))}: the GPU ${part ? causeText(part) : "is idle"}`,
+        tone: "faint",
+        fill: CAUSE_COLOURS[stretch.cause],
+        isKnown: true,
+        selects: {},
+      };
+    });
+  };
+  return steps.flatMap(bandsOf);
 }
 
 /**
@@ -152,11 +186,14 @@ export function bandRows({ losses, unfinished, windows, pauses, summary, tracks 
   const rows = new Map();
   for (const id of new Set([...troubled, ...stepping, ...launchers])) {
     const isOwn = (/** @type {{process: Exact}} */ { process }) => process === id;
+    const isExplained = id === summary.steady?.process && !summary.steady.is_estimate && !summary.advice_withheld;
+    const idle = { title: "GPU idle", lines: isExplained ? [[]] : [] };
     const all = [
       { title: "Lost", lines: lossLines(losses.filter(isOwn)), isAlarm: true },
       captureRow(windows.filter(isOwn), pauses.filter(isOwn)),
       { title: "Unfinished", lines: unfinishedLines(unfinished.filter(isOwn)), isAlarm: true },
-      { title: "Steps", lines: stepping.has(id) ? [[]] : [], awaitsStepsOf: id },
+      { title: "Steps", lines: stepping.has(id) ? [[]] : [], awaitsStepsOf: id, idle },
+      idle,
       { title: "Advice", lines: id === advised ? adviceLines(summary.advice) : [] },
     ];
     rows.set(

@@ -240,10 +240,15 @@ export class Painter {
       );
       return this.#label(band.text, this.theme.text, left, right, top + LANE_HEIGHT / 2);
     }
+    if (band.fill) {
+      // One that is narrower than a pixel is as much paler, so that many short ones do not look like one long one.
+      this.#box(band.fill, 0.6 * Math.min(1, right - left), left, top, Math.max(1, right - left), LANE_HEIGHT - 1);
+      return this.#label(band.text, this.theme.text, left, right, top + LANE_HEIGHT / 2);
+    }
     this.#box(colour, 0.14, left, top, Math.max(1, right - left), LANE_HEIGHT - 1);
     if (!band.isKnown && right - left > 2) this.#hatch(colour, 0.3, left, right, top, LANE_HEIGHT - 1);
     // The edges of many thin steps would make one solid bar.
-    const isCrowded = band.selects?.step != null && right - left < THIN_PIXELS;
+    const isCrowded = band.onClick != null && right - left < THIN_PIXELS;
     if (!isCrowded) this.#box(colour, 1, left, top, 1.5, LANE_HEIGHT - 1);
     this.#label(band.text, this.theme.text, left + 2, right, top + LANE_HEIGHT / 2);
   }

@@ -59,6 +59,7 @@ export function listenToPointer(timeline) {
     } else if (band?.selects && band.start != null && band.end != null) {
       scene.marked = clicked = { start: band.start, end: band.end };
       selection.showSpan(band.selects.step);
+      band.onClick?.();
     } else if (band?.onClick) {
       band.onClick();
     } else {

@@ -72,14 +72,17 @@ export function steadyCard(recording, steady) {
     const advice = summary.advice.find(({ id }) => ids.includes(id));
     return exampleLink(summary, advice) ?? typical;
   };
+  const before = [
+    steady.start_up_ns != null && `${time(steady.start_up_ns)} of start-up`,
+    steady.warm_up_steps > 0 && `${amount(steady.warm_up_steps, "warm-up step")} in ${time(steady.warm_up_ns)}`,
+  ].filter(Boolean);
   const basis = [
     `The mean of ${amount(steady.steps, "step")}`,
     steady.is_sample && " from a stretch of the run",
     steady.rank != null && summary.ranks.length > 1 && ` on rank ${steady.rank}`,
     `, which took from ${time(steady.min_ns)} to ${time(steady.max_ns)}. They were found `,
     steady.found_by === "marker" ? `by the marker “${steady.marker}”` : FOUND_BY[steady.found_by],
-    `. Before them came ${time(steady.start_up_ns)} of start-up`,
-    steady.warm_up_steps > 0 && `, and ${amount(steady.warm_up_steps, "warm-up step")} in ${time(steady.warm_up_ns)}`,
+    before.length > 0 && `. Before them came ${before.join(", and ")}`,
     ".",
   ];
   return card(

@@ -1,7 +1,9 @@
-// Fills the timeline's rows of steps as they come into view.
+// Fills the timeline's rows of steps and of idle time as they come into view.
 
-import { remark, stepBands } from "./bands.js";
+import { idleBands, remark, stepBands } from "./bands.js";
 import { areStepsAsked, partsOf, stepsOf } from "./steps.js";
+
+/** @typedef {import("./bands.js").Band} Band */
 
 /** Listing the steps of a process with more kernels takes seconds, in which pans and zooms are slower. */
 const MOST_KERNELS_UNASKED = 200_000;
@@ -9,20 +11,33 @@ const MOST_KERNELS_UNASKED = 200_000;
 /**
  * @param {Recording} recording
  * @param {Exact} process
- * @param {(bands: import("./bands.js").Band[]) => void} draw
+ * @param {(steps: Band[], idle?: Band[]) => void} draw
  */
 async function drawSteps(recording, process, draw) {
+  /** @type {(error: unknown) => string} */
+  const reason = (error) => (error instanceof Error ? error.message : String(error));
   try {
     draw([remark("Finding the steps…")]);
     const listed = await stepsOf(process);
-    draw(stepBands(recording, process, listed, new Map()));
+    /** @type {Map<number, Parts | null>} */
+    const explained = new Map();
+    const steps = () => stepBands(recording, process, listed, explained, explain);
+    const redraw = () => draw(steps(), idleBands(listed, explained, explain));
+    const explain = async (/** @type {Step} */ { number, start, end }) => {
+      try {
+        explained.set(number, await partsOf(process, number));
+        redraw();
+      } catch (error) {
+        const others = idleBands(listed, new Map([...explained, [number, null]]), explain);
+        draw(steps(), [...others, { ...remark(reason(error)), start: BigInt(start), end: BigInt(end) }]);
+      }
+    };
+    redraw();
     // The view opens on the typical step, so its causes of idle time show unasked.
     const typical = listed.steps.find(({ start }) => start === recording.typical_step?.[0]);
-    if (!typical || process !== recording.summary.steady?.process) return;
-    const parts = await partsOf(process, typical.number);
-    draw(stepBands(recording, process, listed, new Map([[typical.number, parts]])));
+    if (typical && process === recording.summary.steady?.process) await explain(typical);
   } catch (error) {
-    draw([remark(`The steps cannot be shown: ${error instanceof Error ? error.message : error}`)]);
+    draw([remark(`The steps cannot be shown: ${reason(error)}`)]);
   }
 }
 
@@ -34,8 +49,9 @@ export function fillStepRows(timeline) {
     const process = row.awaitsStepsOf;
     if (process == null || !timeline.scene.isVisible(box)) continue;
     delete row.awaitsStepsOf;
-    const draw = (/** @type {import("./bands.js").Band[]} */ bands) => {
-      row.lines = [bands];
+    const draw = (/** @type {Band[]} */ steps, /** @type {Band[]} */ idle = []) => {
+      row.lines = [steps];
+      if (row.idle?.lines.length) row.idle.lines[0] = idle;
       timeline.repaint();
     };
     const onClick = () => drawSteps(recording, process, draw);

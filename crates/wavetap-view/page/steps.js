@@ -19,7 +19,7 @@ export const ROLES = {
 };
 
 /** @type {Record<string, string>} The host's causes are warm, and the device's are cool. */
-const CAUSE_COLOURS = {
+export const CAUSE_COLOURS = {
   host_wait: "hsl(38 85% 60%)",
   stall: "hsl(4 75% 62%)",
   sync: "hsl(330 60% 66%)",
@@ -66,7 +66,7 @@ export const areStepsAsked = (process) => asked.has(keyOf("steps", { process: St
  */
 export const partsOf = (process, number) => askInTurn("step", { process: String(process), number });
 
-/** @param {Step} step */
+/** @param {{start: Exact, end: Exact}} step */
 export const lengthOf = ({ start, end }) => Number(BigInt(end) - BigInt(start));
 
 /**
@@ -81,6 +81,9 @@ export function typicalStepLink({ summary, typical_step }) {
   return summary.steady && start != null && end != null ? stepLink(summary.steady.process, { start, end }) : undefined;
 }
 
+/** @param {Parts["idle"][number]} part */
+export const causeText = ({ words, python }) => (python ? `${words}, at ${python.line}` : words);
+
 /**
  * A step's time, as a bar and a table of what the GPU does meanwhile.
  * @param {Parts} step
@@ -89,11 +92,11 @@ export function typicalStepLink({ summary, typical_step }) {
 export function stepParts({ step_ns, busy_ns, idle, is_estimate }, evidence = () => undefined) {
   const parts = [
     { ns: busy_ns, title: "runs kernels", colour: "var(--accent)", href: evidence(null) },
-    ...idle.map(({ cause, words, ns, python }) => ({
-      ns,
-      title: python ? `${words}, at ${python.line}` : words,
-      colour: CAUSE_COLOURS[cause] ?? "var(--unknown)",
-      href: evidence(cause),
+    ...idle.map((part) => ({
+      ns: part.ns,
+      title: causeText(part),
+      colour: CAUSE_COLOURS[part.cause] ?? "var(--unknown)",
+      href: evidence(part.cause),
     })),
   ];
   return [

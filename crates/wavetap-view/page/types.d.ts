@@ -96,6 +96,8 @@ interface Parts {
   step_ns: number;
   busy_ns: number;
   idle: { cause: string; words: string; ns: number; python: { line: string } | null }[];
+  /** When the GPU did nothing, and why. Only one step alone has them. */
+  stretches?: { start: Exact; end: Exact; cause: string }[];
 }
 
 interface Steady extends Parts {
@@ -109,7 +111,7 @@ interface Steady extends Parts {
   max_ns: number;
   gpu_ns: number;
   kernels: number;
-  start_up_ns: number;
+  start_up_ns: number | null;
   warm_up_steps: number;
   warm_up_ns: number;
   by_kernel: { name: string; launches: number; ns: number }[];

@@ -87,6 +87,8 @@ pub struct Rhythm {
     rule: Rule,
     pub found_by: FoundBy,
     pub first_start: i64,
+    /// A flight recorder has discarded the steps before the first, and any warm-up with them.
+    pub began_earlier: bool,
     pub warm_up_steps: usize,
     pub warm_up_ns: u64,
     /// A step with a number of kernels outside this is irregular.
@@ -104,7 +106,13 @@ pub struct Excerpt {
 
 impl Rhythm {
     /// `early` are the process's first steps, and `later` are some that follow those.
-    fn new(rule: Rule, found_by: FoundBy, early: &[Step], later: &[Step]) -> Self {
+    fn new(
+        rule: Rule,
+        found_by: FoundBy,
+        early: &[Step],
+        later: &[Step],
+        discarded_until: Option<i64>,
+    ) -> Self {
         let usual = median(later.iter().map(|step| step.kernels)).unwrap_or(0);
         let near = usual.div_ceil(2)..usual * 2 + 1;
         // Steps that alternate are all usual.
@@ -121,6 +129,11 @@ impl Rhythm {
             let recurs = !usual_kernels.contains(&step.kernels) && odd.contains(&step.kernels);
             if recurs { Pace { ns: usual_ns, kernels: usual } } else { step.pace() }
         };
+        let first_start = early.iter().chain(later).next().map_or(0, |step| step.start);
+        // The first whole step may begin up to a step after the edge, and steps vary.
+        let began_earlier =
+            discarded_until.is_some_and(|edge| duration(edge, first_start) / 3 <= usual_ns);
+        let early = if began_earlier { &[] } else { early };
         let warm_up_steps = warm_up::length(
             &Vec::from_iter(early.iter().map(pace_without_validation)),
             &Vec::from_iter(later.iter().filter(is_usual).map(Step::pace)),
@@ -128,7 +141,8 @@ impl Rhythm {
         Self {
             rule,
             found_by,
-            first_start: early.iter().chain(later).next().map_or(0, |step| step.start),
+            first_start,
+            began_earlier,
             warm_up_steps,
             warm_up_ns: early[..warm_up_steps].iter().map(Step::ns).sum(),
             usual_kernels,
@@ -249,12 +263,13 @@ impl<'a> Finder<'a> {
             return Ok(Excerpt { timeline, is_whole, rhythm: None, steps });
         };
         let found_by = rule.found_by(&timeline, &steps);
+        let discarded_until = self.model.capture.discarded_until(process);
         let rhythm = if long.is_some() {
             let early = self.cut(&rule, &self.read(process, i64::MIN, head_works)?, true);
-            Rhythm::new(rule, found_by, &early, &steps)
+            Rhythm::new(rule, found_by, &early, &steps, discarded_until)
         } else {
             let (early, later) = steps.split_at((steps.len() as f64 * MOST_WARM_UP) as usize);
-            Rhythm::new(rule, found_by, early, later)
+            Rhythm::new(rule, found_by, early, later, discarded_until)
         };
         rhythm.give_roles(&mut steps);
         Ok(Excerpt { timeline, is_whole, rhythm: Some(rhythm), steps })

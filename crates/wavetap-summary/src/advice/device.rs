@@ -143,7 +143,11 @@ fn pageable_copy(study: &Study) -> Option<Finding> {
             ns => ns,
         };
         let drops_wait = |run: &Beats, beat| copy_at(run, beat).is_some_and(is_pageable);
-        study.gain_ns(Change { cost_ns: &cost_ns, drops_wait: &drops_wait, ..Change::default() })
+        study.gain_between_stalls_ns(Change {
+            cost_ns: &cost_ns,
+            drops_wait: &drops_wait,
+            ..Change::default()
+        })
     });
     let is_known = example.transfer.is_some_and(|copy| copy.host_memory.is_some());
     let source = if is_known {

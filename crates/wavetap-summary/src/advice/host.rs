@@ -150,7 +150,7 @@ fn sync(study: &Study) -> Option<Finding> {
         id: "sync",
         cause: "synchronising leaves the GPU idle",
         gain: Gain::Replayed(
-            study.gain_ns(Change { drops_wait: &|_, _| true, ..Change::default() }),
+            study.gain_between_stalls_ns(Change { drops_wait: &|_, _| true, ..Change::default() }),
         ),
         evidence: format!(
             "The host waits {}, chiefly {place}.",
@@ -179,10 +179,9 @@ fn launch_bound(study: &Study) -> Option<Finding> {
     Some(Finding {
         id: "launch_bound",
         cause: "the host launches too slowly",
-        gain: Gain::RuleOfThumb(
-            LAUNCH_COST_LEFT
-                .map(|host_factor| study.gain_ns(Change { host_factor, ..Change::default() })),
-        ),
+        gain: Gain::RuleOfThumb(LAUNCH_COST_LEFT.map(|host_factor| {
+            study.gain_between_stalls_ns(Change { host_factor, ..Change::default() })
+        })),
         evidence,
         remedy: remedy(if in_graphs * 2 > kernels().count() {
             "launches_around_graphs"

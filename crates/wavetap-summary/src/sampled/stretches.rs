@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use wavetap_model::capture::Span;
-use wavetap_model::{NameTotals, alike};
+use wavetap_model::{NameTotals, alike, slot};
 use wavetap_store::column::Nullable;
 use wavetap_store::schema::{Table, copies, kernels, range_stacks};
 use wavetap_store::{Recording, Result};
@@ -80,8 +80,7 @@ impl Names {
         table: &'static Table,
         mut visit: impl FnMut(i64, &[Work]),
     ) -> Result<()> {
-        let wanted =
-            ["process", "device", "name", "kind", "start_ns", "end_ns", "stack_id", "timing"];
+        let wanted = ["process", "device", "name", "kind", "start_ns", "end_ns", "stack_id"];
         // The totals read these tables too, and name any damage.
         for batch in
             recording.scan_past_damage(table, |column| wanted.contains(&column), |_, _| {})?
@@ -89,20 +88,28 @@ impl Names {
             let batch = batch?;
             let Some(works) = self.0.add(table, &batch) else { continue };
             let work = &works.columns;
-            let (processes, devices, starts, ends) =
-                (work.process(), work.device(), work.start_ns(), work.end_ns());
+            let [processes, devices, starts, ends] =
+                [work.process(), work.device(), work.start_ns(), work.end_ns()]
+                    .map(|column| &column.values()[..]);
             let stacks = work.stack_id();
-            for (device, rows) in alike(batch.num_rows(), |row| devices.value(row)) {
+            for (device, rows) in alike(batch.num_rows(), |row| devices[row]) {
+                let mut neighbours = Vec::with_capacity(NEIGHBOURS);
                 for first in rows.clone().step_by(NEIGHBOURS) {
-                    let row = |row| Work {
-                        span: (starts.value(row), ends.value(row)),
-                        kernel: works.rows[row].0.filter(|_| works.are_kernels),
-                        ranges: self.0.stacks.get(processes.value(row), stacks.get(row)),
-                    };
-                    visit(
-                        device,
-                        &Vec::from_iter((first..rows.end.min(first + NEIGHBOURS)).map(row)),
-                    );
+                    let (count, stack_of) = (NEIGHBOURS.min(rows.end - first), |at| {
+                        (processes[first + at], stacks.get(first + at))
+                    });
+                    for ((process, stack), alike) in alike(count, stack_of) {
+                        let ranges = self.0.stacks.get(process, stack);
+                        neighbours.extend((first + alike.start..first + alike.end).map(|row| {
+                            Work {
+                                span: (starts[row], ends[row]),
+                                kernel: works.rows[row].0.filter(|_| works.are_kernels),
+                                ranges,
+                            }
+                        }));
+                    }
+                    visit(device, &neighbours);
+                    neighbours.clear();
                 }
             }
         }
@@ -138,10 +145,12 @@ impl Lanes {
     fn share_with(&mut self, neighbours: &[Work], range_ns: &mut [i64]) {
         let Some(all) = neighbours.iter().map(|work| work.span).reduce(hull) else { return };
         let mut all_ns = 0i64;
-        for work in neighbours {
-            let ns = overlap_ns(work.span, all);
+        let by_stack = || neighbours.chunk_by(|one, next| std::ptr::eq(one.ranges, next.ranges));
+        for works in by_stack() {
+            let ns =
+                works.iter().map(|work| overlap_ns(work.span, all)).fold(0, i64::saturating_add);
             all_ns = all_ns.saturating_add(ns);
-            for &range in work.ranges {
+            for &range in works[0].ranges {
                 range_ns[range as usize] = range_ns[range as usize].saturating_add(ns);
             }
         }
@@ -154,9 +163,8 @@ impl Lanes {
             };
             stretch.shared_ns = stretch.shared_ns.saturating_add(shared_ns);
         }
-        neighbours
-            .iter()
-            .flat_map(|work| work.ranges)
+        by_stack()
+            .flat_map(|works| works[0].ranges)
             .for_each(|&range| range_ns[range as usize] = 0);
     }
 }
@@ -176,7 +184,7 @@ impl Stretches {
             }
         };
         // A range's kernels are one stretch until they pause for longer than a sample.
-        let mut open = HashMap::<i64, HashMap<u32, Span>>::default();
+        let mut open = HashMap::<i64, Vec<Option<Span>>>::default();
         names.each_work(recording, &kernels::TABLE, |device, neighbours| {
             let Some(&period) = periods.get(&device) else { return };
             let open = open.entry(device).or_default();
@@ -185,7 +193,7 @@ impl Stretches {
                     .into_iter()
                     .for_each(|kernel| keep(device, period, Owner::Kernel(kernel), span));
                 for &range in ranges {
-                    let stretch = open.entry(range).or_insert(span);
+                    let stretch = slot(open, range).get_or_insert(span);
                     if span.0.saturating_sub(period) <= stretch.1
                         && stretch.0.saturating_sub(period) <= span.1
                     {
@@ -197,7 +205,7 @@ impl Stretches {
             }
         })?;
         for (device, open) in open {
-            for (range, span) in open {
+            for (range, span) in (0..).zip(open).filter_map(|(range, span)| Some((range, span?))) {
                 keep(device, periods[&device], Owner::Range(range), span);
             }
         }

@@ -85,6 +85,19 @@ pub fn host_causes(run: &Beats, pauses: &[Pause]) -> Vec<Moment> {
     all
 }
 
+/// A time in which the device did nothing, for one reason.
+#[derive(Clone, Copy, Debug)]
+pub struct IdleStretch {
+    pub span: Span,
+    pub cause: Cause,
+}
+
+impl IdleStretch {
+    pub fn ns(&self) -> u64 {
+        duration(self.span.0, self.span.1)
+    }
+}
+
 /// Adds to `parts`. What the host's ordinary pace explains all goes to `LaunchBound`.
 pub fn split(run: &Beats, pauses: &[Pause], parts: &mut BTreeMap<Cause, u64>) {
     let mut add = |cause, ns: u64| {
@@ -98,33 +111,70 @@ pub fn split(run: &Beats, pauses: &[Pause], parts: &mut BTreeMap<Cause, u64>) {
             run.tasks.iter().filter(|task| task.class == class).map(|task| task.cost_ns).sum(),
         );
     }
+    each_stretch(run, pauses, |stretch| add(stretch.cause, stretch.ns()));
+}
+
+/// In order, with `from_waits_ns` of slow launching put down to the waits that it comes soonest after.
+pub fn stretches(run: &Beats, pauses: &[Pause], mut from_waits_ns: u64) -> Vec<IdleStretch> {
+    let mut all = Vec::new();
+    each_stretch(run, pauses, |stretch| all.push(stretch));
+    let waiting = run.beats.iter().filter(|beat| beat.wait.or(beat.hidden_wait).is_some());
+    let waits = Vec::from_iter(waiting.map(|beat| beat.start));
+    let since_wait = |&IdleStretch { span: (start, _), .. }: &IdleStretch| {
+        let latest = waits[..waits.partition_point(|&wait| wait <= start)].last();
+        duration(latest.copied().unwrap_or(run.on_host.0), start)
+    };
+    all.sort_by_key(since_wait);
+    let mut caught_up = Vec::new();
+    for stretch in all.iter_mut().filter(|stretch| stretch.cause == Cause::LaunchBound) {
+        let (start, ns) = (stretch.span.0, stretch.ns().min(from_waits_ns));
+        stretch.span.0 = start.saturating_add_unsigned(ns);
+        caught_up.push(IdleStretch { span: (start, stretch.span.0), cause: Cause::Sync });
+        from_waits_ns -= ns;
+    }
+    all.append(&mut caught_up);
+    all.retain(|stretch| stretch.ns() > 0);
+    all.sort_by_key(|stretch| stretch.span);
+    all.dedup_by(|next, kept| {
+        let joins = (kept.span.1, kept.cause) == (next.span.0, next.cause);
+        kept.span.1 = if joins { next.span.1 } else { kept.span.1 };
+        joins
+    });
+    all
+}
+
+/// Some have no length.
+fn each_stretch(run: &Beats, pauses: &[Pause], mut visit: impl FnMut(IdleStretch)) {
+    let mut add = |cause, span| visit(IdleStretch { span, cause });
     let causes = host_causes(run, pauses);
     let mut causes = &causes[..];
     for gap in &run.gaps {
         let (start, end) = gap.span;
         let next = gap.next.map(|at| &run.tasks[at]);
         let (ns, lag_ns) = (duration(start, end), next.map_or(0, |task| task.lag_ns));
+        let unless_short =
+            |cause| if ns <= BETWEEN_KERNELS_NS { Cause::BetweenKernels } else { cause };
         if next.or(run.tasks.last()).is_none_or(|task| task.work.call.is_none()) {
-            add(if ns <= BETWEEN_KERNELS_NS { Cause::BetweenKernels } else { Cause::Unknown }, ns);
+            add(unless_short(Cause::Unknown), gap.span);
             continue;
         } else if lag_ns == ns {
-            add(
-                if ns <= BETWEEN_KERNELS_NS { Cause::BetweenKernels } else { Cause::OtherStream },
-                ns,
-            );
+            add(unless_short(Cause::OtherStream), gap.span);
             continue;
         }
-        add(if lag_ns <= WAKING_NS { Cause::LaunchBound } else { Cause::OtherStream }, lag_ns);
         let (mut now, submitted) = (start, end.saturating_sub_unsigned(lag_ns));
+        add(
+            if lag_ns <= WAKING_NS { Cause::LaunchBound } else { Cause::OtherStream },
+            (submitted, end),
+        );
         causes = &causes[causes.iter().take_while(|moment| moment.span.1 <= start).count()..];
         for &Moment { span: (from, to), cause, .. } in
             causes.iter().take_while(|moment| moment.span.0 < submitted)
         {
             let (from, to) = (from.max(now), to.clamp(now, submitted));
-            add(Cause::LaunchBound, duration(now, from));
-            add(cause, duration(from, to));
+            add(Cause::LaunchBound, (now, from));
+            add(cause, (from, to));
             now = from.max(to);
         }
-        add(Cause::LaunchBound, duration(now, submitted));
+        add(Cause::LaunchBound, (now, submitted));
     }
 }

@@ -15,7 +15,7 @@ use wavetap_model::timeline::Timeline;
 use wavetap_model::{median, slot};
 
 use self::beats::{Beats, Class};
-pub use self::idle::Cause;
+pub use self::idle::{Cause, IdleStretch};
 use self::pauses::{Kind, Pause};
 use self::replay::Change;
 use crate::collectives::is_collective;
@@ -45,8 +45,8 @@ pub struct Steady {
     pub is_sample: bool,
     /// The recording is a light one, so `gpu_ns`, `busy_ns`, `idle` and the times of `by_kernel` are estimates.
     pub is_estimate: bool,
-    /// From the start of the run to its first step. This and the next three are totals.
-    pub start_up_ns: u64,
+    /// From the start of the run to its first step, if all of that was recorded. This and the next four are totals.
+    pub start_up_ns: Option<u64>,
     pub warm_up_steps: u64,
     pub warm_up_ns: u64,
     /// Those left out for having far more or fewer kernels than the rest.
@@ -56,6 +56,9 @@ pub struct Steady {
     pub busy_ns: u64,
     /// Longest first.
     pub idle: Vec<Idle>,
+    /// When the device did nothing, and why. Only for one step alone, whose every launch was timed.
+    #[serde(skip)]
+    pub idle_stretches: Vec<IdleStretch>,
     /// Longest first.
     pub by_kernel: Vec<KernelInStep>,
 }
@@ -129,6 +132,13 @@ impl<'a> Study<'a> {
         ((self.replayed_ns - self.replay(change)).max(0.0) as u64).min(self.total_ns)
     }
 
+    /// For a change that lets the host run ahead. A replay's queue has no end, so there that would hide any stall.
+    pub fn gain_between_stalls_ns(&self, change: Change) -> u64 {
+        let drops_pause = &Kind::is_stall;
+        let of_stalls = self.gain_ns(Change { drops_pause, ..Change::default() });
+        self.gain_ns(Change { drops_pause, ..change }).saturating_sub(of_stalls)
+    }
+
     /// A total over the steps, as a mean.
     pub fn each(&self, total: u64) -> u64 {
         (total as f64 / self.steps.unwrap_or(1) as f64).round() as u64
@@ -142,13 +152,26 @@ impl<'a> Study<'a> {
         self.runs.iter().flat_map(|run| &run.beats).filter(|beat| beat.wait.is_some()).count()
     }
 
-    /// Totals over the steps.
-    pub fn idle(&self) -> BTreeMap<Cause, u64> {
+    fn idle_as_seen(&self) -> BTreeMap<Cause, u64> {
         let mut parts = BTreeMap::new();
         self.runs
             .iter()
             .zip(&self.pauses)
             .for_each(|(run, pauses)| idle::split(run, pauses, &mut parts));
+        parts
+    }
+
+    /// Of a study of one step. They add up to its `idle`, but for the time in copies and collectives.
+    pub fn idle_stretches(&self, idle: &BTreeMap<Cause, u64>) -> Vec<IdleStretch> {
+        let in_sync = |parts: &BTreeMap<Cause, u64>| parts.get(&Cause::Sync).copied().unwrap_or(0);
+        let from_waits_ns = in_sync(idle).saturating_sub(in_sync(&self.idle_as_seen()));
+        let runs = self.runs.iter().zip(&self.pauses);
+        runs.flat_map(|(run, pauses)| idle::stretches(run, pauses, from_waits_ns)).collect()
+    }
+
+    /// Totals over the steps.
+    pub fn idle(&self) -> BTreeMap<Cause, u64> {
+        let mut parts = self.idle_as_seen();
         if self.waits() > 0 {
             // A host that would be ahead but for its waits is slow to launch only because of them.
             let unpaused = Change { drops_pause: &|_| true, ..Change::default() };

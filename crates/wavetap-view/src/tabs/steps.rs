@@ -1,5 +1,6 @@
 //! Each process's steps as `wavetap steps` lists them, and one step as `summary --steps` explains it.
 
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::thread;
 
@@ -17,6 +18,8 @@ use crate::{Error, Result, Viewer};
 
 /// Of a process. They are the ones around the typical step.
 pub const MOST_STEPS: usize = 2000;
+/// Of a step's idle time. They are the longest.
+const MOST_STRETCHES: usize = 2000;
 
 struct Listed {
     steps: Vec<(u64, Step)>,
@@ -165,7 +168,17 @@ pub fn parts(viewer: &Viewer, process: i64, number: u64) -> Result<Value> {
         return Ok(Value::Null);
     };
     let steady = summary.verdict.steady.filter(|steady| steady.process == process);
+    let Some(mut steady) = steady else { return Ok(Value::Null) };
+    steady.by_kernel.clear();
+    let mut stretches = std::mem::take(&mut steady.idle_stretches);
+    stretches.sort_by_key(|stretch| Reverse(stretch.ns()));
+    stretches.truncate(MOST_STRETCHES);
+    stretches.sort_by_key(|stretch| stretch.span);
     let mut parts = json!(steady);
-    parts.as_object_mut().map(|fields| fields.remove("by_kernel"));
+    parts["stretches"] = Value::from_iter(
+        stretches
+            .iter()
+            .map(|one| json!({ "start": one.span.0, "end": one.span.1, "cause": one.cause })),
+    );
     Ok(parts)
 }

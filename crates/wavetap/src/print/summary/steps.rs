@@ -32,7 +32,8 @@ fn pace(steady: &Steady) -> String {
     };
     let sample = if steady.is_sample { " They are one stretch of a long run." } else { "" };
     let first = wrapped(&format!("A step takes {mean}{rank}: {of}, {found}.{sample}"), "");
-    let mut text = format!("Left out: {} of start-up", units::time(steady.start_up_ns));
+    let mut left_out =
+        Vec::from_iter(steady.start_up_ns.map(|ns| format!("{} of start-up", units::time(ns))));
     for (count, ns, noun) in [
         (steady.warm_up_steps, steady.warm_up_ns, "warm-up step"),
         (steady.irregular_steps, steady.irregular_ns, "step of other work"),
@@ -40,10 +41,13 @@ fn pace(steady: &Steady) -> String {
         if count > 0 {
             let steps = units::count(count);
             let noun = if count == 1 { noun.into() } else { noun.replace("step", "steps") };
-            text += &format!(", {steps} {noun} ({})", units::time(ns));
+            left_out.push(format!("{steps} {noun} ({})", units::time(ns)));
         }
     }
-    first + &wrapped(&(text + "."), "")
+    if left_out.is_empty() {
+        return first;
+    }
+    first + &wrapped(&format!("Left out: {}.", left_out.join(", ")), "")
 }
 
 fn parts(steady: &Steady) -> String {

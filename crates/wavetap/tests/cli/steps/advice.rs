@@ -211,3 +211,18 @@ fn a_slow_rank_costs_what_the_others_wait_for_it() {
     assert_near(us(&summary["advice"][0]["gain_range_ns"][1]), 2000.0, 0.01);
     assert!(says(&summary["advice"][0], "Rank 3"));
 }
+
+#[test]
+fn a_read_in_each_step_is_not_blamed_for_stalls_that_no_queue_could_hide() {
+    let job = Job::of(400, |job, number| {
+        job.range("step", |job| {
+            job.kernels(50, 40.0, 0.0);
+            job.copy("DtoH", 4, 1.0, true);
+            job.work(if number % 100 == 50 { 100_000.0 } else { 50.0 });
+        })
+    });
+    let summary = job.summary();
+    assert_eq!(advice_ids(&summary).first(), Some(&"stall"), "{:#}", summary["advice"]);
+    let others = &summary["advice"].as_array().unwrap()[1..];
+    assert!(others.iter().all(|advice| us(&advice["gain_ns"]) < 100.0), "{others:#?}");
+}

@@ -151,3 +151,27 @@ fn ranges_alone_make_steps_however_many_there_are() {
     assert_eq!(place.json(&["summary", "rec"])["steady"]["step_ns"], 20_000);
     assert_eq!(place.numbers("SELECT count(*), count(DISTINCT start_ns) FROM steps"), [20_000; 2]);
 }
+
+#[test]
+fn a_flight_recorders_first_steps_are_warm_up_only_if_none_before_them_was_discarded() {
+    let job = Job::of(40, |job, number| {
+        job.range("step", |job| {
+            job.work(if number < 10 { 3000.0 } else { 1000.0 });
+            step(job);
+        })
+    });
+    for (ns_before_first_step, warm_up_steps) in [(1000, 0), (1_000_000_000, 10)] {
+        let place = job.place();
+        place.wavetap(&["export", "rec", "--to", "sqlite", "-o", "flight.db"]).succeeds();
+        let discard = format!(
+            "INSERT INTO pauses (process, start_ns, end_ns, reason) \
+             SELECT process, -5000000000, min(start_ns) - {ns_before_first_step}, 'discarded' FROM ranges"
+        );
+        ran(place.command("sqlite3").args(["flight.db", &discard])).succeeds();
+        let steady = &place.json(&["summary", "flight.db"])["steady"];
+        assert_eq!(
+            json!([steady["warm_up_steps"], steady["start_up_ns"]]),
+            json!([warm_up_steps, null])
+        );
+    }
+}
