@@ -37,6 +37,7 @@ mod choice;
 mod allocations;
 mod markers;
 mod module_images;
+
 mod operators;
 
 mod backends;
@@ -54,6 +55,7 @@ static ON_LOAD: extern "C" fn() = on_load;
 extern "C" fn on_load() {
     guard::keeping_errno(|| {
         interposed::resolve_originals();
+        thread::ON_CALL_FROM_PYTHON.get_or_init(|| operators::nudge);
         if c_library::has_dlsym() {
             ending::watch_main_thread();
             guard::guarded(loading::show_loaded_libraries);

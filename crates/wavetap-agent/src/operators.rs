@@ -32,7 +32,6 @@ unsafe fn python<const N: usize>(name: &CStr, arguments: [usize; N]) -> usize {
 }
 
 /// For a thread that has Python frames, and is calling a GPU's runtime. It is then likely to be inside a module.
-#[inline(never)]
 pub fn nudge() {
     let now_ns = if IS_DONE.load(Relaxed) { return } else { monotonic_ns() };
     if DUE_NS

@@ -12,7 +12,10 @@ use wavetap_wire::record::{Body, CallBegins};
 use crate::ranges::Ranges;
 use crate::relaunches::Relaunches;
 use crate::ring::Ring;
-use crate::{guard, link, operators, python};
+use crate::{guard, link, python};
+
+/// Under `--operators`, it is run when a thread that has Python frames calls a GPU's runtime.
+pub static ON_CALL_FROM_PYTHON: OnceLock<fn()> = OnceLock::new();
 
 pub struct Thread {
     pub ring: Ring,
@@ -30,7 +33,7 @@ impl Thread {
     pub fn note_call(&mut self, stamp: u64) {
         let stack = python::stack(self.ring.link, &mut self.python);
         if stack != 0 && self.ring.link.settings.operators.is_some() {
-            operators::nudge();
+            ON_CALL_FROM_PYTHON.get().inspect(|nudge| nudge());
         }
         if std::mem::take(&mut self.ranges.changed_since_call) | (stack != self.python_stack) {
             self.python_stack = stack;

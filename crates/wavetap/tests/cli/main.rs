@@ -18,6 +18,7 @@ mod faults;
 mod hip;
 mod hsa;
 mod import;
+mod layers;
 mod light;
 mod memory;
 mod nvtx;
