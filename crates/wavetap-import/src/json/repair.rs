@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::cursor::{Cursor, Fault};
+use super::cursor::Fault;
 use super::{Json, JsonFile, Reading, Stop};
 
 /// How far ahead an event's end is looked for.
@@ -28,17 +28,41 @@ impl JsonFile {
         keys: [&str; N],
         mut read: impl FnMut([Json; N]) -> T,
     ) -> Reading<Result<T, Vec<u8>>> {
-        let mut step = |cursor: &mut Cursor| match cursor.fields(keys) {
-            Err(Fault::Unexpected) => Ok(Err(std::mem::take(&mut cursor.at))),
-            fields => fields.map(|fields| Ok(read(fields))),
-        };
-        match self.advance(&mut step) {
-            Ok(Ok(value)) => return Ok(Ok(value)),
+        match self.try_fields(keys, &mut read) {
+            Ok(Ok(value)) => Ok(Ok(value)),
+            failure => self.repair(failure.err(), keys, read),
+        }
+    }
+
+    /// The inner error is where the event stops making sense. It is inlined so that `keys` are constants.
+    #[inline(always)]
+    fn try_fields<const N: usize, T>(
+        &mut self,
+        keys: [&str; N],
+        read: &mut impl FnMut([Json; N]) -> T,
+    ) -> Reading<Result<T, usize>> {
+        self.advance(
+            #[inline(always)]
+            |cursor| match cursor.fields(keys) {
+                Err(Fault::Unexpected) => Ok(Err(std::mem::take(&mut cursor.at))),
+                fields => fields.map(|fields| Ok(read(fields))),
+            },
+        )
+    }
+
+    #[cold]
+    fn repair<const N: usize, T>(
+        &mut self,
+        stop: Option<Stop>,
+        keys: [&str; N],
+        mut read: impl FnMut([Json; N]) -> T,
+    ) -> Reading<Result<T, Vec<u8>>> {
+        match stop {
             // After a lone quote, all the rest of the file can read as one value.
-            Err(stop) if !self.has_lone_quote() => return Err(stop),
+            Some(stop) if !self.has_lone_quote() => return Err(stop),
             _ => self.escape_name()?,
         }
-        match if self.has_lone_quote() { Err(0) } else { self.advance(&mut step)? } {
+        match if self.has_lone_quote() { Err(0) } else { self.try_fields(keys, &mut read)? } {
             Ok(value) => Ok(Ok(value)),
             Err(fault_at) => self.pass_over_event(fault_at).map(Err),
         }
