@@ -17,6 +17,8 @@ mod typical;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::{env, panic, thread};
 
@@ -40,6 +42,7 @@ const FILE_NAME: &str = ".view-index";
 const LEAST_KEPT_EVENTS: u64 = 250_000;
 /// Mapped pages count as the server's memory, so they are let go when it has this much.
 const MOST_MAPPED_KB: u64 = 512 << 10;
+const BLOCK_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -90,6 +93,8 @@ struct Catalogue {
 
 pub struct Index {
     file: Mmap,
+    /// For each block of the file, whether it has been asked for.
+    is_fetched: Box<[AtomicBool]>,
     kept_at: Option<PathBuf>,
     tables: Vec<TableIndex>,
     /// A lane's number is its position here. Those of a track are together, top first.
@@ -213,7 +218,18 @@ impl Index {
         let _ = file.advise(Advice::Random);
         let Catalogue { mut tables, summary, summary_text, typical_step, .. } = catalogue;
         let lanes = tables.iter_mut().flat_map(|table| std::mem::take(&mut table.lanes)).collect();
-        Some(Self { file, kept_at: None, tables, lanes, summary, summary_text, typical_step })
+        let is_fetched =
+            (0..file.len().div_ceil(BLOCK_BYTES)).map(|_| AtomicBool::new(false)).collect();
+        Some(Self {
+            file,
+            is_fetched,
+            kept_at: None,
+            tables,
+            lanes,
+            summary,
+            summary_text,
+            typical_step,
+        })
     }
 
     pub fn table(&self, kind: Kind) -> &TableIndex {
@@ -243,9 +259,29 @@ impl Index {
 
     /// See `tree::walk`. An index that proves damaged is removed, so that the next run builds another.
     pub fn walk(&self, lane: &Lane, mut visit: impl FnMut(Part) -> bool) -> Result<()> {
+        let mut visit = |part: Part| {
+            let children = if let Part::Node(node) = part { Some(node.offset) } else { None };
+            let goes_below = visit(part);
+            children.filter(|_| goes_below).inspect(|&offset| self.fetch_around(offset as usize));
+            goes_below
+        };
         tree::walk(&self.file, &lane.root, &mut visit).inspect_err(|_| {
             self.kept_at.iter().for_each(|path| drop(fs::remove_file(path)));
         })
+    }
+
+    /// A view needs a node's neighbours too, and a disk gives a block about as quickly as one page.
+    #[inline]
+    fn fetch_around(&self, offset: usize) {
+        let (block, start) = (offset / BLOCK_BYTES, offset - offset % BLOCK_BYTES);
+        if let Some(is_fetched) = self.is_fetched.get(block).filter(|flag| !flag.load(Relaxed)) {
+            is_fetched.store(true, Relaxed);
+            let _ = self.file.advise_range(
+                Advice::WillNeed,
+                start,
+                BLOCK_BYTES.min(self.file.len() - start),
+            );
+        }
     }
 
     /// For work that reads much of the file in order.

@@ -27,7 +27,8 @@ pub struct Node {
     /// The sum of lengths or, for samples, of each value times its length.
     pub weight: f64,
     pub count: u64,
-    offset: u64,
+    /// Of its children, in the file.
+    pub(super) offset: u64,
     /// The length and the tag of the longest event.
     pub longest: f32,
     pub tag: u32,
