@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures what docs/performance.md states. Contenders take turns, and medians are compared.
 
-With no GPU, after scripts/test: ranges flood start-up enqueues hip hip-memory
+With no GPU, after scripts/test: ranges flood start-up enqueues hip hip-flat hip-memory
 With an NVIDIA GPU, nvcc, nsys, ncu and PyTorch: train launch finish memory counters
 """
 
@@ -23,13 +23,18 @@ STALLS = ["long_scoreboard", "short_scoreboard", "barrier", "wait", "membar", "n
 THREE_PASSES = ONE_PASS + [f"smsp__warps_issue_stalled_{reason}.sum" for reason in STALLS]
 
 
-def watch_memory(command: Command) -> tuple[list[float], list[float]]:
-    """The resident megabytes of a process and of its first child, twenty times a second."""
-    process = subprocess.Popen(words(command), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+def watch_memory(command: Command, env: dict[str, str] | None = None) -> tuple[list[float], list[float]]:
+    """The resident megabytes of a process and of its first child, twenty times a second, until either ends.
+
+    That leaves out the summary, whose memory does not depend on the length of the run.
+    """
+    quiet = subprocess.DEVNULL
+    process = subprocess.Popen(words(command), env=os.environ | (env or {}), stdout=quiet, stderr=quiet)
     parent, child = [], []
     while process.poll() is None:
         children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
-        parent.append(resident_megabytes(process.pid))
+        if children or not child:
+            parent.append(resident_megabytes(process.pid))
         child += [resident_megabytes(pid) for pid in children[:1]]
         time.sleep(0.05)
     return parent, child
@@ -126,12 +131,23 @@ class Benchmarks(Harness):
             rate = instructions / total_ns * 1e3
             print(f"  {name}: {rate:.1f} million instructions a second, at most {longest_ns / 1e9:.2f} s a launch")
 
-    def hip(self) -> None:
-        """AMD's HIP runtime over the stand-in driver"""
-        rocm, driver = ROOT / "target/test-tools/hip", self.stand_in_driver()
+    def hip_program(self) -> Path:
+        rocm = ROOT / "target/test-tools/hip"
         roctx = self.build(ROOT / "tests/stand-ins/roctx.c", f"-I{rocm}/include-7", "-shared", "-fPIC")
         flags = ["-std=gnu2x", f"-I{rocm}/include-7", f"-L{rocm}/lib", f"-Wl,-rpath,{rocm}/lib,--allow-shlib-undefined"]
-        program = self.build(ROOT / "tests/programs/hip.c", *flags, str(roctx), "-lamdhip64", "-lhiprtc")
+        return self.build(ROOT / "tests/programs/hip.c", *flags, str(roctx), "-lamdhip64", "-lhiprtc")
+
+    def hip_flat(self) -> None:
+        """Peak resident megabytes in each quarter of 20 million launches, over the stand-in driver"""
+        command: Command = [self.hip_program(), "ticks", 20_000_000]
+        for flags in ([], ["--light", "--keep-last", "10s"]):
+            collector, traced = watch_memory(self.under_wavetap(command, *flags), self.stand_in_driver())
+            print(f"  {flags}: program {peaks_by_quarter(traced)}, collector {peaks_by_quarter(collector)}")
+            print(f"    {self.count('kernels')} kernels kept, loss rows {self.count('losses')}")
+
+    def hip(self) -> None:
+        """AMD's HIP runtime over the stand-in driver"""
+        program, driver = self.hip_program(), self.stand_in_driver()
         timed: Command = [program, "timed", 1_000_000]
         nvtx: Command = [self.ranges_program(), 1_000_000]
         contenders = {
@@ -242,7 +258,7 @@ def main() -> None:
     benchmarks = Benchmarks(options)
     benchmarks.rounds, benchmarks.processes = options.rounds, options.processes
     everything = ["ranges", "flood", "start-up", "enqueues"]
-    everything += ["hip", "hip-memory"] if (ROOT / "target/test-tools/hip").exists() else []
+    everything += ["hip", "hip-flat", "hip-memory"] if (ROOT / "target/test-tools/hip").exists() else []
     everything += ["train", "launch", "finish", "memory", "counters"] if shutil.which("nvidia-smi") else []
     for name in options.names or everything:
         benchmark = getattr(benchmarks, name.replace("-", "_"), None) or arguments.error(f"no benchmark is {name}")
