@@ -30,7 +30,8 @@ def watch_memory(command: Command, env: dict[str, str] | None = None) -> tuple[l
     """
     quiet = subprocess.DEVNULL
     process = subprocess.Popen(words(command), env=os.environ | (env or {}), stdout=quiet, stderr=quiet)
-    parent, child = [], []
+    parent: list[float] = []
+    child: list[float] = []
     while process.poll() is None:
         children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
         if children or not child:
