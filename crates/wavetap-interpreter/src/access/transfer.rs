@@ -9,7 +9,7 @@ use crate::memory::{Memory, Payload, Places, UNKNOWN};
 use crate::syntax::Operand;
 use crate::wave::{Bits, LANES, Wave, each_lane};
 
-/// In instructions' worth: for a request, and for each lane that is served alone.
+/// In instructions' worth: for a request, and for its lanes.
 const WORK_PER_REQUEST: u64 = 12;
 const LANES_PER_WORK: u64 = 16;
 
