@@ -12,6 +12,7 @@ mod json;
 pub mod number;
 mod passes;
 mod readers;
+mod search;
 mod sink;
 mod survey;
 mod trace;

@@ -154,8 +154,7 @@ fn steady(
         end_ns,
         is_sample: !is_whole,
         is_estimate: model.is_light(),
-        start_up_ns: (!touches(model.capture.pauses(timeline.process), start_up)
-            && !rhythm.began_earlier)
+        start_up_ns: (!touches(model.capture.pauses(timeline.process), start_up))
             .then(|| duration(start_up.0, start_up.1)),
         warm_up_steps: rhythm.warm_up_steps as u64,
         warm_up_ns: rhythm.warm_up_ns,

@@ -8,9 +8,9 @@ use wavetap_store::schema::{api_calls, kernels};
 use super::owners::{self, UNKNOWN};
 use super::roctracer::{BARRIERS, is_copy};
 use super::{call_domain, copy_kind};
-use crate::Result;
 use crate::database::Database;
 use crate::trace::{Call, Copy, Kernel, Name, Range, RangeKind, Shape, Span, Trace, Work};
+use crate::{Result, search};
 
 const CALLS: &str = "rocpd_api";
 const OPERATIONS: &str = "rocpd_op";
@@ -19,8 +19,6 @@ const STRINGS: &str = "rocpd_string";
 const ARGUMENTS: &str = "rocpd_ustring";
 /// The call that stands for a range or a mark, whose text is its arguments.
 pub const MARKER: &str = "UserMarker";
-
-const NEARBY_ROWS: usize = 8;
 
 pub enum Operation {
     Kernel,
@@ -61,7 +59,7 @@ fn name_all(
 /// A table of values by id, small enough to hold for every launch.
 struct ById<T> {
     rows: Vec<(u32, T)>,
-    /// Where the last search ended. Ids are mostly asked for in order, and a whole search misses the cache.
+    /// Where the last search ended.
     last_place: usize,
 }
 
@@ -84,12 +82,7 @@ impl<T: std::marker::Copy> ById<T> {
 
     fn get(&mut self, id: Option<i64>) -> Option<T> {
         let id = u32::try_from(id?).ok()?;
-        let mut among = self.last_place..self.last_place + NEARBY_ROWS;
-        let may_hold = |near: &[(u32, T)]| (near[0].0..=near[NEARBY_ROWS - 1].0).contains(&id);
-        if !self.rows.get(among.clone()).is_some_and(may_hold) {
-            among = 0..self.rows.len();
-        }
-        self.last_place = among.start + self.rows[among].partition_point(|row| row.0 < id);
+        self.last_place = search::from_last(&self.rows, self.last_place, id, |row| row.0);
         self.rows.get(self.last_place).filter(|row| row.0 == id).map(|row| row.1)
     }
 }

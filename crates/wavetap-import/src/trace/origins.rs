@@ -6,10 +6,7 @@ use foldhash::HashMap;
 use wavetap_store::attribution::{MOST_SURROUNDING, Stacks, Surrounding};
 
 use super::{Allocation, Call, List, Name, ProcessIndex, Range, RangeKind, Trace, Work};
-use crate::{Result, Sink};
-
-/// Work comes mostly in the order of its calls, so these few from the last found are searched first.
-const NEARBY_CALLS: [usize; 2] = [2, 16];
+use crate::{Result, Sink, search};
 
 type Calls = List<Call, 1>;
 
@@ -94,14 +91,8 @@ impl Origins {
     /// Of nested calls that share an id, the outer.
     fn call_of(&self, calls: &Calls, work: &Work) -> Option<usize> {
         let wanted = (work.process, Some(work.correlation_id?));
-        let (ids, key_at) = (&self.calls_by_id, |&at: &u32| key(&calls.get(at as usize)));
-        let last = self.last_place.get();
-        let may_hold =
-            |near: &[u32]| (key_at(&near[0])..=key_at(&near[near.len() - 1])).contains(&wanted);
-        let mut nearby = NEARBY_CALLS.into_iter().map(|count| last..last + count);
-        let among =
-            nearby.find(|near| ids.get(near.clone()).is_some_and(may_hold)).unwrap_or(0..ids.len());
-        let place = among.start + ids[among].partition_point(|at| key_at(at) < wanted);
+        let key_at = |&at: &u32| key(&calls.get(at as usize));
+        let place = search::from_last(&self.calls_by_id, self.last_place.get(), wanted, key_at);
         self.last_place.set(place);
         let position = *self.calls_by_id.get(place)? as usize;
         let call = &calls.get(position);

@@ -87,8 +87,6 @@ pub struct Rhythm {
     rule: Rule,
     pub found_by: FoundBy,
     pub first_start: i64,
-    /// A flight recorder has discarded the steps before the first, and any warm-up with them.
-    pub began_earlier: bool,
     pub warm_up_steps: usize,
     pub warm_up_ns: u64,
     /// A step with a number of kernels outside this is irregular.
@@ -130,6 +128,7 @@ impl Rhythm {
             if recurs { Pace { ns: usual_ns, kernels: usual } } else { step.pace() }
         };
         let first_start = early.iter().chain(later).next().map_or(0, |step| step.start);
+        // Any warm-up went with the steps that a flight recorder has discarded.
         // The first whole step may begin up to a step after the edge, and steps vary.
         let began_earlier =
             discarded_until.is_some_and(|edge| duration(edge, first_start) / 3 <= usual_ns);
@@ -142,7 +141,6 @@ impl Rhythm {
             rule,
             found_by,
             first_start,
-            began_earlier,
             warm_up_steps,
             warm_up_ns: early[..warm_up_steps].iter().map(Step::ns).sum(),
             usual_kernels,

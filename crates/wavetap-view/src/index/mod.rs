@@ -17,9 +17,7 @@ mod typical;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::{env, panic, thread};
 
 use memmap2::{Advice, Mmap, UncheckedAdvice};
@@ -274,8 +272,10 @@ impl Index {
     #[inline]
     fn fetch_around(&self, offset: usize) {
         let (block, start) = (offset / BLOCK_BYTES, offset - offset % BLOCK_BYTES);
-        if let Some(is_fetched) = self.is_fetched.get(block).filter(|flag| !flag.load(Relaxed)) {
-            is_fetched.store(true, Relaxed);
+        if let Some(is_fetched) =
+            self.is_fetched.get(block).filter(|flag| !flag.load(Ordering::Relaxed))
+        {
+            is_fetched.store(true, Ordering::Relaxed);
             let _ = self.file.advise_range(
                 Advice::WillNeed,
                 start,
