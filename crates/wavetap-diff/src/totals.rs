@@ -192,7 +192,8 @@ fn read_with<'a>(
             true => Estimates::of(recording)?.map(Arc::new),
             false => censuses[side].estimates.clone(),
         };
-        read_events(recording, &mut model, more_columns, |_, event| match event {
+        let first_tables = [&range_stacks::TABLE, &ranges::TABLE];
+        read_events(recording, &mut model, &first_tables, more_columns, |_, event| match event {
             Progress::Rows(table, batch) => {
                 if let Some(works) = names.add(table, batch) {
                     work.add(&works, &names.stacks, &operators);

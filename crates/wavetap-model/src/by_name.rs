@@ -24,6 +24,14 @@ impl<T: Default> ByName<T> {
         ByName { most_names: self.most_names, index_of: self.index_of.clone(), all }
     }
 
+    /// Gives each of `other`'s names its value there. Indexes stay as they are here.
+    pub fn take_values(&mut self, other: Self) {
+        for (name, value) in other.all {
+            let index = self.index(&name);
+            *self.at(index) = value;
+        }
+    }
+
     pub fn index(&mut self, name: &str) -> u32 {
         if let Some(index) = self.find(name) {
             return index;

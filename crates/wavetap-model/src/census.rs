@@ -113,10 +113,13 @@ impl Census {
             first = rows.end;
             launcher.add(&starts[rows.clone()], &ends[rows.clone()]);
             if !launcher.has_several_threads {
-                let mut threads = rows.filter_map(|row| threads.get(row));
-                launcher.first_thread = launcher.first_thread.or_else(|| threads.next());
+                let mut known = rows.clone().filter_map(|row| threads.get(row));
+                launcher.first_thread = launcher.first_thread.or_else(|| known.next());
+                let is_other = |thread| Some(thread) != launcher.first_thread;
+                // The first test is the quicker, since it takes no notice of nulls.
                 launcher.has_several_threads =
-                    threads.any(|thread| Some(thread) != launcher.first_thread);
+                    threads.values()[rows].iter().any(|&thread| is_other(thread))
+                        && known.any(is_other);
             }
         }
     }

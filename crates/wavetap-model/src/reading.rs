@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::mpsc::{self, SyncSender};
 use std::thread;
 
-use wavetap_store::schema::{Table, api_calls, copies, kernels, range_stacks, ranges};
+use wavetap_store::schema::{Table, TableId, copies, kernels};
 use wavetap_store::{Error, RecordBatch, Recording, Result, Scan};
 
 use crate::{Model, estimates};
@@ -20,7 +20,7 @@ const COLUMNS: [&str; 12] = [
 ];
 
 pub enum Progress<'a> {
-    /// Stacks come before the work that names them, and kernels and copies roughly in time order.
+    /// Kernels and copies come roughly in time order.
     Rows(&'static Table, &'a RecordBatch),
     /// No more work will name the stacks that have come so far.
     RunsEnded,
@@ -69,7 +69,12 @@ fn in_time_order(mut sources: Vec<Source>) -> impl Iterator<Item = Decoded> {
 }
 
 /// It stops early if nothing is listening.
-fn decode(recording: &Recording, more_columns: &[&str], sender: SyncSender<Decoded>) -> Result<()> {
+fn decode(
+    recording: &Recording,
+    first_tables: &[&'static Table],
+    more_columns: &[&str],
+    sender: SyncSender<Decoded>,
+) -> Result<()> {
     let send = |all: &mut dyn Iterator<Item = Decoded>| {
         all.map_while(|decoded| sender.send(decoded).ok()).for_each(drop);
     };
@@ -87,7 +92,7 @@ fn decode(recording: &Recording, more_columns: &[&str], sender: SyncSender<Decod
             scans.map(|(run, scan)| (run, Source { run, table, scan })).collect(),
         )
     };
-    let mut named = [sources(&range_stacks::TABLE)?, sources(&ranges::TABLE)?];
+    let mut first = first_tables.iter().map(|table| sources(table)).collect::<Result<Vec<_>>>()?;
     let mut work = [sources(&kernels::TABLE)?, sources(&copies::TABLE)?];
     let mut hosts = BTreeMap::<_, Vec<_>>::new();
     for (&number, run) in &recording.runs {
@@ -95,12 +100,14 @@ fn decode(recording: &Recording, more_columns: &[&str], sender: SyncSender<Decod
     }
     for runs in hosts.values() {
         for together in runs.chunks(RUNS_TOGETHER) {
-            let take = |[first, second]: &mut [BTreeMap<u64, Source>; 2]| {
-                let sources =
-                    together.iter().flat_map(|run| [first.remove(run), second.remove(run)]);
-                sources.flatten().collect::<Vec<_>>()
+            let take = |tables: &mut [BTreeMap<u64, Source>]| {
+                let mut sources = Vec::new();
+                for run in together {
+                    sources.extend(tables.iter_mut().filter_map(|table| table.remove(run)));
+                }
+                sources
             };
-            send(&mut take(&mut named).into_iter().flatten());
+            send(&mut take(&mut first).into_iter().flatten());
             send(&mut in_time_order(take(&mut work)).chain([Decoded::RunsEnded]));
         }
         send(&mut std::iter::once(Decoded::HostEnded));
@@ -108,16 +115,17 @@ fn decode(recording: &Recording, more_columns: &[&str], sender: SyncSender<Decod
     Ok(())
 }
 
-/// Gives `reader` the stacks, ranges, kernels and copies, and completes `model`, which is an outline.
+/// Gives `reader` the `first_tables` and then the kernels and copies, and completes `model`, which is an outline.
 pub fn read_events(
     recording: &Recording,
     model: &mut Model,
+    first_tables: &[&'static Table],
     more_columns: &[&str],
     mut reader: impl FnMut(&Model, Progress),
 ) -> Result<()> {
     thread::scope(|scope| {
         let (sender, receiver) = mpsc::sync_channel(BATCHES_AHEAD);
-        let decoder = scope.spawn(|| decode(recording, more_columns, sender));
+        let decoder = scope.spawn(|| decode(recording, first_tables, more_columns, sender));
         for decoded in receiver {
             match decoded {
                 Decoded::Rows(table, batch) => {
@@ -133,16 +141,25 @@ pub fn read_events(
     })
 }
 
-/// Gives `reader` the API calls, which depend on nothing else. Returns each damaged run's error.
-pub fn read_calls(
+/// Gives `reader` the API calls or the ranges, which depend on nothing else. Returns each damaged run's error.
+pub fn read_host_events(
     recording: &Recording,
-    mut reader: impl FnMut(&RecordBatch),
+    table: &'static Table,
+    mut reader: impl FnMut(Progress),
 ) -> Result<Vec<(u64, Error)>> {
-    let is_wanted = |column: &str| ["name", "start_ns", "end_ns"].contains(&column);
+    let is_wanted = |column: &str| match table.id {
+        TableId::ApiCalls => ["name", "start_ns", "end_ns"].contains(&column),
+        _ => COLUMNS.contains(&column),
+    };
     let mut damage = Vec::new();
-    let note = |run, error| damage.push((run, error));
-    for batch in recording.scan_past_damage(&api_calls::TABLE, is_wanted, note)? {
-        reader(&batch?);
+    for (run, scan) in recording.scan_by_run(table, is_wanted)? {
+        for batch in scan {
+            match batch {
+                Ok(batch) => reader(Progress::Rows(table, &batch)),
+                Err(error) => damage.push((run, error)),
+            }
+        }
+        reader(Progress::RunsEnded);
     }
     Ok(damage)
 }

@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 
 use foldhash::HashMap;
+use wavetap_store::column::Nullable;
+use wavetap_store::schema::kernels;
 
 const RECENT_STACKS: usize = 256 << 10;
 
@@ -12,6 +14,13 @@ pub struct Stacks {
     ranges: HashMap<(i64, i64), Vec<u32>>,
     /// `None` keeps every stack.
     order: Option<VecDeque<(i64, i64)>>,
+}
+
+/// The stacks of a batch of work, so that each is dealt with once and not for every row.
+pub struct BatchStacks<'a> {
+    /// For each row, its stack's place in `ranges`.
+    pub places: Vec<u32>,
+    pub ranges: Vec<&'a [u32]>,
 }
 
 impl Stacks {
@@ -25,6 +34,23 @@ impl Stacks {
     #[inline]
     pub fn get(&self, process: i64, stack_id: Option<i64>) -> &[u32] {
         stack_id.and_then(|id| self.ranges.get(&(process, id))).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn of_batch(&self, work: &kernels::Columns) -> BatchStacks<'_> {
+        let (ids, mut ranges) = (work.stack_id(), vec![&[][..]]);
+        // A stack that is evicted from here only gets a second place.
+        let mut recent = [None; 256];
+        let places = work.process().values().iter().enumerate().map(|(row, &process)| {
+            let Some(id) = ids.get(row) else { return 0 };
+            match &mut recent[usize::from(id as u8)] {
+                Some((key, place)) if *key == (process, id) => *place,
+                entry => {
+                    ranges.push(self.get(process, Some(id)));
+                    entry.insert(((process, id), ranges.len() as u32 - 1)).1
+                }
+            }
+        });
+        BatchStacks { places: places.collect(), ranges }
     }
 
     /// Each range that is in any stack, as often as it is.

@@ -31,7 +31,7 @@ use crate::column::{Column, Storage};
 use crate::schema::Table;
 use crate::{Error, Result, Span};
 
-const BATCH_ROWS: usize = 32 << 10;
+const BATCH_ROWS: usize = 8 << 10;
 
 fn arrow_writer<W: Write + Send>(table: &Table, sink: W) -> ParquetResult<ArrowWriter<W>> {
     let mut properties = WriterProperties::builder()

@@ -57,7 +57,8 @@ pub struct Device {
     pub lanes: Vec<Lane>,
     /// Some kernel's start is not known, or some pause was told of too late.
     pub lacks_starts: bool,
-    held: Vec<Stretch>,
+    /// Kernels, and then copies. Each comes nearly in order, so they are quicker to sort apart.
+    held: [Vec<Stretch>; 2],
     last_turn: u64,
 }
 
@@ -68,25 +69,34 @@ impl Device {
                 self.lanes.push(Lane { process, ..Lane::default() });
                 self.lanes.len() - 1
             }) as u32;
-        self.held.extend(work.map(|(start, end, work)| Stretch {
-            start,
-            end: end.max(start),
-            work,
-            lane,
-        }));
+        for (start, end, work) in work {
+            let held = &mut self.held[usize::from(matches!(work, Work::Copy(_)))];
+            held.push(Stretch { start, end: end.max(start), work, lane });
+        }
+    }
+
+    fn held(&self) -> usize {
+        self.held.iter().map(Vec::len).sum()
     }
 
     fn add_up_if_full(&mut self, window: usize, capture: &Capture) {
-        if self.held.len() >= window {
+        if self.held() >= window {
             self.add_up(window / 2, capture);
         }
     }
 
     fn add_up(&mut self, keep: usize, capture: &Capture) {
         let pauses: Vec<_> = self.lanes.iter().map(|lane| capture.pauses(lane.process)).collect();
-        self.held.sort_by_key(|stretch| stretch.start);
-        let ready = self.held.len().saturating_sub(keep);
-        for Stretch { start, end, work, lane } in self.held.drain(..ready) {
+        let ready = self.held().saturating_sub(keep);
+        self.held.iter_mut().for_each(|held| held.sort_by_key(|stretch| stretch.start));
+        let mut taken = [0; 2];
+        for _ in 0..ready {
+            let next = |list: usize| self.held[list].get(taken[list]);
+            let is_copy =
+                next(1).is_some_and(|copy| next(0).is_none_or(|kernel| copy.start < kernel.start));
+            let list = usize::from(is_copy);
+            let Stretch { start, end, work, lane } = self.held[list][taken[list]];
+            taken[list] += 1;
             let (lane, pauses) = (&mut self.lanes[lane as usize], pauses[lane as usize]);
             self.busy.add(start, end, work, pauses);
             match work {
@@ -101,11 +111,12 @@ impl Device {
             lane.either.idles_until(start, pauses);
             lane.either.add(start, end);
         }
+        self.held.iter_mut().zip(taken).for_each(|(held, taken)| drop(held.drain(..taken)));
     }
 
     fn release(&mut self, keep: usize, capture: &Capture) {
         self.add_up(keep, capture);
-        self.held.shrink_to_fit();
+        self.held.iter_mut().for_each(Vec::shrink_to_fit);
     }
 }
 
@@ -128,15 +139,15 @@ impl DeviceTime {
         self.turn += 1;
         let device = self.devices.entry(device).or_default();
         device.last_turn = self.turn;
-        self.held -= device.held.len();
+        self.held -= device.held();
         device.add(process, work);
         device.add_up_if_full(WINDOW, capture);
-        self.held += device.held.len();
+        self.held += device.held();
 
         while self.held > MOST_HELD {
-            let holding = self.devices.values_mut().filter(|device| device.held.len() > TAIL);
+            let holding = self.devices.values_mut().filter(|device| device.held() > TAIL);
             let Some(quietest) = holding.min_by_key(|device| device.last_turn) else { break };
-            self.held -= quietest.held.len() - TAIL;
+            self.held -= quietest.held() - TAIL;
             quietest.release(TAIL, capture);
         }
     }
@@ -232,9 +243,7 @@ mod tests {
                 (0..each).map(|at| (at * 3, at * 3 + 2, Work::Compute(0))),
                 &Capture::default(),
             );
-            assert!(
-                time.devices.values().map(|device| device.held.len()).sum::<usize>() <= MOST_HELD
-            );
+            assert!(time.devices.values().map(|device| device.held()).sum::<usize>() <= MOST_HELD);
         }
         time.settle(&Capture::default());
         for Device { busy, .. } in time.devices.values() {

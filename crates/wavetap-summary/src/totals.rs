@@ -9,10 +9,9 @@ use wavetap_model::estimates::Estimates;
 use wavetap_model::helpers::each_borrowed;
 use wavetap_model::{
     Census, Model, NameTotals, OTHER_NAMES, Progress, Sample, Stacks, Works, alike, joined,
-    read_calls, read_events, slot,
+    read_events, read_host_events, slot,
 };
-use wavetap_store::column::Nullable;
-use wavetap_store::schema::{Table, TableId, Timing, api_calls, copies};
+use wavetap_store::schema::{Table, TableId, Timing, api_calls, copies, range_stacks, ranges};
 use wavetap_store::{RecordBatch, Recording, Result};
 
 use crate::collectives::is_collective;
@@ -32,6 +31,13 @@ pub(crate) struct Sizes {
 pub(crate) struct Inside {
     pub kernels: u64,
     pub device_ns: u64,
+}
+
+impl Inside {
+    fn add(&mut self, kernels: u64, ns: u64) {
+        self.kernels += kernels;
+        self.device_ns = self.device_ns.saturating_add(ns);
+    }
 }
 
 /// Lists are indexed as the names are.
@@ -83,29 +89,37 @@ impl Totals {
         Self::read(recording, names, estimates)
     }
 
-    /// On three threads. `names` has no values yet.
+    /// On four threads. `names` has no values yet.
     fn read(
         recording: &Recording,
         mut names: NameTotals<Durations>,
         estimates: Option<Arc<Estimates>>,
     ) -> Result<Self> {
         names.estimates = estimates;
-        let mut calls = names.emptied(Default::default());
         thread::scope(|scope| {
-            let calls = scope.spawn(move || {
-                let damage = read_calls(recording, |batch| _ = calls.add(&api_calls::TABLE, batch));
-                damage.map(|damage| (calls.calls, damage))
+            let [calls, ranges] = [&api_calls::TABLE, &ranges::TABLE].map(|table| {
+                let mut own = names.emptied(Default::default());
+                scope.spawn(move || {
+                    let damage = read_host_events(recording, table, |progress| match progress {
+                        Progress::Rows(table, batch) => _ = own.add(table, batch),
+                        Progress::RunsEnded | Progress::HostEnded => own.end_runs(),
+                    });
+                    damage.map(|damage| (own, damage))
+                })
             });
             let mut model = Model::outline(recording)?;
             let mut events = Events { names, ..Events::default() };
-            read_events(recording, &mut model, &[], |model, progress| match progress {
+            let stacks = [&range_stacks::TABLE];
+            read_events(recording, &mut model, &stacks, &[], |model, progress| match progress {
                 Progress::Rows(table, batch) => events.add(table, batch, &model.capture),
                 Progress::RunsEnded => events.names.end_runs(),
                 Progress::HostEnded => events.device_time.settle(&model.capture),
             })?;
-            let damage;
-            (events.names.calls, damage) = joined(calls)?;
-            for (run, error) in damage {
+            let ((calls, calls_damage), (ranges, ranges_damage)) =
+                (joined(calls)?, joined(ranges)?);
+            (events.names.calls, events.names.marks) = (calls.calls, ranges.marks);
+            events.names.ranges.take_values(ranges.ranges);
+            for (run, error) in ranges_damage.into_iter().chain(calls_damage) {
                 model.note_damage(recording, run, error)?;
             }
             let has_row = |name: &str| events.names.kernels.find(name).is_some();
@@ -131,9 +145,7 @@ impl Events {
                     known.push((key, self.names.range_index(domain, timeline.name(range.name))));
                 }
                 if let Some(index) = known[depth].1 {
-                    let inside = slot(&mut self.inside_ranges, index);
-                    inside.device_ns = inside.device_ns.saturating_add(work.ns());
-                    inside.kernels += u64::from(work.is_kernel());
+                    slot(&mut self.inside_ranges, index).add(work.is_kernel().into(), work.ns());
                 }
             }
         })
@@ -157,15 +169,14 @@ impl Events {
             self.device_time.add(device, process, work, capture);
         }
 
-        let stack = columns.stack_id();
-        for ((process, stack), rows) in alike(work.len(), |row| (process[row], stack.get(row))) {
-            let kernels = if works.are_kernels { rows.len() as u64 } else { 0 };
-            let lengths = works.rows[rows].iter().filter_map(|(_, sample)| sample.ns());
-            let ns = lengths.fold(0, u64::saturating_add);
-            for &range in self.names.stacks.get(process, stack) {
-                let inside = slot(&mut self.inside_ranges, range);
-                inside.device_ns = inside.device_ns.saturating_add(ns);
-                inside.kernels += kernels;
+        let stacks = self.names.stacks.of_batch(columns);
+        let mut by_stack = vec![Inside::default(); stacks.ranges.len()];
+        for (&place, (_, sample)) in stacks.places.iter().zip(&works.rows) {
+            by_stack[place as usize].add(works.are_kernels.into(), sample.ns().unwrap_or(0));
+        }
+        for (ranges, Inside { kernels, device_ns }) in stacks.ranges.into_iter().zip(by_stack) {
+            for &range in ranges {
+                slot(&mut self.inside_ranges, range).add(kernels, device_ns);
             }
         }
     }

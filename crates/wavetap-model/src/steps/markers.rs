@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use heck::ToSnakeCase;
 
@@ -103,23 +104,22 @@ impl<'a> Candidate<'a> {
             return None;
         }
         let (all, is_operator) = (timeline.works.len(), series.name.contains("aten::"));
-        let places =
-            |start, end| timeline.first_launched_from(start)..timeline.first_launched_from(end);
+        let markers = &series.markers;
+        let places = Vec::from_iter(markers.iter().map(|marker| {
+            timeline.first_launched_from(marker.start)..timeline.first_launched_from(marker.end)
+        }));
         // By number, and by time.
-        let shares = |start, end| {
-            let works = places(start, end);
+        let shares = |works: &Range<usize>| {
             [
                 works.len() as f64 / all as f64,
                 (ns_before[works.end] - ns_before[works.start]) / ns_before[all],
             ]
         };
-        let markers = &series.markers;
-        let inside = markers.iter().map(|marker| shares(marker.start, marker.end));
+        let inside = places.iter().map(shares);
         let inside = inside.fold([0.0; 2], |sum, one| [sum[0] + one[0], sum[1] + one[1]]);
-        let spanned = shares(markers[0].start, markers.last()?.end);
-        let counts = Vec::from_iter(
-            markers.windows(2).map(|pair| places(pair[0].start, pair[1].start).len()),
-        );
+        let spanned = shares(&(places[0].start..places.last()?.end));
+        let counts =
+            Vec::from_iter(places.windows(2).map(|pair| (pair[0].start..pair[1].start).len()));
         let usual = median(counts.iter().copied())?;
         let regular = counts.iter().filter(|count| count.abs_diff(usual) <= usual / 10).count();
         (usual > 0).then_some(Self {

@@ -1,25 +1,26 @@
 //! The times when a device was working on one kernel, or through one range's work, for long enough to be sampled.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-use foldhash::HashMap;
 use wavetap_model::capture::Span;
-use wavetap_model::{NameTotals, alike, slot};
-use wavetap_store::column::Nullable;
-use wavetap_store::schema::{Table, copies, kernels, range_stacks};
+use wavetap_model::{BatchStacks, ByName, NameTotals, OTHER_NAMES, Stacks, alike, slot};
+use wavetap_store::column::Texts;
+use wavetap_store::schema::{Table, TableId, copies, kernels, range_stacks};
 use wavetap_store::{Recording, Result};
 
 use super::{Amount, LEAST_SAMPLES};
 
-/// Rows that are taken together, so that a stretch is looked up once for them all.
-const NEIGHBOURS: usize = 256;
+fn length_ns(span: Span) -> i64 {
+    span.1.saturating_sub(span.0).max(0)
+}
 
 fn hull(a: Span, b: Span) -> Span {
     (a.0.min(b.0), a.1.max(b.1))
 }
 
 fn overlap_ns(a: Span, b: Span) -> i64 {
-    a.1.min(b.1).saturating_sub(a.0.max(b.0)).max(0)
+    length_ns((a.0.max(b.0), a.1.min(b.1)))
 }
 
 /// A name's place among the kernels' or the ranges'.
@@ -39,82 +40,113 @@ pub struct Stretch {
 
 impl Stretch {
     pub fn length_ns(&self) -> i64 {
-        self.span.1.saturating_sub(self.span.0)
+        length_ns(self.span)
     }
 
     pub fn holds(&self, (start, end): Span) -> bool {
         self.span.0 <= start && end <= self.span.1
     }
-
-    fn owns(&self, work: &Work) -> bool {
-        match self.owner {
-            Owner::Kernel(kernel) => work.kernel == Some(kernel) && work.span == self.span,
-            Owner::Range(range) => work.ranges.contains(&range),
-        }
-    }
 }
 
-#[derive(Default)]
-struct Names(NameTotals<()>);
-
-struct Work<'a> {
-    span: Span,
-    /// `None` for a copy.
-    kernel: Option<u32>,
-    ranges: &'a [u32],
+/// Rows of a batch of kernels or of copies.
+struct Batch<'a> {
+    starts: &'a [i64],
+    ends: &'a [i64],
+    /// `None` for copies.
+    kernel_names: Option<Texts<'a>>,
+    stacks: BatchStacks<'a>,
 }
 
-impl Names {
-    fn of(recording: &Recording) -> Result<Self> {
-        let mut names = Self::default();
-        for batch in recording.scan_past_damage(&range_stacks::TABLE, |_| true, |_, _| {})? {
-            names.0.add(&range_stacks::TABLE, &batch?);
-        }
-        Ok(names)
+impl Batch<'_> {
+    fn span(&self, row: usize) -> Span {
+        (self.starts[row], self.ends[row])
     }
 
-    /// Visits neighbouring rows of one device at a time.
-    fn each_work(
-        &mut self,
-        recording: &Recording,
-        table: &'static Table,
-        mut visit: impl FnMut(i64, &[Work]),
-    ) -> Result<()> {
-        let wanted = ["process", "device", "name", "kind", "start_ns", "end_ns", "stack_id"];
-        // The totals read these tables too, and name any damage.
-        for batch in
-            recording.scan_past_damage(table, |column| wanted.contains(&column), |_, _| {})?
-        {
-            let batch = batch?;
-            let Some(works) = self.0.add(table, &batch) else { continue };
-            let work = &works.columns;
-            let [processes, devices, starts, ends] =
-                [work.process(), work.device(), work.start_ns(), work.end_ns()]
-                    .map(|column| &column.values()[..]);
-            let stacks = work.stack_id();
-            for (device, rows) in alike(batch.num_rows(), |row| devices[row]) {
-                let mut neighbours = Vec::with_capacity(NEIGHBOURS);
-                for first in rows.clone().step_by(NEIGHBOURS) {
-                    let (count, stack_of) = (NEIGHBOURS.min(rows.end - first), |at| {
-                        (processes[first + at], stacks.get(first + at))
-                    });
-                    for ((process, stack), alike) in alike(count, stack_of) {
-                        let ranges = self.0.stacks.get(process, stack);
-                        neighbours.extend((first + alike.start..first + alike.end).map(|row| {
-                            Work {
-                                span: (starts[row], ends[row]),
-                                kernel: works.rows[row].0.filter(|_| works.are_kernels),
-                                ranges,
-                            }
-                        }));
-                    }
-                    visit(device, &neighbours);
-                    neighbours.clear();
-                }
+    fn is_of(&self, row: usize, stretch: &Stretch, kernels: &ByName<()>) -> bool {
+        match stretch.owner {
+            Owner::Kernel(kernel) => {
+                let find = |name| kernels.find(name).or(kernels.find(OTHER_NAMES));
+                self.span(row) == stretch.span
+                    && self.kernel_names.and_then(|names| find(names.value(row))) == Some(kernel)
+            }
+            Owner::Range(range) => {
+                self.stacks.ranges[self.stacks.places[row] as usize].contains(&range)
             }
         }
-        Ok(())
     }
+}
+
+/// Rows of one device that all lie within a sample's length, or else a single row. A stretch cannot break among
+/// them, so each of their stacks is dealt with once.
+#[derive(Default)]
+struct Neighbours {
+    rows: Range<usize>,
+    span: Span,
+    /// The places of their stacks.
+    stacks: Vec<usize>,
+    /// By place: the extent and the total time of the stack's work.
+    of_stack: Vec<Option<(Span, i64)>>,
+}
+
+impl Neighbours {
+    /// Moves on to the next rows, which end before `end`.
+    fn advance(&mut self, batch: &Batch, end: usize, period: i64) {
+        self.stacks.drain(..).for_each(|place| self.of_stack[place] = None);
+        let (first, mut all) = (self.rows.end, batch.span(self.rows.end));
+        let fitting = (first..end).take_while(|&row| {
+            let (span, place) = (batch.span(row), batch.stacks.places[row] as usize);
+            if row > first && length_ns(hull(all, span)) > period {
+                return false;
+            }
+            all = hull(all, span);
+            let (extent, ns) = self.of_stack[place].get_or_insert_with(|| {
+                self.stacks.push(place);
+                (span, 0)
+            });
+            (*extent, *ns) = (hull(*extent, span), ns.saturating_add(length_ns(span)));
+            true
+        });
+        (self.rows, self.span) = (first..first + fitting.count(), all);
+    }
+
+    fn by_stack<'a>(&self, batch: &Batch<'a>) -> impl Iterator<Item = (&'a [u32], Span, i64)> {
+        self.stacks.iter().filter_map(|&place| {
+            self.of_stack[place].map(|(span, ns)| (batch.stacks.ranges[place], span, ns))
+        })
+    }
+}
+
+/// Visits the work of the devices that have `periods`.
+fn each_neighbours(
+    recording: &Recording,
+    table: &'static Table,
+    (stacks, periods): (&Stacks, &BTreeMap<i64, i64>),
+    mut visit: impl FnMut(i64, &Batch, &Neighbours),
+) -> Result<()> {
+    let wanted = ["process", "device", "name", "start_ns", "end_ns", "stack_id"];
+    // The totals read these tables too, and name any damage.
+    for rows in recording.scan_past_damage(table, |column| wanted.contains(&column), |_, _| {})? {
+        let rows = rows?;
+        let work = kernels::Columns(&rows);
+        let batch = Batch {
+            starts: work.start_ns().values(),
+            ends: work.end_ns().values(),
+            kernel_names: (table.id == TableId::Kernels).then(|| work.name()),
+            stacks: stacks.of_batch(&work),
+        };
+        let mut neighbours =
+            Neighbours { of_stack: vec![None; batch.stacks.ranges.len()], ..Default::default() };
+        let devices = work.device().values();
+        for (device, rows) in alike(devices.len(), |row| devices[row]) {
+            let Some(&period) = periods.get(&device) else { continue };
+            neighbours.rows.end = rows.start;
+            while neighbours.rows.end < rows.end {
+                neighbours.advance(&batch, rows.end, period);
+                visit(device, &batch, &neighbours);
+            }
+        }
+    }
+    Ok(())
 }
 
 /// A device's stretches. Those of one lane are in order and never overlap, so each can be searched.
@@ -141,57 +173,49 @@ impl Lanes {
         })
     }
 
-    /// Tells each stretch how long others' work ran in it. `range_ns` is all zeroes, before and after.
-    fn share_with(&mut self, neighbours: &[Work], range_ns: &mut [i64]) {
-        let Some(all) = neighbours.iter().map(|work| work.span).reduce(hull) else { return };
-        let mut all_ns = 0i64;
-        let by_stack = || neighbours.chunk_by(|one, next| std::ptr::eq(one.ranges, next.ranges));
-        for works in by_stack() {
-            let ns =
-                works.iter().map(|work| overlap_ns(work.span, all)).fold(0, i64::saturating_add);
-            all_ns = all_ns.saturating_add(ns);
-            for &range in works[0].ranges {
-                range_ns[range as usize] = range_ns[range as usize].saturating_add(ns);
-            }
-        }
-        for stretch in self.touching(all) {
+    /// Tells each stretch how long others' work ran in it.
+    fn share_with(&mut self, batch: &Batch, neighbours: &Neighbours, kernels: &ByName<()>) {
+        for stretch in self.touching(neighbours.span) {
             let shared_ns = match stretch.owner {
-                Owner::Range(range) if stretch.holds(all) => all_ns - range_ns[range as usize],
-                _ => (neighbours.iter().filter(|work| !stretch.owns(work)))
-                    .map(|work| overlap_ns(work.span, stretch.span))
+                Owner::Range(range) if stretch.holds(neighbours.span) => (neighbours
+                    .by_stack(batch))
+                .filter(|(ranges, ..)| !ranges.contains(&range))
+                .map(|(.., ns)| ns)
+                .fold(0, i64::saturating_add),
+                _ => (neighbours.rows.clone())
+                    .filter(|&row| !batch.is_of(row, stretch, kernels))
+                    .map(|row| overlap_ns(batch.span(row), stretch.span))
                     .fold(0, i64::saturating_add),
             };
             stretch.shared_ns = stretch.shared_ns.saturating_add(shared_ns);
         }
-        by_stack()
-            .flat_map(|works| works[0].ranges)
-            .for_each(|&range| range_ns[range as usize] = 0);
     }
 }
 
 pub struct Stretches {
-    names: Names,
+    names: NameTotals<()>,
     by_device: BTreeMap<i64, Lanes>,
 }
 
 impl Stretches {
     /// `periods` has the length of a sample for each device that was sampled.
     pub fn of(recording: &Recording, periods: &BTreeMap<i64, i64>) -> Result<Self> {
-        let (mut names, mut found) = (Names::of(recording)?, Vec::new());
-        let mut keep = |device: i64, period: i64, owner: Owner, span: Span| {
-            if span.1.saturating_sub(span.0) >= period.saturating_mul(LEAST_SAMPLES as i64) {
-                found.push((span, device, owner));
-            }
-        };
+        let (mut names, mut found) = (NameTotals::default(), Vec::new());
+        for batch in recording.scan_past_damage(&range_stacks::TABLE, |_| true, |_, _| {})? {
+            names.add(&range_stacks::TABLE, &batch?);
+        }
+        let is_long =
+            |span, period: i64| length_ns(span) >= period.saturating_mul(LEAST_SAMPLES as i64);
         // A range's kernels are one stretch until they pause for longer than a sample.
-        let mut open = HashMap::<i64, Vec<Option<Span>>>::default();
-        names.each_work(recording, &kernels::TABLE, |device, neighbours| {
-            let Some(&period) = periods.get(&device) else { return };
-            let open = open.entry(device).or_default();
-            for &Work { span, kernel, ranges } in neighbours {
-                kernel
-                    .into_iter()
-                    .for_each(|kernel| keep(device, period, Owner::Kernel(kernel), span));
+        let mut open = BTreeMap::<i64, Vec<Option<Span>>>::new();
+        let sampled = (&names.stacks, periods);
+        each_neighbours(recording, &kernels::TABLE, sampled, |device, batch, neighbours| {
+            let (period, open) = (periods[&device], open.entry(device).or_default());
+            if let Some(texts) = batch.kernel_names.filter(|_| is_long(neighbours.span, period)) {
+                let kernel = names.kernels.index(texts.value(neighbours.rows.start));
+                found.push((neighbours.span, device, Owner::Kernel(kernel)));
+            }
+            for (ranges, span, _) in neighbours.by_stack(batch) {
                 for &range in ranges {
                     let stretch = slot(open, range).get_or_insert(span);
                     if span.0.saturating_sub(period) <= stretch.1
@@ -199,14 +223,17 @@ impl Stretches {
                     {
                         *stretch = hull(*stretch, span);
                     } else {
-                        keep(device, period, Owner::Range(range), std::mem::replace(stretch, span));
+                        let ended = Some(std::mem::replace(stretch, span));
+                        let long = ended.filter(|&ended| is_long(ended, period));
+                        found.extend(long.map(|ended| (ended, device, Owner::Range(range))));
                     }
                 }
             }
         })?;
         for (device, open) in open {
-            for (range, span) in (0..).zip(open).filter_map(|(range, span)| Some((range, span?))) {
-                keep(device, periods[&device], Owner::Range(range), span);
+            for (range, span) in (0..).zip(open) {
+                let long = span.filter(|&span| is_long(span, periods[&device]));
+                found.extend(long.map(|span| (span, device, Owner::Range(range))));
             }
         }
 
@@ -220,12 +247,11 @@ impl Stretches {
                 amounts: Default::default(),
             });
         }
-        let (mut range_ns, any_found) =
-            (vec![0; names.0.ranges.iter().len()], !by_device.is_empty());
+        let any_found = !by_device.is_empty();
         for table in [&kernels::TABLE, &copies::TABLE].into_iter().filter(|_| any_found) {
-            names.each_work(recording, table, |device, neighbours| {
+            each_neighbours(recording, table, sampled, |device, batch, neighbours| {
                 if let Some(lanes) = by_device.get_mut(&device) {
-                    lanes.share_with(neighbours, &mut range_ns);
+                    lanes.share_with(batch, neighbours, &names.kernels);
                 }
             })?;
         }
@@ -244,8 +270,8 @@ impl Stretches {
 
     pub fn name(&self, owner: Owner) -> &str {
         match owner {
-            Owner::Kernel(kernel) => self.names.0.kernels.name(kernel),
-            Owner::Range(range) => self.names.0.ranges.name(range),
+            Owner::Kernel(kernel) => self.names.kernels.name(kernel),
+            Owner::Range(range) => self.names.ranges.name(range),
         }
     }
 }
