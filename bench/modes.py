@@ -30,11 +30,11 @@ class Benchmarks(Harness):
 
     def windows(self) -> None:
         """What --light adds in an open window, over a closed one in the same process"""
-        for name in ("decode", "train", "gpt"):
+        for name, *flags in [["decode"], ["train"], ["train", STACKLESS], ["gpt"]]:
             seconds = self.seconds if name == "train" else self.seconds // 2
             command: Command = [sys.executable, ROOT / "bench/windows.py", seconds, *self.script(name)]
-            output = run(self.under_wavetap(command, LIGHT, "--capture-api", "--quiet"), {"WORKERS": "8"})
-            print(f"  {name}: {next(line for line in output.splitlines() if 'step_ms' in line)}", flush=True)
+            output = run(self.under_wavetap(command, LIGHT, "--capture-api", "--quiet", *flags), {"WORKERS": "8"})
+            print(" ", name, *flags, next(line for line in output.splitlines() if "step_ms" in line), flush=True)
 
     def against_untraced(self, name: str, modes: Sequence[str], processes: int, rounds: int) -> None:
         plain: Command = [sys.executable, ROOT / "bench/turns.py", *self.script(name)]
@@ -90,7 +90,7 @@ class Benchmarks(Harness):
 
     def accuracy(self) -> None:
         """Each kernel's mean time under --light, against the full trace's"""
-        for name, milliseconds in [("decode", 5), ("train", 6), ("gpt", 28)]:
+        for name, milliseconds in [("decode", 5), ("train", 10), ("gpt", 28)]:
             kernels = []
             # Both make the same steps, since some kernels take longer as training changes their data.
             steps = str(self.seconds * 1000 // milliseconds)
@@ -159,6 +159,9 @@ class Benchmarks(Harness):
     def source(self) -> None:
         """From the command to the source view of gpt.py's ten top kernels"""
         command: Command = [sys.executable, *self.script("gpt")]
+        began = time.perf_counter()
+        run(command, {"STEPS": "5"})
+        print(f"  the program alone {time.perf_counter() - began:.1f} s")
         began = time.perf_counter()
         run(self.under_wavetap(command, "--pc-sampling"), {"STEPS": "5"})
         kernels = self.json("source")["kernels"][:10]

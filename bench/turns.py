@@ -94,11 +94,17 @@ def ratio_of_added(results: Mapping[str, list[float]], ours: str, theirs: str, b
     return f"{ratio(samples):.2f} ({low:.2f} to {high:.2f})"
 
 
+def keep_to_four_cores() -> None:
+    """Starting up takes every core. Steps run on four, which are the same for all contenders."""
+    cores = sorted(os.sched_getaffinity(0))[-4:]
+    for thread in os.listdir("/proc/self/task"):
+        with contextlib.suppress(ProcessLookupError):
+            os.sched_setaffinity(int(thread), cores)
+
+
 def serve() -> None:
     import torch
 
-    # Starting up takes every core. Steps run on four, which are the same for all contenders.
-    cores = sorted(os.sched_getaffinity(0))[-4:]
     synchronize, ends = torch.cuda.synchronize, []
 
     def end_step() -> None:
@@ -106,9 +112,7 @@ def serve() -> None:
         ends.append(time.perf_counter())
         if len(ends) == WARM_UP_STEPS + TIMED_STEPS:
             steps = [ends[index] - ends[index - 1] for index in range(WARM_UP_STEPS, len(ends))]
-            for thread in os.listdir("/proc/self/task"):
-                with contextlib.suppress(ProcessLookupError):
-                    os.sched_setaffinity(int(thread), cores)
+            keep_to_four_cores()
             print(f"turn_ms {statistics.median(steps) * 1e3:.4f}", flush=True)
             if not sys.stdin.readline():
                 os._exit(0)

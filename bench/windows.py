@@ -12,6 +12,7 @@ import sys
 import time
 
 import torch
+from turns import keep_to_four_cores
 
 WARM_UP_SECONDS = 3
 
@@ -52,6 +53,7 @@ def main() -> None:
                 os._exit(0)
             if now - began < WARM_UP_SECONDS:
                 pairs.clear()
+                keep_to_four_cores()
             pairs.append({})
             order.extend(random.sample([False, True], 2))
         is_on = order.pop()
