@@ -12,7 +12,6 @@ mod json;
 pub mod number;
 mod passes;
 mod readers;
-mod search;
 mod sink;
 mod survey;
 mod trace;

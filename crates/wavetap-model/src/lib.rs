@@ -30,7 +30,7 @@ pub use caveat::{Caveat, CaveatKind};
 pub use census::Census;
 pub use inspections::{Inspection, Inspections};
 pub use model::{Device, Loss, Model, Note, Timings};
-pub use reading::{Progress, joined, read_events, read_host_events};
+pub use reading::{Progress, read_events, read_host_events};
 pub use stacks::{BatchStacks, Stacks};
 pub use totals::{AsRecorded, NameTotals, Naming, Sample, Tally, Works, alike, duration, overlap};
 pub use unfinished::Unfinished;

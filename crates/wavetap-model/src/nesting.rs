@@ -11,24 +11,32 @@ const MOST_KEPT: usize = 1024;
 /// Past this many threads, those seen so far are taken to have ended.
 const MOST_THREADS: usize = 4096;
 
-/// By name: the ranges that nothing so far encloses, each with the time that it counts for.
-type Outermost = Vec<Vec<(Span, u64)>>;
+#[derive(Default)]
+pub struct Nesting(HashMap<(i64, i64), OnThread>);
 
 #[derive(Default)]
-pub struct Nesting {
-    thread: (i64, i64),
-    own: Outermost,
-    others: HashMap<(i64, i64), Outermost>,
+pub struct OnThread {
+    /// By name: the ranges that nothing so far encloses, each with the time that it counts for.
+    outermost: Vec<Vec<(Span, u64)>>,
+    /// The end of the last range of depth 0. Nothing that starts later encloses what ended by then.
+    top_end: Option<i64>,
 }
 
 impl Nesting {
+    /// `thread` is a process and a thread id.
+    pub fn of(&mut self, thread: (i64, i64)) -> &mut OnThread {
+        if self.0.len() == MOST_THREADS && !self.0.contains_key(&thread) {
+            self.0.clear();
+        }
+        self.0.entry(thread).or_default()
+    }
+}
+
+impl OnThread {
     /// How much of this range's time, or of that of earlier ones, it shows to be counted twice.
     #[inline(always)]
-    pub fn repeated_ns(&mut self, thread: (i64, i64), name: u32, depth: i64, span: Span) -> u64 {
-        if thread != self.thread {
-            self.switch_to(thread);
-        }
-        let (kept, ns) = (slot(&mut self.own, name), duration(span.0, span.1));
+    pub fn repeated_ns(&mut self, name: u32, depth: i64, span: Span) -> u64 {
+        let (kept, ns) = (slot(&mut self.outermost, name), duration(span.0, span.1));
         if kept.last().is_some_and(|(last, _)| last.0 <= span.0 && span.1 <= last.1) {
             return ns;
         }
@@ -37,6 +45,11 @@ impl Nesting {
             inside = inside.saturating_add(ns);
         }
         if depth == 0 {
+            self.top_end = Some(span.1);
+        }
+        if kept.last().zip(self.top_end).is_some_and(|((last, _), top_end)| {
+            last.1 <= top_end && (depth == 0 || top_end <= span.0)
+        }) {
             kept.clear();
         } else if kept.len() == MOST_KEPT {
             let older = &kept[..MOST_KEPT / 2];
@@ -46,16 +59,6 @@ impl Nesting {
         }
         kept.push((span, ns));
         inside
-    }
-
-    #[inline(never)]
-    fn switch_to(&mut self, thread: (i64, i64)) {
-        let own = self.others.remove(&thread).unwrap_or_default();
-        if self.others.len() == MOST_THREADS {
-            self.others.clear();
-        }
-        let left = std::mem::replace(&mut self.thread, thread);
-        self.others.insert(left, std::mem::replace(&mut self.own, own));
     }
 }
 
@@ -79,7 +82,7 @@ mod tests {
         for order in [by_start, by_end] {
             let mut nesting = Nesting::default();
             let each =
-                order.map(|(name, depth, span)| nesting.repeated_ns((1, 1), name, depth, span));
+                order.map(|(name, depth, span)| nesting.of((1, 1)).repeated_ns(name, depth, span));
             assert_eq!(each.iter().sum::<u64>(), 30 + 10 + 10);
         }
     }
@@ -87,10 +90,10 @@ mod tests {
     #[test]
     fn other_threads_ranges_and_many_neighbours_are_not_repeats() {
         let mut nesting = Nesting::default();
-        assert_eq!(nesting.repeated_ns((1, 2), 0, 0, (0, 1_000_000)), 0);
+        assert_eq!(nesting.of((1, 2)).repeated_ns(0, 0, (0, 1_000_000)), 0);
         let neighbours =
-            (0..5000).map(|at| nesting.repeated_ns((1, 1), 0, 1, (at * 10, at * 10 + 7)));
+            (0..5000).map(|at| nesting.of((1, 1)).repeated_ns(0, 1, (at * 10, at * 10 + 7)));
         assert_eq!(neighbours.sum::<u64>(), 0);
-        assert_eq!(nesting.repeated_ns((1, 1), 0, 0, (0, 60_000)), 35_000);
+        assert_eq!(nesting.of((1, 1)).repeated_ns(0, 0, (0, 60_000)), 35_000);
     }
 }

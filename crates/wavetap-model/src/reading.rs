@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::mpsc::{self, SyncSender};
 use std::thread;
 
+use wavetap_base::threads::joined;
 use wavetap_store::schema::{Table, TableId, copies, kernels};
 use wavetap_store::{Error, RecordBatch, Recording, Result, Scan};
 
@@ -162,8 +163,4 @@ pub fn read_host_events(
         reader(Progress::RunsEnded);
     }
     Ok(damage)
-}
-
-pub fn joined<T>(thread: thread::ScopedJoinHandle<T>) -> T {
-    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

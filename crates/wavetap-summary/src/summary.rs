@@ -3,9 +3,8 @@
 use std::cmp::Reverse;
 
 use serde::Serialize;
-use wavetap_model::{
-    ByName, Caveat, CaveatKind, Census, Loss, Model, Note, Timings, Unfinished, joined,
-};
+use wavetap_base::threads::joined;
+use wavetap_model::{ByName, Caveat, CaveatKind, Census, Loss, Model, Note, Timings, Unfinished};
 use wavetap_store::schema::TransferKind;
 use wavetap_store::{Recording, Result, Run};
 

@@ -4,12 +4,13 @@
 use std::sync::Arc;
 use std::thread;
 
+use wavetap_base::threads::joined;
 use wavetap_model::capture::Capture;
 use wavetap_model::estimates::Estimates;
 use wavetap_model::helpers::each_borrowed;
 use wavetap_model::{
-    Census, Model, NameTotals, OTHER_NAMES, Progress, Sample, Stacks, Works, alike, joined,
-    read_events, read_host_events, slot,
+    Census, Model, NameTotals, OTHER_NAMES, Progress, Sample, Stacks, Works, alike, read_events,
+    read_host_events, slot,
 };
 use wavetap_store::schema::{Table, TableId, Timing, api_calls, copies, range_stacks, ranges};
 use wavetap_store::{RecordBatch, Recording, Result};

@@ -7,6 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use foldhash::HashMap;
+use wavetap_base::threads::joined;
 use wavetap_store::schema::{
     code_instructions, code_locations, dropped_pc_samples, instruction_counts, pc_samples,
 };
@@ -180,12 +181,7 @@ impl Code {
                     Ok((module, listed.transpose()?.unwrap_or_default()))
                 })
             }));
-            threads
-                .into_iter()
-                .map(|thread| {
-                    thread?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-                })
-                .collect()
+            threads.into_iter().map(|thread| joined(thread?)).collect()
         })
     }
 

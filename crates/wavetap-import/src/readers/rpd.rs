@@ -3,14 +3,15 @@
 use std::path::Path;
 
 use foldhash::HashMap;
+use wavetap_base::search;
 use wavetap_store::schema::{api_calls, kernels};
 
 use super::owners::{self, UNKNOWN};
 use super::roctracer::{BARRIERS, is_copy};
 use super::{call_domain, copy_kind};
+use crate::Result;
 use crate::database::Database;
 use crate::trace::{Call, Copy, Kernel, Name, Range, RangeKind, Shape, Span, Trace, Work};
-use crate::{Result, search};
 
 const CALLS: &str = "rocpd_api";
 const OPERATIONS: &str = "rocpd_op";

@@ -3,10 +3,11 @@
 use std::cell::Cell;
 
 use foldhash::HashMap;
+use wavetap_base::search;
 use wavetap_store::attribution::{MOST_SURROUNDING, Stacks, Surrounding};
 
 use super::{Allocation, Call, List, Name, ProcessIndex, Range, RangeKind, Trace, Work};
-use crate::{Result, Sink, search};
+use crate::{Result, Sink};
 
 type Calls = List<Call, 1>;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use wavetap_base::names;
+use wavetap_base::{names, search};
 use wavetap_store::column::Nullable;
 use wavetap_store::schema::{
     RangeKind, Table, Timing, TransferKind, api_calls, copies, graph_launches, kernels,
@@ -142,13 +142,7 @@ impl Timeline {
 
 /// In sorted `ids`, which are mostly asked for in order.
 fn find(ids: &[i64], id: i64, hint: &mut usize) -> Option<usize> {
-    let near = &ids[*hint..ids.len().min(*hint + 4)];
-    *hint = match near {
-        [first, .., last] if (first..=last).contains(&&id) => {
-            *hint + near.partition_point(|&own| own < id)
-        }
-        _ => ids.partition_point(|&own| own < id),
-    };
+    *hint = search::from_last(ids, *hint, id, |&own| own);
     (ids.get(*hint) == Some(&id)).then_some(*hint)
 }
 

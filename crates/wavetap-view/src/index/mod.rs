@@ -18,10 +18,11 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::{env, panic, thread};
+use std::{env, thread};
 
 use memmap2::{Advice, Mmap, UncheckedAdvice};
 use serde::{Deserialize, Serialize};
+use wavetap_base::threads::joined;
 use wavetap_store::schema::Table;
 use wavetap_store::{Recording, Span};
 use wavetap_summary::Summary;
@@ -183,10 +184,7 @@ impl Index {
             let threads = Kind::ALL.map(|kind| scope.spawn(move || builder.index(kind)));
             let summary = Summary::of(recording)
                 .and_then(|summary| Ok((typical::step(recording, &summary)?, summary)));
-            (
-                summary,
-                threads.map(|thread| thread.join().unwrap_or_else(|why| panic::resume_unwind(why))),
-            )
+            (summary, threads.map(joined))
         });
         let (typical_step, summary) = summary?;
         let tables = tables.into_iter().collect::<Result<_>>()?;

@@ -5,8 +5,9 @@ use std::collections::VecDeque;
 use std::thread;
 
 use serde_json::{Value, json};
+use wavetap_base::threads::joined;
 use wavetap_model::steps::{Finder, Step};
-use wavetap_model::{Census, Model, joined};
+use wavetap_model::{Census, Model};
 use wavetap_store::{Recording, Selection, Spans};
 use wavetap_summary::Summary;
 use wavetap_summary::collectives::is_collective;

@@ -5,6 +5,8 @@ use std::thread;
 use foldhash::HashMap;
 use serde::Serialize;
 
+use wavetap_base::threads::joined;
+
 use super::Span;
 use crate::Result;
 use crate::index::event::value_of;
@@ -134,7 +136,7 @@ fn merge_all(index: &Index, lanes: &[&Lane], view: View) -> Result<Vec<Vec<Node>
         |first| -> Result<Vec<_>> { lanes.iter().skip(first).step_by(2).map(merge).collect() };
     let (even, odd) = thread::scope(|scope| {
         let odd = scope.spawn(|| every_other(1));
-        (every_other(0), odd.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        (every_other(0), joined(odd))
     });
     let mut odd = odd?.into_iter();
     Ok(even?.into_iter().flat_map(|lane| [Some(lane), odd.next()]).flatten().collect())

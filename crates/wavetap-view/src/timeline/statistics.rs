@@ -1,9 +1,11 @@
 //! Exact totals by name for a span. An event that crosses its edge counts for the part within.
 
 use std::cmp::Reverse;
-use std::{panic, thread};
+use std::thread;
 
 use serde_json::{Value, json};
+
+use wavetap_base::threads::joined;
 
 use super::Span;
 use crate::index::event::value_of;
@@ -113,7 +115,7 @@ pub fn of(index: &Index, span: Span, cancel: &Cancel) -> Result<Value> {
     ];
     let tables = thread::scope(|scope| {
         let threads = kinds.map(|kind| scope.spawn(move || by_name(index, kind, span, cancel)));
-        threads.map(|thread| thread.join().unwrap_or_else(|why| panic::resume_unwind(why)))
+        threads.map(joined)
     });
     let (tables, mut counters) = (tables.into_iter().collect::<Result<Vec<_>>>()?, Vec::new());
     for (number, lane) in

@@ -1,7 +1,9 @@
 //! Cuts events into their members on another thread. With unzipping, that is half the work of reading them.
 
 use std::sync::mpsc::{self, SyncSender};
-use std::{panic, thread};
+use std::thread;
+
+use wavetap_base::threads::joined;
 
 use super::events::{EVENT_KEYS, Events};
 use crate::Result;
@@ -71,7 +73,7 @@ pub fn read_events(file: &mut JsonFile, events: &mut Events) -> Reading {
         let (sender, batches) = mpsc::sync_channel(BATCHES_AHEAD);
         let splitter = scope.spawn(|| split(file, sender));
         let added = batches.into_iter().try_for_each(|batch| batch.add_to(events));
-        let reading = splitter.join().unwrap_or_else(|cause| panic::resume_unwind(cause));
+        let reading = joined(splitter);
         added.map_err(Stop::Failed).and(reading)
     })
 }
