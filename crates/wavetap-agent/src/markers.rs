@@ -15,11 +15,11 @@ use crate::{choice, link, python};
 /// Set in the id of a range whose start was dropped, so that its end is too.
 pub const DROPPED_RANGE: u64 = 1 << 62;
 
-/// Returns the range's depth in its domain.
+/// Returns the range's depth in its domain. Copying a name that was only just written would stall the processor.
 #[inline(always)]
-pub fn push(name: Name) -> Option<u32> {
+pub fn push(name: &Name) -> Option<u32> {
     let pushed = thread::with(Some(Table::Ranges), |Thread { ring, ranges, .. }| {
-        (!ring.chooses_by_range).then(|| ranges.push(ring, name, false))
+        (!ring.chooses_by_range).then(|| ranges.push(ring, *name, false))
     });
     pushed?.or_else(|| choose_and_push(name))
 }
@@ -27,9 +27,11 @@ pub fn push(name: Name) -> Option<u32> {
 /// Choosing comes first, so that the time it takes to start tracing is not the range's.
 #[cold]
 #[inline(never)]
-fn choose_and_push(name: Name) -> Option<u32> {
+fn choose_and_push(name: &Name) -> Option<u32> {
     let chosen = choice::enter_range(link::existing()?, &name.written_out());
-    thread::with(Some(Table::Ranges), |Thread { ring, ranges, .. }| ranges.push(ring, name, chosen))
+    thread::with(Some(Table::Ranges), |Thread { ring, ranges, .. }| {
+        ranges.push(ring, *name, chosen)
+    })
 }
 
 /// The inner `None` means that no range was open.

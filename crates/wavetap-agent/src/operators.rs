@@ -114,7 +114,7 @@ fn domain(is_module: bool) -> u32 {
 unsafe extern "C" fn push(is_module: bool, name: *const c_char) {
     // SAFETY: ctypes passes a C string.
     let name = unsafe { CStr::from_ptr(name) }.to_bytes();
-    guard::guarded(|| markers::push(Name::text(domain(is_module), name)));
+    guard::guarded(|| markers::push(&Name::text(domain(is_module), name)));
 }
 
 extern "C" fn pop(is_module: bool) {

@@ -33,7 +33,7 @@ unsafe extern "C" fn roctxMarkA(message: *const c_char) {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn roctxRangePushA(message: *const c_char) -> c_int {
     // SAFETY: the caller's promise.
-    unsafe { named(message, markers::push) }.flatten().unwrap_or(0) as c_int
+    unsafe { named(message, |name| markers::push(&name)) }.flatten().unwrap_or(0) as c_int
 }
 
 #[unsafe(no_mangle)]

@@ -123,7 +123,14 @@ extern "C" fn domain_end(_: Handle, id: u64) {
 
 #[inline(always)]
 extern "C" fn domain_push<M: Message>(domain: Handle, message: M) -> c_int {
-    named!(message, domain, markers::push).flatten().map_or(NOT_TRACKED, |depth| depth as c_int)
+    named!(
+        message,
+        domain,
+        #[inline(always)]
+        |name| markers::push(&name)
+    )
+    .flatten()
+    .map_or(NOT_TRACKED, |depth| depth as c_int)
 }
 
 #[inline(always)]
