@@ -48,17 +48,15 @@ fn pack(odds: Odds) -> u64 {
 #[inline(always)]
 pub fn throw() -> f32 {
     thread_local!(static STATE: Cell<u64> = const { Cell::new(0) });
-    STATE.with(|state| {
-        let mut bits = match state.get() {
-            0 => wavetap_wire::monotonic_ns().wrapping_mul(0x9e37_79b9_7f4a_7c15) | 1,
-            bits => bits,
-        };
-        bits ^= bits << 13;
-        bits ^= bits >> 7;
-        bits ^= bits << 17;
-        state.set(bits);
-        (bits >> 40) as f32 / (1 << 24) as f32
-    })
+    let mut bits = match STATE.get() {
+        0 => wavetap_wire::monotonic_ns().wrapping_mul(0x9e37_79b9_7f4a_7c15) | 1,
+        bits => bits,
+    };
+    bits ^= bits << 13;
+    bits ^= bits >> 7;
+    bits ^= bits << 17;
+    STATE.set(bits);
+    (bits >> 40) as f32 / (1 << 24) as f32
 }
 
 impl Group {

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
-use wavetap_cpython::{Definition as Python, Doubt, Interpreter, Search, ThreadCache};
+use wavetap_cpython::{Definition as Python, Doubt, Interpreter, Search, StackId, ThreadCache};
 use wavetap_wire::definition::Definition;
 
 use crate::backend::Watcher;
@@ -69,10 +69,15 @@ fn go_without(doubt: &Doubt) {
 pub fn stack(link: &Link, cache: &mut ThreadCache) -> u32 {
     match interpreter(link) {
         Some(interpreter) if DEFINED_BYTES.load(Relaxed) < MOST_DEFINED_BYTES => {
-            guard::keeping_errno(|| interpreter.stack(cache, define).0)
+            interpreter.known_stack(cache).unwrap_or_else(|| new_stack(interpreter, cache)).0
         }
         _ => 0,
     }
+}
+
+#[cold]
+fn new_stack(interpreter: &Interpreter, cache: &mut ThreadCache) -> StackId {
+    guard::keeping_errno(|| interpreter.stack(cache, define))
 }
 
 #[cold]

@@ -47,65 +47,79 @@ pub struct RawStack {
     pub has_gap: bool,
 }
 
+/// Visits `frame` and its callers, and says whether it got to the outermost.
+#[inline(always)]
+fn each_frame(
+    memory: &mut impl Memory,
+    layout: &FrameLayout,
+    mut frame: u64,
+    mut visit: impl FnMut(RawFrame),
+) -> Option<bool> {
+    // As a local, it stays in registers throughout the loop.
+    let layout = *layout;
+    for _ in 0..LONGEST_WALK {
+        if frame == 0 {
+            break;
+        }
+        let owner = match layout.owner {
+            Some(owner) => memory.array::<1>(frame, owner)?[0],
+            None => 0,
+        };
+        if owner <= LAST_PYTHON_OWNER {
+            let code = memory.word(frame, layout.code)? & !POINTER_TAGS;
+            let instruction = match layout.owner {
+                Some(_) => memory.word(frame, layout.instruction)?,
+                None => memory.int(frame, layout.instruction)? as u64,
+            };
+            let tagged_code = code | u64::from(owner == OWNED_BY_GENERATOR);
+            visit(RawFrame { tagged_code, instruction });
+        }
+        frame = memory.word(frame, layout.caller)?;
+    }
+    Some(frame == 0)
+}
+
+/// Stands for a stack. At 128 bits, no two stacks of a run will have the same.
+pub type Digest = [u64; 2];
+
+/// Of `frame` and its callers.
+#[inline(always)]
+pub fn digest(memory: &mut impl Memory, layout: &FrameLayout, frame: u64) -> Option<Digest> {
+    let [mut one, mut other] = [1, 2].map(|seed| FixedState::with_seed(seed).build_hasher());
+    let is_whole = each_frame(memory, layout, frame, |frame| {
+        let both = u128::from(frame.tagged_code) << 64 | u128::from(frame.instruction);
+        one.write_u128(both);
+        other.write_u128(both);
+    })?;
+    Some([one.finish() ^ u64::from(is_whole), other.finish()])
+}
+
 impl RawStack {
     /// Replaces the contents with `frame` and its callers. This allocates only to make room.
-    #[inline(always)]
     pub fn walk(
         &mut self,
         memory: &mut impl Memory,
         layout: &FrameLayout,
-        mut frame: u64,
+        frame: u64,
     ) -> Option<()> {
-        // As locals, these stay in registers throughout the loop.
-        let layout = *layout;
-        let mut frames = std::mem::take(&mut self.frames);
-        frames.clear();
+        self.frames.clear();
         let mut overwritten = 0;
-        for _ in 0..LONGEST_WALK {
-            if frame == 0 {
-                break;
+        let is_whole = each_frame(memory, layout, frame, |raw| {
+            if self.frames.len() < MOST_FRAMES {
+                self.frames.push(raw);
+            } else {
+                // The places for the outermost frames are used as a ring.
+                self.frames[INNERMOST_FRAMES + overwritten % OUTERMOST_FRAMES] = raw;
+                overwritten += 1;
             }
-            let owner = match layout.owner {
-                Some(owner) => memory.array::<1>(frame, owner)?[0],
-                None => 0,
-            };
-            if owner <= LAST_PYTHON_OWNER {
-                let code = memory.word(frame, layout.code)? & !POINTER_TAGS;
-                let instruction = match layout.owner {
-                    Some(_) => memory.word(frame, layout.instruction)?,
-                    None => memory.int(frame, layout.instruction)? as u64,
-                };
-                let tagged_code = code | u64::from(owner == OWNED_BY_GENERATOR);
-                let raw = RawFrame { tagged_code, instruction };
-                if frames.len() < MOST_FRAMES {
-                    frames.push(raw);
-                } else {
-                    // The places for the outermost frames are used as a ring.
-                    frames[INNERMOST_FRAMES + overwritten % OUTERMOST_FRAMES] = raw;
-                    overwritten += 1;
-                }
-            }
-            frame = memory.word(frame, layout.caller)?;
-        }
-        self.frames = frames;
+        })?;
         self.has_gap = overwritten > 0;
-        if frame != 0 {
+        if !is_whole {
             self.has_gap.then(|| self.frames.truncate(INNERMOST_FRAMES))?;
         } else if self.has_gap {
             self.frames[INNERMOST_FRAMES..].rotate_left(overwritten % OUTERMOST_FRAMES);
         }
         Some(())
-    }
-
-    /// Stands for the stack. At 128 bits, no two stacks of a run will have the same.
-    #[inline(always)]
-    pub fn digest(&self) -> [u64; 2] {
-        let mut hashers = [1, 2].map(|seed| FixedState::with_seed(seed).build_hasher());
-        for frame in &self.frames {
-            let both = u128::from(frame.tagged_code) << 64 | u128::from(frame.instruction);
-            hashers.iter_mut().for_each(|hasher| hasher.write_u128(both));
-        }
-        hashers.map(|hasher| hasher.finish() ^ u64::from(self.has_gap))
     }
 
     /// Maps the frames, of which `resolve` may hide some, and says how many come before the gap.

@@ -1,7 +1,7 @@
 //! The stacks that one thread has seen, by the addresses in their frames.
 
 use super::StackId;
-use crate::frames::RawStack;
+use crate::frames::{Digest, RawStack};
 use crate::{Map, deaths};
 
 /// The cache starts again when it holds this many stacks, which take about 3 MB.
@@ -13,7 +13,7 @@ const CAPACITY: usize = 50_000;
 pub struct ThreadCache {
     pub(super) current: RawStack,
     /// By digest, since reading a stored stack back costs a launch several cache misses.
-    seen: Map<[u64; 2], Entry>,
+    seen: Map<Digest, Entry>,
     generation: u64,
 }
 
@@ -30,8 +30,14 @@ fn nearby_deaths(stack: &RawStack) -> u64 {
 }
 
 impl ThreadCache {
-    /// Forgets ids that were given out before a fork.
+    /// The stack's id, if nothing has happened that could have made it wrong.
     #[inline(always)]
+    pub(super) fn find_quickly(&self, digest: &Digest, generation: u64) -> Option<StackId> {
+        let entry = self.seen.get(digest).filter(|_| self.generation == generation)?;
+        (entry.total_deaths == deaths::total()).then_some(entry.id)
+    }
+
+    /// Forgets ids that were given out before a fork.
     pub(super) fn follow(&mut self, generation: u64) {
         if self.generation != generation {
             self.generation = generation;
@@ -39,9 +45,8 @@ impl ThreadCache {
         }
     }
 
-    #[inline(always)]
-    pub(super) fn find_current(&mut self) -> Option<StackId> {
-        let entry = self.seen.get_mut(&self.current.digest())?;
+    pub(super) fn find_current(&mut self, digest: &Digest) -> Option<StackId> {
+        let entry = self.seen.get_mut(digest)?;
         let total_deaths = deaths::total();
         if entry.total_deaths != total_deaths {
             if entry.nearby_deaths != nearby_deaths(&self.current) {
@@ -52,12 +57,12 @@ impl ThreadCache {
         Some(entry.id)
     }
 
-    pub(super) fn remember_current(&mut self, id: StackId) {
+    pub(super) fn remember_current(&mut self, digest: Digest, id: StackId) {
         if self.seen.len() >= CAPACITY {
             self.seen.clear();
         }
         let total_deaths = deaths::total();
         let entry = Entry { id, total_deaths, nearby_deaths: nearby_deaths(&self.current) };
-        self.seen.insert(self.current.digest(), entry);
+        self.seen.insert(digest, entry);
     }
 }

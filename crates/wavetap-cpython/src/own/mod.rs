@@ -89,14 +89,25 @@ impl Interpreter {
         self.interner.abandon();
     }
 
+    /// What [`Self::stack`] would give, if that takes no lock, allocation or system call. This is on the path of
+    /// every launch, where each cache line that it touches counts.
+    pub fn known_stack(&self, cache: &ThreadCache) -> Option<StackId> {
+        let Some(thread) = self.library.own_thread_state() else { return Some(StackId::NONE) };
+        (self.stage.load(Ordering::Relaxed) == stage::FRAMES_CHECKED).then_some(())?;
+        let Some(frame) = self.innermost_frame(thread) else { return Some(StackId::NONE) };
+        // SAFETY: the layout has been checked, and only this thread's frames are read.
+        let mut memory = unsafe { DirectMemory::new() };
+        let digest = frames::digest(&mut memory, &self.version.layout().frame, frame)?;
+        cache.find_quickly(&digest, self.interner.generation()).filter(|_| self.watch.is_counting())
+    }
+
     /// The calling thread's stack, or [`StackId::NONE`] if it has no Python frames.
     ///
-    /// A stack that `cache` has seen costs no lock and no allocation. Otherwise `define` is told of what is
-    /// new, under a lock, so that no thread gets an id before its definition has been sent. Neither `define`
-    /// nor a signal handler may call this function while it runs.
-    #[inline]
+    /// `define` is told of what is new, under a lock, so that no thread gets an id before its definition has
+    /// been sent. Neither `define` nor a signal handler may call this function while it runs.
     pub fn stack(&self, cache: &mut ThreadCache, mut define: impl FnMut(Definition)) -> StackId {
-        self.try_stack(cache, &mut define).unwrap_or(StackId::NONE)
+        let known = self.known_stack(cache);
+        known.or_else(|| self.try_stack(cache, &mut define)).unwrap_or(StackId::NONE)
     }
 
     fn try_stack(
@@ -111,11 +122,12 @@ impl Interpreter {
         let frame = self.innermost_frame(thread)?;
         // SAFETY: the layout has been checked, and only this thread's frames and their code are read.
         let mut memory = unsafe { DirectMemory::new() };
+        let digest = frames::digest(&mut memory, &self.version.layout().frame, frame)?;
         cache.current.walk(&mut memory, &self.version.layout().frame, frame)?;
 
         let is_counting = self.watch.is_counting();
         cache.follow(self.interner.generation());
-        if is_counting && let Some(id) = cache.find_current() {
+        if is_counting && let Some(id) = cache.find_current(&digest) {
             return Some(id);
         }
         let mut interner = self.interner.lock();
@@ -131,7 +143,7 @@ impl Interpreter {
         };
         let id = interner.intern(&cache.current, read_code, define)?;
         drop(interner);
-        cache.remember_current(id);
+        cache.remember_current(digest, id);
         Some(id)
     }
 

@@ -107,6 +107,15 @@ fn a_removed_agent_is_put_back_and_the_gap_is_a_loss() {
 }
 
 #[test]
+fn a_program_under_valgrind_runs_and_is_recorded() {
+    let place = Place::new();
+    let mut record = place.record(&[], &["valgrind", "-q", "--tool=none", &markers(), "leaf", "7"]);
+    // With this clock the agent uses the vDSO, which Valgrind unmaps.
+    ran(record.env("WAVETAP_CLOCK", "monotonic")).succeeds();
+    assert_eq!(place.count("ranges"), 7);
+}
+
+#[test]
 fn a_child_with_another_c_library_runs() {
     let place = Place::new();
     let source = "#include <stdio.h>\n#include <stdlib.h>\n#include <unistd.h>\n\

@@ -73,17 +73,25 @@ fn is_drivers(hook: &Hook) -> bool {
 
 /// `default_stream` is what that function takes stream 0 to mean.
 pub fn service(name: &str, default_stream: usize) -> Option<Service> {
+    // With a closure of its own, a launch's code is in one small piece.
+    if let Some(has_config) = roles::launch_has_config(name) {
+        return Some(Box::new(move |hook, arguments| {
+            // SAFETY: here and below, a service is given only its own function's arguments.
+            unsafe {
+                Calling::begin(hook, default_stream, arguments).map_or_else(
+                    || hook.call(arguments),
+                    #[inline(always)]
+                    |calling| serve_launch(calling, has_config),
+                )
+            }
+        }));
+    }
     let role = Role::of(name)?;
-    // SAFETY: a service is given only its own function's arguments.
-    Some(unsafe {
-        match role {
-            // With a closure of its own, a launch's code is in one small piece.
-            Role::Launch { has_config } => Box::new(move |hook, arguments| {
-                serve(hook, &Role::Launch { has_config }, default_stream, arguments)
-            }),
-            _ => Box::new(move |hook, arguments| serve(hook, &role, default_stream, arguments)),
-        }
-    })
+    // SAFETY: as above.
+    Some(Box::new(move |hook, arguments| unsafe {
+        Calling::begin(hook, default_stream, arguments)
+            .map_or_else(|| hook.call(arguments), |calling| serve(calling, role))
+    }))
 }
 
 pub fn start(link: &'static Link) -> bool {
@@ -120,25 +128,37 @@ pub fn start(link: &'static Link) -> bool {
     true
 }
 
+impl<'a> Calling<'a> {
+    /// `None` if the call is only to be passed on.
+    #[inline(always)]
+    fn begin(hook: &'a Hook, default_stream: usize, arguments: &'a Arguments) -> Option<Self> {
+        // The child of a fork cannot use CUDA, and has another link.
+        let engine = ENGINE.get().filter(|engine| engine.link.is_usable())?;
+        let start = engine.link.settings.clock.now();
+        Some(Self { engine, hook, arguments, default_stream, start })
+    }
+}
+
 /// # Safety
-/// The arguments must be those of a call of the hook's function.
+/// Here and below, the arguments must be those of a call of the hook's function.
 #[inline(always)]
-unsafe fn serve(hook: &Hook, role: &Role, default_stream: usize, arguments: &Arguments) -> i32 {
+unsafe fn serve_launch(calling: Calling, has_config: bool) -> i32 {
     // SAFETY: the caller's promise.
     unsafe {
-        // The child of a fork cannot use CUDA, and has another link.
-        let Some(engine) = ENGINE.get().filter(|engine| engine.link.is_usable()) else {
-            return hook.call(arguments);
-        };
-        let calling = Calling {
-            engine,
-            hook,
-            arguments,
-            default_stream,
-            start: engine.link.settings.clock.now(),
-        };
-        match (*role, engine.link.gate().is_idle()) {
-            (Role::Launch { has_config }, false) => calling.kernel(has_config),
+        if !calling.engine.link.gate().is_idle() {
+            return calling.kernel(has_config);
+        }
+        // A later window needs the context's instruments, which are safe to make only before its first kernel.
+        guard::guarded(|| calling.engine.meet_current_context());
+        calling.hook.call(calling.arguments)
+    }
+}
+
+unsafe fn serve(calling: Calling, role: Role) -> i32 {
+    let Calling { engine, hook, arguments, .. } = calling;
+    // SAFETY: the caller's promise.
+    unsafe {
+        match (role, engine.link.gate().is_idle()) {
             (Role::Transfer(layout), false) => calling.transfer(layout),
             (Role::LaunchGraph, is_idle) => calling.graph(!is_idle),
             (Role::Change(change), _) => engine.follow(change, calling),
@@ -154,11 +174,6 @@ unsafe fn serve(hook: &Hook, role: &Role, default_stream: usize, arguments: &Arg
                     format!("--light does not understand {}; record without it", hook.symbol);
                 link::report_missing(table, &reason);
                 calling.plain()
-            }
-            (Role::Launch { .. }, true) => {
-                // A later window needs the context's instruments, which are safe to make only before its first kernel.
-                guard::guarded(|| engine.meet_current_context());
-                hook.call(arguments)
             }
             (_, true) => hook.call(arguments),
         }

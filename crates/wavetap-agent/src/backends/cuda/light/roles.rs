@@ -7,12 +7,9 @@ use wavetap_wire::{Switch, Table};
 use super::copies::Layout;
 use crate::backends::cuda::graph::Update;
 
+/// Of a function that is not a launch of one kernel.
 #[derive(Clone, Copy)]
 pub enum Role {
-    /// With its shape and stream as arguments, or else in a `CUlaunchConfig`.
-    Launch {
-        has_config: bool,
-    },
     Transfer(Layout),
     /// It issues work that is not understood.
     Unknown(Table),
@@ -46,11 +43,21 @@ pub enum Doomed {
     Device,
 }
 
+/// Whether a launch has its shape and stream in a `CUlaunchConfig`, or else as arguments. `None` for other functions.
+pub fn launch_has_config(name: &str) -> Option<bool> {
+    match name {
+        "cuLaunchKernel" | "cuLaunchCooperativeKernel" => Some(false),
+        "cuLaunchKernelEx" => Some(true),
+        _ => None,
+    }
+}
+
 impl Role {
     /// `name` has its version, such as `_v2`.
     pub fn of(name: &str) -> Option<Self> {
-        let known = Self::of_launch(name).or(Layout::of(name).map(Self::Transfer));
-        known.or(Change::of(name).map(Self::Change)).or(match classify(public_name(name)) {
+        let known = Layout::of(name).map(Self::Transfer).or(Change::of(name).map(Self::Change));
+        known.or(match classify(public_name(name)) {
+            _ if name == "cuGraphLaunch" => Some(Self::LaunchGraph),
             _ if !name.starts_with("cu") => None,
             (Effect::Kernel, _) => Some(Self::Unknown(Table::Kernels)),
             (Effect::Work, _) => Some(Self::Unknown(Table::Copies)),
@@ -58,17 +65,6 @@ impl Role {
                 is_recorded.then_some(Self::Plain { waits: name.contains("Synchronize") })
             }
         })
-    }
-
-    fn of_launch(name: &str) -> Option<Self> {
-        match name {
-            "cuLaunchKernel" | "cuLaunchCooperativeKernel" => {
-                Some(Self::Launch { has_config: false })
-            }
-            "cuLaunchKernelEx" => Some(Self::Launch { has_config: true }),
-            "cuGraphLaunch" => Some(Self::LaunchGraph),
-            _ => None,
-        }
     }
 }
 
