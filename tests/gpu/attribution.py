@@ -49,7 +49,10 @@ class AttributionChecks(Harness):
             {("lm_head", False), ("lm_head", True)},
         )
         assert [[4096, 768], [768, 50257]] in [product["shapes"] for product in top], top
-        assert "50,304" in json.dumps(self.json("summary")["advice"]), output
+        same({product["misalignment"]["pad_to"] for product in top}, {50304})
+        # A host that is slow enough hides the gain, and there is then no such advice.
+        misaligned = [item for item in self.json("summary")["advice"] if item["id"] == "misaligned_gemm"]
+        assert all("50,304" in json.dumps(item) for item in misaligned), output
         return f"{top[0]['flops_per_second'] / 1e12:.0f} TFLOP/s"
 
     def check_out_of_memory(self):

@@ -43,8 +43,8 @@ class OwnProfilerChecks(Harness):
     def check_torch_profiler_beside_threads(self):
         """Its forced flush costs the times of kernels that are running, which must then be counted."""
         self.self_profiling("torch_threads")
-        same(self.count(SPINS), 10)
-        same(self.query("SELECT * FROM losses WHERE count IS NULL OR count > 100"), [])
+        same(self.count(SPINS), 100)
+        same(self.query("SELECT * FROM losses WHERE count IS NULL OR count > 1000"), [])
         return f"{self.count('kernels')} kernels, and lost {self.query('SELECT kind, count FROM losses')}"
 
     def check_torch_profiler_beside_counters(self):

@@ -1,12 +1,14 @@
 """The checks of `record --pc-sampling` and `--instruction-counts` against ncu, which run.py runs with the rest."""
 
 import csv
+import subprocess
 import sys
+import time
 from collections import Counter
 from pathlib import Path
 
 from counters import same
-from harness import Harness, run
+from harness import Harness, run, words
 
 HERE = Path(__file__).resolve().parent
 # ncu's columns for the reasons that CUPTI spells otherwise.
@@ -112,3 +114,14 @@ class SourceChecks(Harness):
             output = self.known("mixed", flags=["--pc-sampling", *flags])
             assert "--pc-sampling" in output, output
             same((self.count("kernels"), self.count("pc_samples")), (23, 0))
+
+    def check_source_gives_way_to_another_process(self):
+        holding = [self.wavetap, "monitor", "--interval", "1ms", "-o", self.scratch / "held"]
+        with subprocess.Popen(words(holding), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as holder:
+            try:
+                time.sleep(2)
+                output = self.known("mixed", flags=["--pc-sampling"])
+            finally:
+                holder.terminate()
+        assert "warps were not sampled: another profiler" in output, output
+        return self.whole(23)

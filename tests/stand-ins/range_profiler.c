@@ -71,6 +71,10 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const
 }
 
 CUptiResult cuptiGetDeviceId(CUcontext, uint32_t* device) { return *device = 0; }
+FUNCTION(cuptiProfilerGetCounterAvailability, Profiler_GetCounterAvailability) {
+  CHECK_SIZE(Profiler_GetCounterAvailability);
+  return p->counterAvailabilityImageSize = 8, p->pCounterAvailabilityImage ? atoi(getenv("AVAILABILITY") ?: "0") : 0;
+}
 FUNCTION(cuptiProfilerInitialize, Profiler_Initialize) { CHECK_SIZE(Profiler_Initialize); return 0; }
 FUNCTION(cuptiDeviceGetChipName, Device_GetChipName) { CHECK_SIZE(Device_GetChipName); return p->pChipName = "GH100", 0; }
 

@@ -84,10 +84,10 @@ def torch_threads():
             while not stop.is_set():
                 ones.abs().sum().item()
 
-    workers = [threading.Thread(target=work) for _ in range(4)]
+    workers = [threading.Thread(target=work, daemon=True) for _ in range(4)]
     for worker in workers:
         worker.start()
-    for _ in range(10):
+    for _ in range(100):
         with torch.profiler.profile() as profile:
             spin_ms(torch)
         report(sum("spin" in event.name for event in profile.events()))

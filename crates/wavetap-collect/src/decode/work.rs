@@ -24,6 +24,9 @@ use crate::output::Rows;
 
 /// Work whose call has not come by now is written without its thread and ranges.
 const PATIENCE_NS: i64 = 500_000_000;
+/// Once calls have been dropped, some work waits in vain and holds up the rest. With more than this waiting, it then
+/// gets only the two sweeps that a call takes to be joined.
+const MANY_WAITING: usize = 64 << 10;
 
 /// Work that seems to precede its launch by more than this is left as the vendor gave it.
 const MOST_SKEW_NS: i64 = 1_000_000;
@@ -67,6 +70,8 @@ struct Waiting {
 pub struct WorkQueue {
     process: i64,
     waiting: VecDeque<Waiting>,
+    /// When the last two sweeps were made, the older first.
+    swept_ns: [i64; 2],
     device_clocks: HashMap<u16, DeviceClock>,
     last_dispatch: i64,
     last_stack: i64,
@@ -81,6 +86,7 @@ impl WorkQueue {
         Self {
             process,
             waiting: VecDeque::new(),
+            swept_ns: [i64::MIN; 2],
             device_clocks: HashMap::default(),
             last_dispatch: 0,
             last_stack: 0,
@@ -190,6 +196,10 @@ impl WorkQueue {
         facts: &mut ProcessFacts,
         shared: &mut Shared,
     ) {
+        let is_crowded = self.waiting.len() > MANY_WAITING && facts.has_dropped_work();
+        let overdue_ns = if is_crowded { self.swept_ns[0] } else { i64::MIN };
+        let overdue_ns = overdue_ns.max(shared.now_ns.saturating_sub(PATIENCE_NS));
+        self.swept_ns = [self.swept_ns[1], shared.now_ns];
         for written in 1u64.. {
             let is_ready = |next: &mut Waiting| {
                 // Nothing issued work whose id is 0, such as a migration.
@@ -198,7 +208,7 @@ impl WorkQueue {
                     && definitions.devices.contains_key(&next.work.device.into());
                 let awaits_duration =
                     next.times.is_none() && counted.awaits_values(next.work.correlation);
-                all || !awaits_duration && (joinable || shared.now_ns - next.since_ns > PATIENCE_NS)
+                all || !awaits_duration && (joinable || next.since_ns < overdue_ns)
             };
             if !self.waiting.front_mut().is_some_and(is_ready) {
                 break;
@@ -216,6 +226,9 @@ impl WorkQueue {
             if written % 1024 == 0 {
                 shared.output.flush_if_full();
             }
+        }
+        if self.waiting.capacity() > 4 * self.waiting.len().max(MANY_WAITING) {
+            self.waiting.shrink_to(2 * self.waiting.len().max(MANY_WAITING / 2));
         }
     }
 

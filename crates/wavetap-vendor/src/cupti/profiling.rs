@@ -12,6 +12,7 @@ const COMPANION: &str = "libnvperf_host.so";
 function_table! {
     Functions {
         fn cuptiProfilerInitialize(*mut c_void) -> u32;
+        fn cuptiProfilerGetCounterAvailability(*mut c_void) -> u32;
         fn cuptiDeviceGetChipName(*mut c_void) -> u32;
         fn cuptiGetDeviceId(*mut c_void, *mut u32) -> u32;
         fn cuptiProfilerHostInitialize(*mut c_void) -> u32;
@@ -89,6 +90,22 @@ impl Profiling {
     /// Must come first. With no GPU it fails, and yet makes [`super::metrics`] usable.
     pub fn initialize(&self) -> Result<(), CuptiError> {
         request!(self, cuptiProfilerInitialize {}).map(drop)
+    }
+
+    /// The error if another process holds the counters of a context's GPU, or this one may not use them.
+    pub fn refusal(&self, context: usize) -> Option<CuptiError> {
+        const BUSY_OR_FORBIDDEN: [u32; 2] = [26, 35];
+        let ask = |bytes, image| {
+            let answer = request!(self, cuptiProfilerGetCounterAvailability {
+                context: usize = context,
+                bytes: usize = bytes,
+                image: *mut u8 = image,
+            });
+            answer.map(|answer| answer.bytes)
+        };
+        let bytes = self.initialize().and_then(|()| ask(0, std::ptr::null_mut()));
+        let error = bytes.and_then(|bytes| ask(bytes, vec![0; bytes].as_mut_ptr())).err();
+        error.filter(|error| BUSY_OR_FORBIDDEN.contains(&error.status()))
     }
 
     /// The name, such as GH100, of the chip that a context is on.

@@ -63,8 +63,8 @@ fn an_overflow_is_reported_with_the_samples_that_were_read() {
 
 #[test]
 fn where_warps_cannot_be_sampled_the_trace_is_still_made() {
-    for status in ["35", "27"] {
-        let (place, output) = record(&["--pc-sampling"], &[("DENIED", status)]);
+    for (variable, status) in [("DENIED", "35"), ("DENIED", "27"), ("AVAILABILITY", "26")] {
+        let (place, output) = record(&["--pc-sampling"], &[(variable, status)]);
         output.says(&["their warps were not sampled", &format!("CUPTI error {status}")]);
         assert_eq!(
             (place.count("pc_samples"), place.count("kernels WHERE name = 'divergent'")),

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, OnceLock};
 
 use wavetap_vendor::cupti::instructions::{Inside, Place, Sampler, Shortfall};
-use wavetap_vendor::cupti::{Cupti, CuptiError};
+use wavetap_vendor::cupti::{Cupti, CuptiError, Profiling};
 use wavetap_wire::monotonic_ns;
 use wavetap_wire::record::{PcSamples, SamplesDropped, UNKNOWN};
 
@@ -27,6 +27,8 @@ const BETWEEN_ATTEMPTS_NS: u64 = 10_000_000_000;
 
 struct Setup {
     inside: &'static Inside,
+    /// `None` before CUPTI 12.6.
+    profiling: Option<Profiling>,
     ids: IdSpace,
     period: u32,
 }
@@ -54,13 +56,24 @@ fn warn(error: &dyn Error) {
 pub fn start(cupti: &Cupti, ids: IdSpace, period: u32) {
     IS_PAUSED.store(link::existing().is_some_and(|link| link.gate().is_idle()), Relaxed);
     match modules::start(cupti) {
-        Ok(inside) => _ = SETUP.set(Setup { inside, ids, period }),
+        Ok(inside) => {
+            _ = SETUP.set(Setup { inside, profiling: Profiling::load(cupti).ok(), ids, period })
+        }
         Err(error) => warn(&*error),
     }
 }
 
 pub fn add_context(handle: usize) {
-    let context = SETUP.get().and_then(|setup| Context::sample(handle, setup.period));
+    let Some(Setup { inside, profiling, ids, period }) = SETUP.get() else { return };
+    // CUPTI would agree to sample with counters that are taken, and then fail for good, tracing and all.
+    let device = inside.device(handle).ok().map(|device| ids.small(device).into());
+    let holds_counters = guard::lock(&CONTEXTS).iter().any(|known| Some(known.device) == device);
+    if let Some(error) =
+        profiling.as_ref().filter(|_| !holds_counters).and_then(|own| own.refusal(handle))
+    {
+        return warn(&error);
+    }
+    let context = Context::sample(handle, *period);
     guard::lock(&CONTEXTS).extend(context);
 }
 

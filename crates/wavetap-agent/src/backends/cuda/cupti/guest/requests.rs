@@ -20,6 +20,7 @@ const AGENTS_KINDS: [u32; 10] = [
     kind::GRAPH,
 ];
 const STILL_OPEN: u64 = u64::MAX;
+const RECENT_CALLS: usize = 1 << 16;
 
 /// A time for which the guest had one kind of record enabled.
 #[derive(Default)]
@@ -80,16 +81,26 @@ impl Window {
 }
 
 #[derive(Default)]
-pub struct Requests(Vec<Window>);
+pub struct Requests {
+    windows: Vec<Window>,
+    /// The correlation ids of recent calls that the guest has been given, each at its remainder.
+    given_calls: Vec<Option<u32>>,
+}
 
 impl Requests {
     fn open_window(&mut self, asked: u32) -> Option<&mut Window> {
-        self.0.iter_mut().find(|window| window.asked == asked && window.until == STILL_OPEN)
+        self.windows.iter_mut().find(|window| window.asked == asked && window.until == STILL_OPEN)
     }
 
     fn ensure_window(&mut self, traced: u32, asked: u32, since: u64) -> Option<&mut Window> {
         if self.open_window(asked).is_none() {
-            self.0.push(Window { traced, asked, since, until: STILL_OPEN, ..Window::default() });
+            self.windows.push(Window {
+                traced,
+                asked,
+                since,
+                until: STILL_OPEN,
+                ..Window::default()
+            });
         }
         self.open_window(asked)
     }
@@ -118,7 +129,7 @@ impl Requests {
     }
 
     pub fn open_kinds(&self) -> Vec<u32> {
-        self.0
+        self.windows
             .iter()
             .filter(|window| window.until == STILL_OPEN)
             .map(|window| window.asked)
@@ -127,7 +138,7 @@ impl Requests {
 
     /// For when CUPTI has handed over every record.
     pub fn forget_closed(&mut self) {
-        self.0.retain(|window| window.until == STILL_OPEN);
+        self.windows.retain(|window| window.until == STILL_OPEN);
     }
 
     /// Copies of those of a buffer's records that the guest asked for.
@@ -135,7 +146,7 @@ impl Requests {
         &mut self,
         records: impl Iterator<Item = &'a [u8]> + Clone,
     ) -> Vec<Box<[u8]>> {
-        if self.0.is_empty() {
+        if self.windows.is_empty() {
             return Vec::new();
         }
         // A call's record may come after that of its work.
@@ -143,7 +154,7 @@ impl Requests {
             if let Activity::Call { call, .. } = activity
                 && call.start != UNKNOWN
             {
-                self.0.iter_mut().for_each(|window| window.note_call(&call));
+                self.windows.iter_mut().for_each(|window| window.note_call(&call));
             }
         }
         records
@@ -152,7 +163,7 @@ impl Requests {
             .collect()
     }
 
-    fn copy(&self, record: &[u8]) -> Option<Box<[u8]>> {
+    fn copy(&mut self, record: &[u8]) -> Option<Box<[u8]>> {
         let kind = sharing::kind_of(record);
         if !AGENTS_KINDS.contains(&kind) {
             return Some(record.into());
@@ -161,7 +172,40 @@ impl Requests {
         let holds = |window: &&Window| {
             window.traced == kind && activity.as_ref().is_none_or(|activity| window.holds(activity))
         };
-        let window = self.0.iter().find(holds)?;
-        Some([&window.asked.to_ne_bytes(), &record[size_of::<u32>()..]].concat().into())
+        let asked = self.windows.iter().find(holds)?.asked;
+        if let Some(Activity::Call { call, .. }) = activity {
+            self.is_new_call(call.correlation as u32).then_some(())?;
+        }
+        Some([&asked.to_ne_bytes(), &record[size_of::<u32>()..]].concat().into())
+    }
+
+    /// The agent's tracing goes on while the guest switches and flushes, and a call that is under way then can
+    /// get two records with one id. torch.profiler raises an error at the second.
+    fn is_new_call(&mut self, id: u32) -> bool {
+        self.given_calls.resize(RECENT_CALLS, None);
+        self.given_calls[id as usize % RECENT_CALLS].replace(id) != Some(id)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A `CUpti_ActivityAPI`.
+    fn call(kind: u32, correlation: u32) -> Vec<u8> {
+        bytemuck::cast_slice(&[kind, 1, 20, 0, 30, 0, 7, 7, correlation, 0]).to_vec()
+    }
+
+    #[test]
+    fn a_guest_gets_one_call_for_each_id() {
+        let mut requests = Requests::default();
+        [kind::RUNTIME, kind::DRIVER].into_iter().for_each(|kind| requests.open(kind, kind, 10));
+        let mut given = |calls: &[Vec<u8>]| {
+            let records = requests.select(calls.iter().map(Vec::as_slice));
+            Vec::from_iter(records.into_iter().map(Vec::from))
+        };
+        let [first, second] = [1, 2].map(|id| call(kind::RUNTIME, id));
+        assert_eq!(given(&[first.clone(), call(kind::DRIVER, 1)]), [first.clone()]);
+        assert_eq!(given(&[first, second.clone()]), [second]);
     }
 }
