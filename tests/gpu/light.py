@@ -56,12 +56,12 @@ class LightChecks(Harness):
         same(self.count("kernels WHERE grid_x = 3 AND timing = 'sampled'"), 10)
         return f"{estimates} ns for {exact}, from {timed} samples"
 
-    def counts_equal_the_traces(self, *command, env=None):
+    def counts_equal_the_traces(self, *command, env=None, launches=LAUNCHES):
         counts = []
         for flags in ([], ["--light"]):
             run(self.under_wavetap(command, *flags), env)
             counts.append(
-                {*self.query(LAUNCHES), *self.query("SELECT kind, count(*), sum(bytes) FROM copies GROUP BY 1")}
+                {*self.query(launches), *self.query("SELECT kind, count(*), sum(bytes) FROM copies GROUP BY 1")}
             )
             same(self.query("SELECT * FROM losses"), [])
         assert counts[0] == counts[1], [
@@ -84,7 +84,10 @@ class LightChecks(Harness):
         command = [sys.executable, self.workloads / "gpt.py", "compiled"]
         # The first run tunes kernels, and fills the compiler's cache.
         run(command, {"STEPS": "3"})
-        return self.counts_equal_the_traces(*command)
+        # Some are tuned again in each run, as often as fits a set time, with the cache cleared before each.
+        cleared = "SELECT coalesce(max(correlation_id), 0) FROM kernels WHERE name LIKE '%FillFunctor<int>%'"
+        tuned = LAUNCHES.replace("GROUP BY", f"WHERE correlation_id > ({cleared}) GROUP BY")
+        return self.counts_equal_the_traces(*command, launches=tuned)
 
     def check_light_counts_triton(self):
         return self.counts_equal_the_traces(sys.executable, HERE / "programs/frameworks.py", "triton_kernel")

@@ -44,6 +44,7 @@ class OwnProfilerChecks(Harness):
         """Its forced flush costs the times of kernels that are running, which must then be counted."""
         self.self_profiling("torch_threads")
         same(self.count(SPINS), 100)
+        same(self.query("SELECT correlation_id, count(*) FROM api_calls GROUP BY 1 HAVING count(*) > 1"), [])
         same(self.query("SELECT * FROM losses WHERE count IS NULL OR count > 1000"), [])
         return f"{self.count('kernels')} kernels, and lost {self.query('SELECT kind, count FROM losses')}"
 

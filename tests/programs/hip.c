@@ -107,7 +107,8 @@ static void graph(long replays) {
   launch(stream, 4, 1);
   CHECK(hipStreamEndCapture(stream, &graph));
   CHECK(hipGraphInstantiate(&executable, graph, NULL, NULL, 0));
-  for (long i = 0; i < replays; i++) CHECK(hipGraphLaunch(executable, stream));
+  // With many launches of a graph in flight, HIP 6.3 mixes up their times, and now and then crashes.
+  for (long i = 0; i < replays; i++) CHECK(hipStreamSynchronize(stream) | hipGraphLaunch(executable, stream));
 }
 
 // A fill, a kernel, two kernels on branches of their own, and a copy. Each kernel has a grid of its own.

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use serde::Serialize;
 use wavetap_base::{names, units};
 use wavetap_memory::Report;
+use wavetap_model::patterns;
 
 use crate::blocks::{self, Block, Branch};
 use crate::code::{Counts, Function, Place};
@@ -12,6 +13,8 @@ use crate::lines::{self, Line, Load};
 use crate::stalls::{Samples, Stall};
 use crate::times::Time;
 use crate::waste::{Sampled, Waste};
+
+const FOR_A_LIBRARY: &str = "It is a library's kernel, so change what it is given: aligned, contiguous inputs, or narrower types.";
 use crate::{dependencies, percent};
 
 /// With fewer, a share is uncertain by more than 10 points.
@@ -99,8 +102,15 @@ impl Kernel {
         wastes.sort_by_key(|waste| Reverse(waste.cost_ns));
         let (blocks, divergent_branches) = blocks::of(function);
         let count = samples.all.samples;
+        let (name, mut stalls) = (names::demangle(&function.name), samples.stalls());
+        let lines = lines::of(function, &waits, (&samples, counts));
+        if lines.is_empty() && patterns::is_from_library(&name) {
+            stalls
+                .iter_mut()
+                .for_each(|stall| stall.remedy = stall.remedy.and(Some(FOR_A_LIBRARY)));
+        }
         Self {
-            name: names::demangle(&function.name).into(),
+            name: name.into(),
             module: function.module.clone(),
             launches: time.map(|time| time.launches),
             total_ns: time.map(|time| time.ns.round() as u64),
@@ -110,8 +120,8 @@ impl Kernel {
             margin_percent: (count > 0).then(|| 98.0 / (count as f64).sqrt()),
             executions: counts.map(|counts| counts.executions),
             active_lanes: counts.or(sampled_lanes).and_then(Counts::mean_lanes),
-            stalls: samples.stalls(),
-            lines: lines::of(function, &waits, (&samples, counts)),
+            stalls,
+            lines,
             instructions,
             blocks,
             divergent_branches,

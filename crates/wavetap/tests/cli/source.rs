@@ -275,6 +275,24 @@ fn a_diagnosis_cites_the_lines() {
 }
 
 #[test]
+fn nobody_is_told_to_rewrite_a_librarys_kernel() {
+    let (place, mut rows) = (Place::new(), Rows::default());
+    for function_name in ["cutlass_75_tensorop_bf16_s1688gemm_bf16_128x128_tn_align1", "own"] {
+        rows.pc_samples.push(pc_samples::Row {
+            module: "a1",
+            function_name,
+            reason: Some("smsp__pcsamp_warps_issue_stalled_long_scoreboard"),
+            samples: 500,
+            ..Default::default()
+        });
+    }
+    write(&place, "rec", rows, Run::default());
+    for (kernel, remedy) in [("cutlass", "a library's kernel"), ("own", "neighbouring threads")] {
+        place.wavetap(&["source", "rec", "--kernels", kernel]).succeeds().prints(&[remedy]);
+    }
+}
+
+#[test]
 fn too_few_samples_and_dropped_ones_are_called_so() {
     let (place, mut rows) = (Place::new(), sampled(&[(FIRST_USE, "long_scoreboard", 7)]));
     rows.dropped_pc_samples.push(dropped_pc_samples::Row {
