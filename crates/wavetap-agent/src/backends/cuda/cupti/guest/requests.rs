@@ -205,7 +205,7 @@ mod tests {
             Vec::from_iter(records.into_iter().map(Vec::from))
         };
         let [first, second] = [1, 2].map(|id| call(kind::RUNTIME, id));
-        assert_eq!(given(&[first.clone(), call(kind::DRIVER, 1)]), [first.clone()]);
+        assert_eq!(given(&[first.clone(), call(kind::DRIVER, 1)]), [&first[..]]);
         assert_eq!(given(&[first, second.clone()]), [second]);
     }
 }
