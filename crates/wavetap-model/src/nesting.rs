@@ -18,8 +18,6 @@ pub struct Nesting(HashMap<(i64, i64), OnThread>);
 pub struct OnThread {
     /// By name: the ranges that nothing so far encloses, each with the time that it counts for.
     outermost: Vec<Vec<(Span, u64)>>,
-    /// The end of the last range of depth 0. Nothing that starts later encloses what ended by then.
-    top_end: Option<i64>,
 }
 
 impl Nesting {
@@ -45,11 +43,6 @@ impl OnThread {
             inside = inside.saturating_add(ns);
         }
         if depth == 0 {
-            self.top_end = Some(span.1);
-        }
-        if kept.last().zip(self.top_end).is_some_and(|((last, _), top_end)| {
-            last.1 <= top_end && (depth == 0 || top_end <= span.0)
-        }) {
             kept.clear();
         } else if kept.len() == MOST_KEPT {
             let older = &kept[..MOST_KEPT / 2];
@@ -85,6 +78,14 @@ mod tests {
                 order.map(|(name, depth, span)| nesting.of((1, 1)).repeated_ns(name, depth, span));
             assert_eq!(each.iter().sum::<u64>(), 30 + 10 + 10);
         }
+    }
+
+    #[test]
+    fn another_domains_outermost_range_ends_nothing() {
+        let by_end = [(0, 1, (10, 20)), (1, 0, (30, 40)), (0, 1, (50, 60)), (0, 0, (0, 100))];
+        let mut nesting = OnThread::default();
+        let each = by_end.map(|(name, depth, span)| nesting.repeated_ns(name, depth, span));
+        assert_eq!(each, [0, 0, 0, 20]);
     }
 
     #[test]
