@@ -13,9 +13,9 @@ use crate::lines::{self, Line, Load};
 use crate::stalls::{Samples, Stall};
 use crate::times::Time;
 use crate::waste::{Sampled, Waste};
+use crate::{dependencies, percent};
 
 const FOR_A_LIBRARY: &str = "It is a library's kernel, so change what it is given: aligned, contiguous inputs, or narrower types.";
-use crate::{dependencies, percent};
 
 /// With fewer, a share is uncertain by more than 10 points.
 pub const LEAST_SAMPLES: u64 = 100;

@@ -11,30 +11,24 @@ const MOST_KEPT: usize = 1024;
 /// Past this many threads, those seen so far are taken to have ended.
 const MOST_THREADS: usize = 4096;
 
-#[derive(Default)]
-pub struct Nesting(HashMap<(i64, i64), OnThread>);
+/// By name: the ranges that nothing so far encloses, each with the time that it counts for.
+type Outermost = Vec<Vec<(Span, u64)>>;
 
 #[derive(Default)]
-pub struct OnThread {
-    /// By name: the ranges that nothing so far encloses, each with the time that it counts for.
-    outermost: Vec<Vec<(Span, u64)>>,
+pub struct Nesting {
+    thread: (i64, i64),
+    own: Outermost,
+    others: HashMap<(i64, i64), Outermost>,
 }
 
 impl Nesting {
-    /// `thread` is a process and a thread id.
-    pub fn of(&mut self, thread: (i64, i64)) -> &mut OnThread {
-        if self.0.len() == MOST_THREADS && !self.0.contains_key(&thread) {
-            self.0.clear();
-        }
-        self.0.entry(thread).or_default()
-    }
-}
-
-impl OnThread {
     /// How much of this range's time, or of that of earlier ones, it shows to be counted twice.
     #[inline(always)]
-    pub fn repeated_ns(&mut self, name: u32, depth: i64, span: Span) -> u64 {
-        let (kept, ns) = (slot(&mut self.outermost, name), duration(span.0, span.1));
+    pub fn repeated_ns(&mut self, thread: (i64, i64), name: u32, depth: i64, span: Span) -> u64 {
+        if thread != self.thread {
+            self.switch_to(thread);
+        }
+        let (kept, ns) = (slot(&mut self.own, name), duration(span.0, span.1));
         if kept.last().is_some_and(|(last, _)| last.0 <= span.0 && span.1 <= last.1) {
             return ns;
         }
@@ -52,6 +46,16 @@ impl OnThread {
         }
         kept.push((span, ns));
         inside
+    }
+
+    #[inline(never)]
+    fn switch_to(&mut self, thread: (i64, i64)) {
+        let own = self.others.remove(&thread).unwrap_or_default();
+        if self.others.len() == MOST_THREADS {
+            self.others.clear();
+        }
+        let left = std::mem::replace(&mut self.thread, thread);
+        self.others.insert(left, std::mem::replace(&mut self.own, own));
     }
 }
 
@@ -75,7 +79,7 @@ mod tests {
         for order in [by_start, by_end] {
             let mut nesting = Nesting::default();
             let each =
-                order.map(|(name, depth, span)| nesting.of((1, 1)).repeated_ns(name, depth, span));
+                order.map(|(name, depth, span)| nesting.repeated_ns((1, 1), name, depth, span));
             assert_eq!(each.iter().sum::<u64>(), 30 + 10 + 10);
         }
     }
@@ -83,18 +87,18 @@ mod tests {
     #[test]
     fn another_domains_outermost_range_ends_nothing() {
         let by_end = [(0, 1, (10, 20)), (1, 0, (30, 40)), (0, 1, (50, 60)), (0, 0, (0, 100))];
-        let mut nesting = OnThread::default();
-        let each = by_end.map(|(name, depth, span)| nesting.repeated_ns(name, depth, span));
+        let mut nesting = Nesting::default();
+        let each = by_end.map(|(name, depth, span)| nesting.repeated_ns((1, 1), name, depth, span));
         assert_eq!(each, [0, 0, 0, 20]);
     }
 
     #[test]
     fn other_threads_ranges_and_many_neighbours_are_not_repeats() {
         let mut nesting = Nesting::default();
-        assert_eq!(nesting.of((1, 2)).repeated_ns(0, 0, (0, 1_000_000)), 0);
+        assert_eq!(nesting.repeated_ns((1, 2), 0, 0, (0, 1_000_000)), 0);
         let neighbours =
-            (0..5000).map(|at| nesting.of((1, 1)).repeated_ns(0, 1, (at * 10, at * 10 + 7)));
+            (0..5000).map(|at| nesting.repeated_ns((1, 1), 0, 1, (at * 10, at * 10 + 7)));
         assert_eq!(neighbours.sum::<u64>(), 0);
-        assert_eq!(nesting.of((1, 1)).repeated_ns(0, 0, (0, 60_000)), 35_000);
+        assert_eq!(nesting.repeated_ns((1, 1), 0, 0, (0, 60_000)), 35_000);
     }
 }

@@ -298,34 +298,26 @@ impl<T: Tally, N: Naming> NameTotals<T, N> {
 
     fn add_ranges(&mut self, batch: &RecordBatch) {
         let rows = ranges::Columns(batch);
-        let (kinds, domains, ends) = (rows.kind(), rows.domain(), rows.end_ns());
+        let (kind, domain, end) = (rows.kind(), rows.domain(), rows.end_ns());
         let [process, tid, depth, start] =
             [rows.process(), rows.tid(), rows.depth(), rows.start_ns()]
-                .map(|column| &column.values()[..batch.num_rows()]);
+                .map(|column| &column.values()[..]);
         let pooled = self.ranges.find(OTHER_NAMES);
         let mut names = PerText::new(rows.name());
-        // Nearly all neighbours are alike in these, which keeps them out of the loop over rows.
-        let place_of = |row: usize| (kinds.texts.keys.values()[row], process[row], tid[row]);
-        for ((_, process, tid), rows) in alike(batch.num_rows(), place_of) {
-            let kind = kinds.value(rows.start);
-            if kind == RangeKind::Mark {
-                self.marks += rows.len() as u64;
-                continue;
-            }
-            let mut nesting = (kind == RangeKind::Push).then(|| self.nesting.of((process, tid)));
-            for (row, domain_key) in rows.clone().zip(domains.keys.iter().skip(rows.start)) {
-                let look_up = |name: &str| {
-                    self.naming.range(domains.get(row), name).map(|name| self.ranges.index(&name))
-                };
-                let Some(index) = names.index(row, domain_key, look_up) else { continue };
+        for (row, (domain_key, ns)) in domain.keys.iter().zip(durations(batch)).enumerate() {
+            if kind.value(row) == RangeKind::Mark {
+                self.marks += 1;
+            } else if let Some(index) =
+                names.index(row, domain_key, |name| self.range_index(domain.get(row), name))
+            {
                 let tally = self.ranges.at(index);
-                let Some(end) = ends.get(row) else {
-                    tally.add(Sample::Untimed);
-                    continue;
-                };
-                tally.add(Sample::Ordinary(duration(start[row], end)));
-                if let Some(nesting) = nesting.as_mut().filter(|_| Some(index) != pooled) {
-                    tally.discount(nesting.repeated_ns(index, depth[row], (start[row], end)));
+                tally.add(end.get(row).map_or(Sample::Untimed, |_| Sample::Ordinary(ns)));
+                if kind.value(row) == RangeKind::Push
+                    && end.get(row).is_some()
+                    && Some(index) != pooled
+                {
+                    let (thread, span) = ((process[row], tid[row]), (start[row], end.value(row)));
+                    tally.discount(self.nesting.repeated_ns(thread, index, depth[row], span));
                 }
             }
         }

@@ -206,14 +206,20 @@ impl Stretches {
         }
         let is_long =
             |span, period: i64| length_ns(span) >= period.saturating_mul(LEAST_SAMPLES as i64);
+        let mut keep = |device: i64, period: i64, owner: Owner, span: Span| {
+            if is_long(span, period) {
+                found.push((span, device, owner));
+            }
+        };
         // A range's kernels are one stretch until they pause for longer than a sample.
         let mut open = BTreeMap::<i64, Vec<Option<Span>>>::new();
         let sampled = (&names.stacks, periods);
         each_neighbours(recording, &kernels::TABLE, sampled, |device, batch, neighbours| {
             let (period, open) = (periods[&device], open.entry(device).or_default());
+            // Only a single row can be that long.
             if let Some(texts) = batch.kernel_names.filter(|_| is_long(neighbours.span, period)) {
                 let kernel = names.kernels.index(texts.value(neighbours.rows.start));
-                found.push((neighbours.span, device, Owner::Kernel(kernel)));
+                keep(device, period, Owner::Kernel(kernel), neighbours.span);
             }
             for (ranges, span, _) in neighbours.by_stack(batch) {
                 for &range in ranges {
@@ -223,17 +229,14 @@ impl Stretches {
                     {
                         *stretch = hull(*stretch, span);
                     } else {
-                        let ended = Some(std::mem::replace(stretch, span));
-                        let long = ended.filter(|&ended| is_long(ended, period));
-                        found.extend(long.map(|ended| (ended, device, Owner::Range(range))));
+                        keep(device, period, Owner::Range(range), std::mem::replace(stretch, span));
                     }
                 }
             }
         })?;
         for (device, open) in open {
-            for (range, span) in (0..).zip(open) {
-                let long = span.filter(|&span| is_long(span, periods[&device]));
-                found.extend(long.map(|span| (span, device, Owner::Range(range))));
+            for (range, span) in (0..).zip(open).filter_map(|(range, span)| Some((range, span?))) {
+                keep(device, periods[&device], Owner::Range(range), span);
             }
         }
 

@@ -4,7 +4,6 @@ use std::thread;
 
 use foldhash::HashMap;
 use serde::Serialize;
-
 use wavetap_base::threads::joined;
 
 use super::Span;

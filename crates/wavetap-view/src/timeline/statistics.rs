@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 use std::thread;
 
 use serde_json::{Value, json};
-
 use wavetap_base::threads::joined;
 
 use super::Span;
