@@ -8,8 +8,10 @@ const PACKAGE_FOLDERS: [&str; 2] = ["site-packages/", "dist-packages/"];
 const STANDARD_FOLDERS: [&str; 2] = ["/lib/python3", "/lib64/python3"];
 /// Where `torch.compile` writes the code that it generates.
 const GENERATED_FOLDERS: [&str; 2] = ["/torchinductor_", "/torch_compile_cache/"];
+/// The file of code that was given to `exec` or to `python -c`.
+pub const STRING: &str = "<string>";
 /// Code that a user typed has no file either.
-const TYPED: [&str; 4] = ["<stdin>", "<string>", "<ipython-input", "<python-input"];
+const TYPED: [&str; 4] = ["<stdin>", STRING, "<ipython-input", "<python-input"];
 
 static KNOWN_NAMES: LazyLock<HashSet<&str>> = LazyLock::new(|| {
     let lines = include_str!("libraries.txt").lines().filter(|line| !line.starts_with('#'));
@@ -29,7 +31,7 @@ pub fn within_installation(file: &str) -> Option<&str> {
 pub fn is_library(file: &str, function: &str) -> bool {
     if file.starts_with('<') {
         // Dataclasses and the like make their methods from strings too.
-        let is_made = file == "<string>" && function.starts_with("__");
+        let is_made = file == STRING && function.starts_with("__");
         return is_made || !TYPED.iter().any(|start| file.starts_with(start));
     }
     let is_launcher = file.contains("/bin/") && !file.ends_with(".py");

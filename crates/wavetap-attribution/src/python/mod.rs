@@ -39,6 +39,12 @@ pub struct Folding {
     pub own_paths: Vec<String>,
 }
 
+impl Folding {
+    fn claims(&self, file: &str) -> bool {
+        self.own_paths.iter().any(|own| file.contains(own))
+    }
+}
+
 #[derive(Clone, PartialEq, Eq, Hash, Debug)]
 pub struct Frame {
     pub function: String,
@@ -53,6 +59,21 @@ impl Frame {
         let function = self.function.rsplit('.').next().unwrap_or_default();
         !FORWARDERS.contains(&function) && !self.file.starts_with('<')
     }
+}
+
+/// Libraries make functions from strings. So one that a library calls is taken for the library's, unless the
+/// user's code above it is a string too, as under `python -c`.
+fn drop_generated(frames: &mut Vec<&Frame>) {
+    let (mut is_in_library, mut is_typed) = (false, false);
+    frames.retain(|frame| {
+        let is_string = frame.file == files::STRING;
+        if is_string && is_in_library && !is_typed {
+            return false;
+        }
+        is_in_library = frame.is_library;
+        is_typed = if frame.is_library { is_typed } else { is_string };
+        true
+    });
 }
 
 /// What a stack comes down to for its user. Each frame reads `function (file:line)`.
@@ -81,7 +102,7 @@ pub fn lines_of_imports() -> Caveat {
 #[derive(Default)]
 pub struct PythonStacks {
     pub table: StackTable<Frame>,
-    keeps_all_frames: bool,
+    folding: Folding,
     /// The folder that all the user's files are in.
     own_folder: String,
 }
@@ -96,12 +117,11 @@ impl PythonStacks {
             let (functions, paths, lines) = (rows.function(), rows.file(), rows.line());
             for row in 0..batch.num_rows() {
                 let (function, file) = (functions.value(row), paths.value(row));
-                let is_claimed = folding.own_paths.iter().any(|own| file.contains(own));
                 let frame = Frame {
                     function: function.into(),
                     file: file.into(),
                     line: lines.get(row),
-                    is_library: !is_claimed && files::is_library(file, function),
+                    is_library: !folding.claims(file) && files::is_library(file, function),
                 };
                 table.add_row(processes.value(row), ids.value(row), positions.value(row), frame);
             }
@@ -111,7 +131,7 @@ impl PythonStacks {
         let own =
             own.map(|frame| &*frame.file).filter(|it| files::within_installation(it).is_none());
         let own_folder = files::common_folder(own).into();
-        Ok(Self { table, keeps_all_frames: folding.keeps_all_frames, own_folder })
+        Ok(Self { table, folding: folding.clone(), own_folder })
     }
 
     /// `function (file:line)`, with a short path.
@@ -126,8 +146,11 @@ impl PythonStacks {
     /// library's function that the last of those called.
     pub fn folded(&self, paths: &[Path]) -> Vec<&Frame> {
         let mut frames = Vec::from_iter(paths.iter().flat_map(|&path| self.table.trie.list(path)));
-        if self.keeps_all_frames {
+        if self.folding.keeps_all_frames {
             return frames;
+        }
+        if !self.folding.claims(files::STRING) {
+            drop_generated(&mut frames);
         }
         let Some(last_own) = frames.iter().rposition(|frame| !frame.is_library) else {
             frames.retain(|frame| frame.says_what_was_called());
@@ -142,7 +165,8 @@ impl PythonStacks {
     /// `None` if the stacks are empty.
     pub fn line(&self, paths: &[Path]) -> Option<PythonLine> {
         let frames = self.folded(paths);
-        let own = frames.iter().rposition(|frame| !frame.is_library && !self.keeps_all_frames);
+        let own =
+            frames.iter().rposition(|frame| !frame.is_library && !self.folding.keeps_all_frames);
         let line = self.label(frames[own.or(frames.len().checked_sub(1))?]);
         let call = own.and_then(|own| frames.get(own + 1)).map(|frame| self.label(frame));
         Some(PythonLine { line, call })

@@ -47,12 +47,12 @@ impl Job {
         let python_stack_id = self.id();
         for (position, frame) in (0..).zip(frames) {
             let [function, file, line] = Vec::from_iter(frame.split(' ')).try_into().unwrap();
-            let folder = if file.starts_with("torch/") {
-                "/env/lib/python3.12/site-packages"
-            } else {
-                "/home/me/job"
+            let folder = match file {
+                _ if file.starts_with("torch/") => "/env/lib/python3.12/site-packages/",
+                _ if file.starts_with('<') => "",
+                _ => "/home/me/job/",
             };
-            let (file, line) = (&format!("{folder}/{file}"), line.parse().ok());
+            let (file, line) = (&format!("{folder}{file}"), line.parse().ok());
             self.rows.python_frames.push(python_frames::Row {
                 process: 0,
                 python_stack_id,

@@ -23,6 +23,21 @@ fn model_call(job: &mut Job) -> Under {
 }
 
 #[test]
+fn code_that_a_library_made_from_a_string_is_not_the_users() {
+    let line_under = |outermost: &str, flags| {
+        let mut job = Job::new();
+        let frames = [outermost, "run torch/a.py 2", "made <string> 3", "launch torch/b.py 4"];
+        let under = job.python(&frames);
+        job.kernel(under, "add", MS, 5);
+        folded(&job.write(), flags)
+    };
+    assert_eq!(line_under("f train.py 1", ""), ["f (train.py:1);run (torch/a.py:2);add 5"]);
+    let kept = "made (<string>:3);launch (torch/b.py:4);add 5";
+    assert_eq!(line_under("f <string> 1", ""), [format!("f (<string>:1);{kept}")]);
+    assert_eq!(line_under("f train.py 1", "--own <string>"), [format!("f (train.py:1);{kept}")]);
+}
+
+#[test]
 fn libraries_frames_fold_into_the_call_that_the_user_made() {
     let mut job = Job::new();
     let (inner, outer) = (model_call(&mut job), job.python(&["<module> train.py 9"]));
