@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::hash::Hash;
 
 use foldhash::HashMap;
-use wavetap_base::units;
+use wavetap_base::{units, words};
 use wavetap_model::median;
 use wavetap_store::schema::TransferKind;
 
@@ -16,6 +16,8 @@ use crate::steady::{Cause, Study};
 
 /// How much of the host's time to launch is left with graphs or fusion: at the most, usually, and at the least.
 const LAUNCH_COST_LEFT: [f64; 3] = [0.5, 0.1, 0.0];
+/// How many times the stalls that the evidence describes all of them must take, for it to give the total too.
+const LEAST_UNEXPLAINED: f64 = 1.25;
 /// Allocating and freeing, by parts of the functions' names.
 const ALLOCATING: [&str; 7] =
     ["alloc", "Alloc", "Free", "MemCreate", "MemMap", "CreateBuffer", "HostRegister"];
@@ -94,13 +96,18 @@ fn stall(study: &Study) -> Option<Finding> {
         _ => (before(study, example), "stall"),
     };
     let (count, length) = (study.count_words(chief.len(), "stall"), units::time(example.ns()));
-    let evidence = match chief.len() {
+    let mut evidence = match chief.len() {
         1 => format!(
             "The host has {}, the longest of {length} {place}.",
             study.count_words(all.len(), "stall")
         ),
         _ => format!("The host has {count}, of about {length} each, {place}."),
     };
+    // The gain is from all of them, so it must not seem to come from these alone.
+    if total_ns(&all) as f64 > (example.ns() * chief.len() as u64) as f64 * LEAST_UNEXPLAINED {
+        let (stalls, time) = (words::counted(all.len(), "stall"), study.time_words(total_ns(&all)));
+        evidence += &format!(" All {stalls} together take {time}.");
+    }
     Some(Finding {
         id: "stall",
         cause: "the host stalls repeatedly",
@@ -153,8 +160,8 @@ fn sync(study: &Study) -> Option<Finding> {
             study.gain_between_stalls_ns(Change { drops_wait: &|_, _| true, ..Change::default() }),
         ),
         evidence: format!(
-            "The host waits {}, chiefly {place}.",
-            study.count_words(waits.len(), "time")
+            "The host waits for the GPU in {}, chiefly {place}.",
+            study.count_words(waits.len(), "call")
         ),
         remedy: remedy(how),
         kernel: None,

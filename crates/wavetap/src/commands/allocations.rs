@@ -145,13 +145,15 @@ fn headline(pool: &Pool, covers: &str) -> String {
 }
 
 fn timeline(pool: &Pool) -> String {
-    let [first, .., last] = &pool.timeline[..] else { return String::new() };
+    let [first, second, ..] = &pool.timeline[..] else { return String::new() };
+    let length_ns = (second.time_ns - first.time_ns).saturating_mul(pool.timeline.len() as i64);
+    let (from, to) = (time(first.time_ns), time(first.time_ns.saturating_add(length_ns)));
     let bar = |bytes: i64| {
         let height = bytes as f64 / pool.peak_bytes.max(1) as f64 * BARS.len() as f64;
         if bytes > 0 { BARS[(height.ceil() as usize).clamp(1, BARS.len()) - 1] } else { ' ' }
     };
     let bars = String::from_iter(pool.timeline.iter().map(|moment| bar(moment.bytes)));
-    line(format!("In use from {} to {}:", time(first.time_ns), time(last.time_ns))) + &line(bars)
+    line(format!("In use from {from} to {to}:")) + &line(bars)
 }
 
 fn name(holder: &Holder) -> String {

@@ -84,7 +84,7 @@ fn a_leak_is_told_from_what_each_step_frees() {
         (&json!(2000), &growth["steps"])
     );
     assert_eq!(each(&growth["holders"], "line"), json!(["<module> (train.py:8)"]));
-    place.wavetap(&["allocations", "rec"]).prints(&["Growth: 2.00 kB a step"]);
+    place.wavetap(&["allocations", "rec"]).prints(&["Growth: 2.00 kB a step", "to 12.0 ms:"]);
 }
 
 #[test]

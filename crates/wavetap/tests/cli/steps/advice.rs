@@ -94,8 +94,21 @@ fn stalls_are_named_by_the_kernel_that_follows_or_the_call_that_they_are_in() {
             }
             job.kernel("victim", 200.0);
         });
-        assert!(says(&advice, phrase), "{advice}");
+        assert!(says(&advice, phrase) && !says(&advice, "together"), "{advice}");
     }
+}
+
+#[test]
+fn the_evidence_accounts_for_stalls_in_other_places_too() {
+    let advice = leads("stall", |job, number, is_faulty| {
+        for (place, kernel) in [(3, "one"), (8, "another")] {
+            job.kernels(10, 200.0, 5.0);
+            job.synchronize();
+            job.work(if is_faulty && number % 10 == place { 30_000.0 } else { 0.0 });
+            job.kernel(kernel, 200.0);
+        }
+    });
+    assert!(says(&advice, "stalls together take 6."), "{advice}");
 }
 
 #[test]
