@@ -150,9 +150,12 @@ class Benchmarks(Harness):
         """AMD's HIP runtime over the stand-in driver"""
         program, driver = self.hip_program(), self.stand_in_driver()
         timed: Command = [program, "timed", 1_000_000]
+        graph: Command = [program, "long-graph"]
         nvtx: Command = [self.ranges_program(), 1_000_000]
         contenders = {
             "clock_gettime": lambda: number_after("clock_ns", run(nvtx)),
+            "node, untraced": lambda: number_after("node_ns", run(graph, driver)),
+            "node, traced": lambda: number_after("node_ns", run(self.under_wavetap(graph), driver)),
             "call, untraced": lambda: number_after("call_ns", run(timed, driver)),
             "call, hidden": lambda: number_after("call_ns", run(self.under_wavetap(timed), driver)),
             "call, recorded": lambda: number_after("call_ns", run(self.under_wavetap(timed, "--api", "all"), driver)),

@@ -3,8 +3,10 @@
 #define __HIP_PLATFORM_AMD__
 #include <dlfcn.h>
 #include <hip/hip_runtime_api.h>
+#include <limits.h>
 #include <roctracer/roctx.h>
 #include <stdint.h>
+#include <sys/param.h>
 
 #define CHECK(call) REQUIRE((call) == 0)
 #define TARGET "hipv4-amdgcn-amd-amdhsa--gfx90a"
@@ -107,8 +109,43 @@ static void graph(long replays) {
   launch(stream, 4, 1);
   CHECK(hipStreamEndCapture(stream, &graph));
   CHECK(hipGraphInstantiate(&executable, graph, NULL, NULL, 0));
-  // With many launches of a graph in flight, HIP 6.3 mixes up their times, and now and then crashes.
-  for (long i = 0; i < replays; i++) CHECK(hipStreamSynchronize(stream) | hipGraphLaunch(executable, stream));
+  for (long i = 0; i < replays; i++) CHECK(hipGraphLaunch(executable, stream));
+}
+
+#ifdef SLOW_COMPLETIONS
+// Holds up the thread that handles completions, as a busy machine would, just as it looks at a signal.
+int64_t hsa_signal_load_relaxed(uint64_t signal) {
+  if (gettid() != getpid() && rand() % 8 == 0) usleep(100);
+  return ((int64_t (*)(uint64_t))dlsym(RTLD_NEXT, "hsa_signal_load_relaxed"))(signal);
+}
+#endif
+
+static void do_nothing(void*) {}
+
+// Sixty of `tick` and thirty of `stage`, which is twice as long, with a host node every so many kernels if that is not 0.
+static void long_graph(long between_host_nodes) {
+  start();
+  hipGraph_t graph;
+  hipGraphExec_t executable;
+  hipFunction_t stage;
+  hipStream_t stream = new_stream();
+  CHECK(hipModuleGetFunction(&stage, module, "_Z5stageILi7EEvv"));
+  CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+  for (int kernels = 3; kernels <= 90; kernels += 3) {
+    launch(stream, 2, 1);
+    CHECK(hipModuleLaunchKernel(stage, 2, 1, 1, 64, 1, 1, 0, stream, NULL, NULL));
+    if (between_host_nodes && kernels % between_host_nodes == 0) CHECK(hipLaunchHostFunc(stream, do_nothing, NULL));
+  }
+  CHECK(hipStreamEndCapture(stream, &graph));
+  CHECK(hipGraphInstantiate(&executable, graph, NULL, NULL, 0));
+  long long quickest = LLONG_MAX;
+  for (int i = 0; i < 10; i++) {
+    const long long before = now_ns();
+    CHECK(hipGraphLaunch(executable, stream));
+    quickest = MIN(quickest, now_ns() - before);
+    CHECK(hipStreamSynchronize(stream));
+  }
+  printf("node_ns %lld\n", quickest / 90);
 }
 
 // A fill, a kernel, two kernels on branches of their own, and a copy. Each kernel has a grid of its own.
@@ -272,6 +309,7 @@ int main(int, char** argv) {
   return run_mode(argv, (struct mode[]){{"ticks", ticks}, {"no-sync", no_sync}, {"mixed", mixed}, {"graph", graph},
       {"threads", threads}, {"_exit", quick}, {"exec", replaced}, {"killed", killed}, {"hung", hung}, {"rounds", rounds}, {"slow", slow}, {"fork", forked},
       {"steps", steps}, {"profiled", profiled}, {"stream-hangs", stream_hangs},
-      {"branching-graph", branching_graph}, {"readback", readback}, {"value-waits", value_waits}, {"peers", peers},
+      {"branching-graph", branching_graph}, {"long-graph", long_graph},
+      {"readback", readback}, {"value-waits", value_waits}, {"peers", peers},
       {"configured", configured}, {"destructor", destructor}, {"rival", rival}, {"timed", timed}, {NULL, NULL}});
 }

@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 use std::sync::OnceLock;
 
 use rustix::process::{self, Pid, Resource, Rlimit};
-use wavetap_wire::COLLECTOR_VARIABLE;
+use wavetap_wire::{COLLECTOR_VARIABLE, HIP_GRAPH_VARIABLES};
 
 use crate::signals::Signals;
 use crate::{Error, Options};
@@ -62,6 +62,7 @@ pub fn spawn(
     let (variables, _) = injection_variables(&options.agent);
     let mut command = Command::new(program);
     command.args(arguments).envs(variables).env(COLLECTOR_VARIABLE, collector);
+    command.envs(HIP_GRAPH_VARIABLES.map(|name| (name, "0")));
     command.envs(options.variables.iter().cloned());
     if is_rerun {
         command.stdout(Stdio::null());

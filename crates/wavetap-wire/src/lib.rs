@@ -27,7 +27,7 @@ pub use log::Log;
 pub use pool::{Pool, Priority, RingReader, RingWriter, Span};
 pub use rank::{launcher_rank, launcher_world_size, local_rank};
 pub use region::{CHUNK_BYTES, Ending, Geometry, MAX_BUFFER_BYTES, Region, Status, Table};
-pub use settings::{COLLECTOR_VARIABLE, OnFull, Settings};
+pub use settings::{COLLECTOR_VARIABLE, HIP_GRAPH_VARIABLES, OnFull, Settings};
 pub use triggers::{Obeyed, Triggers, paused_marker};
 pub use unrecorded::Unrecorded;
 

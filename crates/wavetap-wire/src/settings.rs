@@ -13,6 +13,11 @@ use crate::{ApiFilter, Clock, Triggers};
 
 /// Holds the path of the collector's private folder.
 pub const COLLECTOR_VARIABLE: &str = "WAVETAP_COLLECTOR";
+
+/// With these at 0, HIP launches a graph node by node. Otherwise it replays stored packets, and pairs kernels'
+/// names with their times by position, which goes wrong. HIP reads the first up to 7.2.3, and then the second.
+pub const HIP_GRAPH_VARIABLES: [&str; 2] =
+    ["DEBUG_CLR_GRAPH_PACKET_CAPTURE", "DEBUG_HIP_GRAPH_SEGMENT_SCHEDULING"];
 const FILE: &str = "settings";
 
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Serialize, Deserialize)]

@@ -69,7 +69,12 @@ pub enum Dispatched {
 impl Activity {
     /// A launch, or the kernels of a graph. Only these have a name.
     pub fn has_name(&self) -> bool {
-        matches!(self.command, 0x11f0 | 0x11f1)
+        self.command == 0x11f0 || self.is_replayed()
+    }
+
+    /// One of a graph's stored packets, whose name and times HIP has paired only by their order.
+    pub fn is_replayed(&self) -> bool {
+        self.command == 0x11f1
     }
 
     pub fn dispatched(&self, name: &[u8]) -> Dispatched {

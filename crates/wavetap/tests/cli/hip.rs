@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::fs;
 
 use wavetap_vendor::rocm::hip::{self, Held};
+use wavetap_wire::HIP_GRAPH_VARIABLES;
 
 use crate::rocm::Rocm;
 use crate::support::{Place, WAVETAP, build, ran};
@@ -82,6 +83,40 @@ fn each_replay_of_a_graph_has_its_kernels(rocm: Rocm) {
         ["hipGraphLaunch,tick,4"; 25]
     );
     place.lost_nothing();
+}
+
+#[each_rocm]
+fn a_slow_handler_of_completions_does_not_hang_a_traced_program(rocm: Rocm) {
+    let program = rocm.build_hip("hip", "hip-slow", &["-DSLOW_COMPLETIONS", "-rdynamic"]);
+    let (place, command) = (Place::new(), ["timeout", "-sKILL", "60", &program, "graph", "1000"]);
+    ran(&mut rocm.with_driver(place.record(&[], &command))).succeeds();
+    assert_eq!(place.count(WITH_CALLS), 4000);
+    place.lost_nothing();
+}
+
+/// Left to itself, HIP 6.3 shifts the times along by a kernel, and 7.2 loses all before the last host node.
+#[each_rocm]
+fn each_kernel_of_a_long_graph_has_its_own_time(rocm: Rocm) {
+    for between_host_nodes in ["0", "21"] {
+        let place = Place::new();
+        let mut record = rocm.record(&place, &[], &["long-graph", between_host_nodes]);
+        ran(record.envs(HIP_GRAPH_VARIABLES.map(|name| (name, "1")))).succeeds();
+        assert_eq!(
+            place.rows("SELECT name, end_ns - start_ns, count(*) FROM kernels GROUP BY 1, 2"),
+            ["tick,640,600", "void stage<7>(),1280,300"]
+        );
+        place.lost_nothing();
+    }
+}
+
+#[each_rocm]
+fn a_program_that_asks_for_stored_packets_is_not_called_whole(rocm: Rocm) {
+    let (place, program) = (Place::new(), rocm.build_hip("hip", "hip", &[]));
+    let [older, newer] = HIP_GRAPH_VARIABLES.map(|name| format!("{name}=1"));
+    let command = ["env", &older, &newer, &program, "long-graph", "0"];
+    let summary = ran(&mut rocm.with_driver(place.record(&[], &command))).succeeds().stderr;
+    assert!(summary.contains("give them each other's times"), "{summary}");
+    assert_eq!(place.rows("SELECT kind, count IS NULL FROM losses"), ["kernels,1"]);
 }
 
 #[each_rocm]

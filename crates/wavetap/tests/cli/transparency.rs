@@ -49,6 +49,8 @@ fn the_environment_gains_only_the_documented_variables() {
         names,
         [
             "CUDA_INJECTION64_PATH",
+            "DEBUG_CLR_GRAPH_PACKET_CAPTURE",
+            "DEBUG_HIP_GRAPH_SEGMENT_SCHEDULING",
             "LD_PRELOAD",
             "NVTX_INJECTION64_PATH",
             "OPENCL_LAYERS",

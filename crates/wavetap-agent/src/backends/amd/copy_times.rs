@@ -8,8 +8,7 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use wavetap_vendor::rocm::hsa::LIBRARY;
-use wavetap_vendor::{LoadedObject, rebind};
+use wavetap_vendor::LoadedObject;
 
 use super::hip_work::is_same_time;
 use crate::{guard, wrapping};
@@ -22,16 +21,9 @@ static ORIGINAL: AtomicUsize = AtomicUsize::new(0);
 /// Each copy's start and end, the latest last.
 static TIMES: Mutex<VecDeque<[u64; 2]>> = Mutex::new(VecDeque::new());
 
-/// Only the first copy of ROCr in a process is listened to.
 pub fn watch(library: &LoadedObject) {
-    let replace = |name: &str, address| {
-        (name == FUNCTION && ORIGINAL.compare_exchange(0, address, Relaxed, Relaxed).is_ok())
-            .then_some(copy_time as *const () as usize)
-    };
-    if ORIGINAL.load(Relaxed) == 0 {
-        // SAFETY: a library is shown once it has been relocated, and the replacement has that function's type.
-        unsafe { rebind(library, LIBRARY, replace) };
-    }
+    // SAFETY: the replacement has that function's type.
+    unsafe { super::listen(library, FUNCTION, &ORIGINAL, copy_time as _) };
 }
 
 unsafe extern "C" fn copy_time(signal: usize, times: *mut [u64; 2]) -> u32 {

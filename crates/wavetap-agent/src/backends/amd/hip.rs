@@ -36,7 +36,7 @@ pub struct Runtime {
 
 static RUNTIMES: [OnceLock<Runtime>; MOST_RUNTIMES] = [const { OnceLock::new() }; MOST_RUNTIMES];
 
-fn runtimes() -> impl Iterator<Item = &'static Runtime> {
+pub fn runtimes() -> impl Iterator<Item = &'static Runtime> {
     RUNTIMES.iter().map_while(OnceLock::get)
 }
 

@@ -13,11 +13,11 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use wavetap_vendor::rocm::hip::{Activity, COPY, DISPATCH, Dispatched};
-use wavetap_wire::Table;
 use wavetap_wire::record::{Effect, Kernel, Transfer, UNKNOWN, Work, WorkClock};
+use wavetap_wire::{HIP_GRAPH_VARIABLES, Table};
 
 use super::hip::{DECLINE, Runtime};
-use super::{CALL, IDS, copy_times, queues};
+use super::{CALL, IDS, completions, copy_times, queues};
 use crate::backend::{Backend, ExitStage, Progress};
 use crate::kernel_names::{self, KernelNames};
 use crate::link::{self, Link};
@@ -40,6 +40,7 @@ pub struct Outstanding {
     served_in: AtomicU32,
     /// HIP drops the record of work that finishes while tracing is off, so a pause must wait for it.
     is_expecting: AtomicBool,
+    has_replayed: AtomicBool,
 }
 
 #[derive(Default)]
@@ -109,6 +110,9 @@ pub fn is_wanted(runtime: &Runtime, operation: u32) -> c_int {
         let is_first = call.asked.replace(call.asked.get() | 1 << operation) & 1 << operation == 0;
         (call.in_hip_call.get(), operation == DISPATCH && is_first && call.untimed.get().is_some())
     });
+    if !in_call && completions::is_racing(runtime) {
+        return DECLINE;
+    }
     // A call that began before a pause still has its work traced.
     if !is_untimed && (in_call || !runtime.outstanding.may_idle(link)) { 0 } else { DECLINE }
 }
@@ -139,6 +143,19 @@ fn work_of(runtime: &Runtime, operation: u32, activity: &Activity) -> Work {
     }
 }
 
+/// The program has undone what `record` set, or this release of HIP ignores it.
+#[cold]
+fn report_replay() {
+    let [older, newer] = HIP_GRAPH_VARIABLES;
+    link::warn(&format!(
+        "HIP replayed a graph from stored packets. It can then leave kernels out, or give them each other's \
+         times. Make sure that the program leaves {older} and {newer} at 0."
+    ));
+    link::report_missing_kernels(
+        "HIP reports a graph's kernels unreliably when it replays stored packets",
+    );
+}
+
 /// # Safety
 /// A kernel's name must be a live C string.
 pub unsafe fn receive(runtime: &Runtime, operation: u32, activity: Activity) -> c_int {
@@ -150,6 +167,9 @@ pub unsafe fn receive(runtime: &Runtime, operation: u32, activity: Activity) -> 
             send_transfer(activity.transfer_kind(), activity.transfer_bytes().unwrap_or(UNKNOWN))
         }
         DISPATCH => {
+            if activity.is_replayed() && !runtime.outstanding.has_replayed.swap(true, Relaxed) {
+                report_replay();
+            }
             // SAFETY: the caller's promise.
             let name = unsafe {
                 kernel_names::text_at(if activity.has_name() { activity.detail } else { 0 })

@@ -2,6 +2,7 @@
 //! interface. ROCTx's ranges are here too.
 
 mod allocations;
+mod completions;
 mod copy_times;
 mod hip;
 mod hip_calls;
@@ -16,13 +17,13 @@ mod roctracer;
 mod roctx;
 
 use std::cell::Cell;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{LazyLock, Mutex};
 
-use wavetap_vendor::LoadedObject;
 use wavetap_vendor::rocm::hip::LIBRARY;
 use wavetap_vendor::rocm::hsa::{Gpu, LIBRARY as HSA_LIBRARY};
+use wavetap_vendor::{LoadedObject, rebind};
 use wavetap_wire::COLLECTOR_VARIABLE;
 use wavetap_wire::record::Kernel;
 
@@ -86,12 +87,33 @@ fn hook_library(object: &LoadedObject) {
         allocations::hook(object);
     } else if object.is_named(HSA_LIBRARY) && recording() {
         copy_times::watch(object);
+        completions::watch(object);
     } else if object.is_named("libroctx64") && recording() {
         // Registering again is harmless, and the library cannot tell us of another tool anyway.
         if let Some(register) = object.function("roctxRegisterTracerCallback") {
             // SAFETY: this is that function, and the library has been relocated.
             unsafe { hook::register(register, roctx::callback) };
         }
+    }
+}
+
+/// Sends calls of one of ROCr's functions to `replacement`. Only the first copy of ROCr in a process is listened to.
+///
+/// # Safety
+/// The replacement must have that function's type.
+unsafe fn listen(
+    rocr: &LoadedObject,
+    function: &str,
+    original: &AtomicUsize,
+    replacement: *const (),
+) {
+    let replace = |name: &str, address| {
+        (name == function && original.compare_exchange(0, address, Relaxed, Relaxed).is_ok())
+            .then_some(replacement.addr())
+    };
+    if original.load(Relaxed) == 0 {
+        // SAFETY: the caller's promise, and a library is shown once it has been relocated.
+        unsafe { rebind(rocr, HSA_LIBRARY, replace) };
     }
 }
 
