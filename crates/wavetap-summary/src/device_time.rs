@@ -125,6 +125,8 @@ pub struct DeviceTime {
     pub devices: BTreeMap<i64, Device>,
     held: usize,
     turn: u64,
+    /// Room that the last host's devices had. Fresh memory for each of a thousand ranks is slow to come by.
+    spare: Vec<[Vec<Stretch>; 2]>,
 }
 
 impl DeviceTime {
@@ -138,6 +140,9 @@ impl DeviceTime {
     ) {
         self.turn += 1;
         let device = self.devices.entry(device).or_default();
+        if device.last_turn == 0 {
+            device.held = self.spare.pop().unwrap_or_default();
+        }
         device.last_turn = self.turn;
         self.held -= device.held();
         device.add(process, work);
@@ -161,7 +166,11 @@ impl DeviceTime {
 
     /// Adds up all that is held back, for when no earlier work will come.
     pub fn settle(&mut self, capture: &Capture) {
-        self.devices.values_mut().for_each(|device| device.release(0, capture));
+        self.spare.clear();
+        for device in self.devices.values_mut().filter(|device| device.held() > 0) {
+            device.add_up(0, capture);
+            self.spare.push(std::mem::take(&mut device.held));
+        }
         self.held = 0;
     }
 }

@@ -5,6 +5,7 @@ mod busy;
 pub mod collectives;
 mod device_time;
 mod durations;
+mod inside;
 pub mod light;
 pub mod parts;
 pub mod ranks;

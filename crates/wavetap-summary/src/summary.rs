@@ -216,7 +216,7 @@ fn copies(events: &Events) -> Vec<Copies> {
 
 fn ranges(events: &Events) -> Vec<Range> {
     let each = events.names.ranges.iter().enumerate().map(|(index, (name, durations))| {
-        let inside = events.inside_ranges.get(index).copied().unwrap_or_default();
+        let inside = events.inside.by_range.get(index).copied().unwrap_or_default();
         let all = durations.statistics();
         let total_ns = all.total_ns.or(Some(0));
         Range {

@@ -18,6 +18,7 @@ use wavetap_store::{RecordBatch, Recording, Result};
 use crate::collectives::is_collective;
 use crate::device_time::{DeviceTime, Work};
 use crate::durations::Durations;
+use crate::inside::InsideRanges;
 use crate::light::Light;
 
 /// Of the copies whose size is known.
@@ -27,26 +28,12 @@ pub(crate) struct Sizes {
     pub ns: u64,
 }
 
-/// The work that was launched inside a range, at any depth.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Inside {
-    pub kernels: u64,
-    pub device_ns: u64,
-}
-
-impl Inside {
-    fn add(&mut self, kernels: u64, ns: u64) {
-        self.kernels += kernels;
-        self.device_ns = self.device_ns.saturating_add(ns);
-    }
-}
-
 /// Lists are indexed as the names are.
 #[derive(Default)]
 pub(crate) struct Events {
     pub names: NameTotals<Durations>,
     pub copy_sizes: Vec<Sizes>,
-    pub inside_ranges: Vec<Inside>,
+    pub inside: InsideRanges,
     pub device_time: DeviceTime,
     pub census: Census,
     pub light: Option<Light>,
@@ -71,6 +58,7 @@ impl Totals {
     pub fn add(&mut self, table: &Table, batch: &RecordBatch) {
         self.model.add(table, batch);
         self.events.add(table, batch, &self.model.capture);
+        self.events.inside.settle(&self.events.names.stacks);
     }
 
     /// Whether some names share a row, and not by their weight.
@@ -113,7 +101,10 @@ impl Totals {
             let stacks = [&range_stacks::TABLE];
             read_events(recording, &mut model, &stacks, &[], |model, progress| match progress {
                 Progress::Rows(table, batch) => events.add(table, batch, &model.capture),
-                Progress::RunsEnded => events.names.end_runs(),
+                Progress::RunsEnded => {
+                    events.inside.settle(&events.names.stacks);
+                    events.names.end_runs();
+                }
                 Progress::HostEnded => events.device_time.settle(&model.capture),
             })?;
             let ((calls, calls_damage), (ranges, ranges_damage)) =
@@ -146,7 +137,7 @@ impl Events {
                     known.push((key, self.names.range_index(domain, timeline.name(range.name))));
                 }
                 if let Some(index) = known[depth].1 {
-                    slot(&mut self.inside_ranges, index).add(work.is_kernel().into(), work.ns());
+                    slot(&mut self.inside.by_range, index).add(work.is_kernel().into(), work.ns());
                 }
             }
         })
@@ -169,17 +160,7 @@ impl Events {
             let work = rows.map(|row| (start[row], end[row], work[row]));
             self.device_time.add(device, process, work, capture);
         }
-
-        let stacks = self.names.stacks.of_batch(columns);
-        let mut by_stack = vec![Inside::default(); stacks.ranges.len()];
-        for (&place, (_, sample)) in stacks.places.iter().zip(&works.rows) {
-            by_stack[place as usize].add(works.are_kernels.into(), sample.ns().unwrap_or(0));
-        }
-        for (ranges, Inside { kernels, device_ns }) in stacks.ranges.into_iter().zip(by_stack) {
-            for &range in ranges {
-                slot(&mut self.inside_ranges, range).add(kernels, device_ns);
-            }
-        }
+        self.inside.add(&works, &self.names.stacks);
     }
 
     fn kernels(&mut self, works: &Works) -> Vec<Work> {

@@ -24,7 +24,7 @@ pub struct Under {
 #[derive(Default)]
 pub struct Job {
     pub rows: Rows,
-    last_id: i64,
+    pub last_id: i64,
 }
 
 impl Job {

@@ -280,3 +280,22 @@ fn a_recording_that_lacks_the_facts_says_how_to_get_them() {
     wavetap(&["collectives"]).succeeds().prints(&["no calls of collectives"]);
     wavetap(&["source"]).fails(&["record --pc-sampling"]);
 }
+
+/// The summary adds work up in a table of 32,768 stacks, where these two need the same place.
+#[test]
+fn ranges_whose_stacks_take_turns_keep_their_own_work() {
+    let mut job = Job::new();
+    let first = job.ranges(MAIN, MS, &["first"]);
+    job.last_id = first.stack.unwrap() + (32 << 10) - 1;
+    let second = job.ranges(MAIN, MS, &["second"]);
+    for turn in 0..3 {
+        job.kernel(first, "a", MS + turn * 10_000, 700);
+        job.kernel(second, "b", MS + turn * 10_000 + 5000, 300);
+    }
+    let ranges = &job.write().json(&["summary", "rec"])["ranges"];
+    let device_ns = |name: &str| {
+        let range = ranges.as_array().unwrap().iter().find(|range| range["name"] == name);
+        range.unwrap()["device_ns"].clone()
+    };
+    assert_eq!([device_ns("first"), device_ns("second")], [2100, 900]);
+}
