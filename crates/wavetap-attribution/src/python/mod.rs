@@ -15,12 +15,13 @@ use crate::stack_table::StackTable;
 use crate::trie::Path;
 
 /// Libraries' functions that only pass a call on, and so do not say what was called.
-const FORWARDERS: [&str; 13] = [
+const FORWARDERS: [&str; 14] = [
     "__call__",
     "_call_impl",
     "_fn",
     "_use_grad",
     "_wrapped_call_impl",
+    "_wrapper",
     "compile_wrapper",
     "decorate_autocast",
     "decorate_context",
