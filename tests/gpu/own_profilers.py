@@ -44,7 +44,9 @@ class OwnProfilerChecks(Harness):
         """Its forced flush costs the times of kernels that are running, which must then be counted."""
         self.self_profiling("torch_threads")
         same(self.count(SPINS), 100)
-        same(self.query("SELECT correlation_id, count(*) FROM api_calls GROUP BY 1 HAVING count(*) > 1"), [])
+        sharing = "count(*), count(DISTINCT tid), min(name), max(name), max(start_ns) - min(start_ns)"
+        shared_ids = f"SELECT correlation_id, {sharing} FROM api_calls GROUP BY 1 HAVING count(*) > 1"
+        same(self.query(f"{shared_ids} ORDER BY 2 DESC LIMIT 10"), [])
         same(self.query("SELECT * FROM losses WHERE count IS NULL OR count > 1000"), [])
         return f"{self.count('kernels')} kernels, and lost {self.query('SELECT kind, count FROM losses')}"
 
