@@ -9,8 +9,7 @@ use std::cell::Cell;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use wavetap_vendor::LoadedObject;
-
+use super::Listener;
 use super::hip::{self, Runtime};
 use crate::wrapping;
 
@@ -21,10 +20,11 @@ static ORIGINAL: AtomicUsize = AtomicUsize::new(0);
 
 thread_local!(static HAS_YET_TO_ASK: Cell<bool> = const { Cell::new(false) });
 
-pub fn watch(library: &LoadedObject) {
-    // SAFETY: the replacement has that function's type.
-    unsafe { super::listen(library, "hsa_amd_signal_async_handler", &ORIGINAL, register as _) };
-}
+pub const LISTENER: Listener = Listener {
+    function: "hsa_amd_signal_async_handler",
+    replacement: register as _,
+    original: &ORIGINAL,
+};
 
 fn has_race(runtime: &Runtime) -> bool {
     runtime.major == Some(6)

@@ -8,12 +8,10 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use wavetap_vendor::LoadedObject;
-
+use super::Listener;
 use super::hip_work::is_same_time;
 use crate::{guard, wrapping};
 
-const FUNCTION: &str = "hsa_amd_profiling_get_async_copy_time";
 /// HIP reports its work at least every thousand commands or so.
 const MOST_KEPT: usize = 8192;
 
@@ -21,10 +19,11 @@ static ORIGINAL: AtomicUsize = AtomicUsize::new(0);
 /// Each copy's start and end, the latest last.
 static TIMES: Mutex<VecDeque<[u64; 2]>> = Mutex::new(VecDeque::new());
 
-pub fn watch(library: &LoadedObject) {
-    // SAFETY: the replacement has that function's type.
-    unsafe { super::listen(library, FUNCTION, &ORIGINAL, copy_time as _) };
-}
+pub const LISTENER: Listener = Listener {
+    function: "hsa_amd_profiling_get_async_copy_time",
+    replacement: copy_time as _,
+    original: &ORIGINAL,
+};
 
 unsafe extern "C" fn copy_time(signal: usize, times: *mut [u64; 2]) -> u32 {
     // SAFETY: the arguments are the caller's, and on success `times` has been filled.

@@ -86,8 +86,7 @@ fn hook_library(object: &LoadedObject) {
         hip::hook(object);
         allocations::hook(object);
     } else if object.is_named(HSA_LIBRARY) && recording() {
-        copy_times::watch(object);
-        completions::watch(object);
+        listen_to_rocr(object);
     } else if object.is_named("libroctx64") && recording() {
         // Registering again is harmless, and the library cannot tell us of another tool anyway.
         if let Some(register) = object.function("roctxRegisterTracerCallback") {
@@ -97,22 +96,25 @@ fn hook_library(object: &LoadedObject) {
     }
 }
 
-/// Sends calls of one of ROCr's functions to `replacement`. Only the first copy of ROCr in a process is listened to.
-///
-/// # Safety
-/// The replacement must have that function's type.
-unsafe fn listen(
-    rocr: &LoadedObject,
-    function: &str,
-    original: &AtomicUsize,
+/// Takes the calls of one of ROCr's functions.
+struct Listener {
+    function: &'static str,
+    /// Has that function's type.
     replacement: *const (),
-) {
+    /// Where ROCr's own is kept.
+    original: &'static AtomicUsize,
+}
+
+/// Only the first copy of ROCr in a process is listened to.
+fn listen_to_rocr(rocr: &LoadedObject) {
+    let listeners = [copy_times::LISTENER, completions::LISTENER];
     let replace = |name: &str, address| {
-        (name == function && original.compare_exchange(0, address, Relaxed, Relaxed).is_ok())
-            .then_some(replacement.addr())
+        let listener = listeners.iter().find(|listener| listener.function == name)?;
+        listener.original.compare_exchange(0, address, Relaxed, Relaxed).ok()?;
+        Some(listener.replacement.addr())
     };
-    if original.load(Relaxed) == 0 {
-        // SAFETY: the caller's promise, and a library is shown once it has been relocated.
+    if listeners.iter().any(|listener| listener.original.load(Relaxed) == 0) {
+        // SAFETY: a library is shown once it has been relocated, and each replacement has its function's type.
         unsafe { rebind(rocr, HSA_LIBRARY, replace) };
     }
 }
