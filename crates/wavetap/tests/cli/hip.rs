@@ -94,7 +94,7 @@ fn a_slow_handler_of_completions_does_not_hang_a_traced_program(rocm: Rocm) {
     place.lost_nothing();
 }
 
-/// Left to itself, HIP 6.3 shifts the times along by a kernel, and 7.2 loses all before the last host node.
+/// Left to itself, HIP 6.3 shifts the times along by a kernel, and 7.2 loses kernels if there are host nodes.
 #[each_rocm]
 fn each_kernel_of_a_long_graph_has_its_own_time(rocm: Rocm) {
     for between_host_nodes in ["0", "21"] {
