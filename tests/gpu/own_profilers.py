@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from counters import BLOCKS, same
-from harness import Harness, run
+from harness import Harness, number_after, run
 
 PROGRAMS = Path(__file__).resolve().parent / "programs"
 SPINS = "kernels WHERE name LIKE '%spin%' AND end_ns - start_ns BETWEEN 1.5e6 AND 3.5e6"
@@ -31,6 +31,13 @@ class OwnProfilerChecks(Harness):
         same(self.count(SPINS), spins)
         return self.whole()
 
+    def ids_are_distinct(self):
+        for table in ("api_calls", "kernels"):
+            shared = f"SELECT correlation_id, count(*), min(name) FROM {table} GROUP BY 1 HAVING count(*) > 1"
+            same(self.query(f"{shared} ORDER BY 2 DESC LIMIT 10"), [])
+        same(self.query("SELECT * FROM losses"), [])
+        return f"{self.count('kernels')} kernels"
+
     def check_torch_profiler(self):
         return self.whole_beside("torch_steps", 10)
 
@@ -41,14 +48,19 @@ class OwnProfilerChecks(Harness):
         return self.whole_beside("torch_schedule", 10)
 
     def check_torch_profiler_beside_threads(self):
-        """Its forced flush costs the times of kernels that are running, which must then be counted."""
         self.self_profiling("torch_threads")
         same(self.count(SPINS), 100)
-        sharing = "count(*), count(DISTINCT tid), min(name), max(name), max(start_ns) - min(start_ns)"
-        shared_ids = f"SELECT correlation_id, {sharing} FROM api_calls GROUP BY 1 HAVING count(*) > 1"
-        same(self.query(f"{shared_ids} ORDER BY 2 DESC LIMIT 10"), [])
-        same(self.query("SELECT * FROM losses WHERE count IS NULL OR count > 1000"), [])
-        return f"{self.count('kernels')} kernels, and lost {self.query('SELECT kind, count FROM losses')}"
+        return self.ids_are_distinct()
+
+    def check_switching_beside_busy_threads(self):
+        program = self.build(PROGRAMS / "switching.cu")
+        assert self.cuptis, "give --cuptis"
+        for library in self.cuptis[1::3]:
+            launches = number_after("launches", run(self.under_wavetap([program, library, 20])))
+            same(self.count("kernels"), launches)
+            self.ids_are_distinct()
+            run(self.under_wavetap([program, "window"], "--capture-range", "window"))
+            self.ids_are_distinct()
 
     def check_torch_profiler_beside_counters(self):
         output = self.self_profiling("torch_steps", flags=["--counters", BLOCKS])

@@ -6,6 +6,7 @@
 
 void stand_in_launch(const char* name, unsigned stream, int finishes), stand_in_finish(void), stand_in_profile(int on);
 void stand_in_api_call(uint32_t id), stand_in_migrate(void), stand_in_load_module(const char* path);
+void stand_in_finish_after(int flushes), stand_in_open_call(uint32_t id);
 int stand_in_state(void), stand_in_traces_managed(void);
 
 int main(int, char** argv) {
@@ -23,6 +24,8 @@ int main(int, char** argv) {
     ON("stuck") stand_in_launch(value, stream, 0);
     ON("graph") stand_in_launch(NULL, stream, 1);
     ON("finish") stand_in_finish();
+    ON("finish-after") stand_in_finish_after(atoi(value));
+    ON("open-query") stand_in_open_call(CUPTI_RUNTIME_TRACE_CBID_cudaGetLastError_v3020);
     ON("profile") stand_in_profile(atoi(value));
     ON("query") stand_in_api_call(CUPTI_RUNTIME_TRACE_CBID_cudaGetLastError_v3020);
     ON("until-managed") while (!stand_in_traces_managed()) usleep(1000);

@@ -21,7 +21,8 @@ static uint8_t subscribed[IDS], hears_modules, has_system_thread_ids;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct { uint8_t* bytes; size_t size, used; } held[MOST_BUFFERS];
 static uint32_t last_id = 1000;
-static int held_count, start_new_buffer = 1, unfinished;
+static int held_count, start_new_buffer = 1, unfinished, flushes_until_finished;
+static uint32_t open_call, stuck_id;
 
 static uint64_t time_of_day(void) {
   struct timespec now;
@@ -108,6 +109,11 @@ static void unmark(int finish_all) {
 }
 
 void stand_in_finish(void) { pthread_mutex_lock(&lock), unmark(1), pthread_mutex_unlock(&lock); }
+void stand_in_finish_after(int flushes) { flushes_until_finished = flushes; }
+
+// A runtime call is under way. As on a GPU, all later calls get its id if it is switched off meanwhile.
+void stand_in_open_call(uint32_t id) { open_call = id; }
+static uint32_t next_id(void) { return stuck_id ?: ++last_id; }
 
 // Launches a kernel or, with no name, a graph of three, laid out by NVIDIA's header. One named
 // `stale` has a start from long ago.
@@ -115,7 +121,7 @@ void stand_in_launch(const char* name, uint32_t stream, int finishes) {
   if (!request) return;
   pthread_mutex_lock(&lock);
   const uint64_t now = timestamp();
-  const uint32_t id = ++last_id;
+  const uint32_t id = next_id();
   hold(&(CUpti_ActivityAPI){.kind = CUPTI_ACTIVITY_KIND_RUNTIME, .start = now, .end = timestamp(),
            .threadId = has_system_thread_ids ? gettid() : (uint32_t)pthread_self(),
            .cbid = name ? CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000 : CUPTI_RUNTIME_TRACE_CBID_cudaGraphLaunch_v10000,
@@ -138,7 +144,7 @@ void stand_in_launch(const char* name, uint32_t stream, int finishes) {
 void stand_in_api_call(uint32_t id) {
   pthread_mutex_lock(&lock);
   hold(&(CUpti_ActivityAPI){.kind = CUPTI_ACTIVITY_KIND_RUNTIME, .cbid = id, .start = timestamp(), .end = timestamp(),
-           .threadId = has_system_thread_ids ? gettid() : (uint32_t)pthread_self(), .correlationId = ++last_id},
+           .threadId = has_system_thread_ids ? gettid() : (uint32_t)pthread_self(), .correlationId = next_id()},
        sizeof(CUpti_ActivityAPI));
   pthread_mutex_unlock(&lock);
 }
@@ -186,6 +192,7 @@ CUresult cuDriverGetVersion(int* version) {
 // Buffers come back last first, so that work is sometimes read before its call.
 CUptiResult cuptiActivityFlushAll(uint32_t forced) {
   pthread_mutex_lock(&lock);
+  if (!forced && flushes_until_finished && !--flushes_until_finished) unmark(1);
   if (forced && marked_count) unmark(0);
   for (; held_count && (forced || !unfinished); held_count--)
     complete(NULL, 0, held[held_count - 1].bytes, held[held_count - 1].size, held[held_count - 1].used);
@@ -282,6 +289,7 @@ void stand_in_profile(int on) {
 
 #ifndef WITHOUT_SWITCHES
 static CUptiResult set_function(int domain, CUpti_CallbackId id, uint8_t on) {
+  if (domain == 2 && id == open_call && function_enabled[domain][id] && !on) stuck_id = ++last_id;
   return is_refused(id) ? CUPTI_ERROR_INVALID_PARAMETER : (function_enabled[domain][id] = on, CUPTI_SUCCESS);
 }
 

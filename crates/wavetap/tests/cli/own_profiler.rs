@@ -78,6 +78,26 @@ fn the_profiler_gets_what_it_would_alone_and_the_recording_is_whole() {
 }
 
 #[test]
+fn a_profiler_that_stops_during_a_call_leaves_later_launches_their_own_ids() {
+    let (place, _) = record_beside_profiler(&[], "start=torch open-query stop kernel=a kernel=b");
+    assert_eq!(
+        place.numbers("SELECT count(*), count(DISTINCT correlation_id) FROM kernels"),
+        [2, 2]
+    );
+}
+
+#[test]
+fn a_profiler_that_stops_while_a_kernel_runs_does_not_cost_its_time() {
+    let script = "stuck=slow start=torch kernel=a finish-after=20 stop";
+    let (place, _) = record_beside_profiler(&[], script);
+    assert_eq!(
+        place.rows("SELECT name, end_ns - start_ns FROM kernels ORDER BY 1"),
+        ["a,9", "slow,9"]
+    );
+    place.lost_nothing();
+}
+
+#[test]
 fn records_fill_as_many_of_the_profilers_buffers_as_they_need() {
     let (place, profile) = record_beside_profiler(&[], "start=proton many=1000 stop");
     assert_eq!(profile, ["stopped with 1000 of many, and 0 buffers out"]);

@@ -46,6 +46,23 @@ impl Switches {
         Ok(())
     }
 
+    /// For a guest, and for good. If a function is switched off while a thread is in it, CUPTI never sees that call
+    /// end, and gives all the thread's later calls and work the same correlation id.
+    pub fn trace_all_functions(
+        &mut self,
+        cupti: &Cupti,
+        own: &Functions,
+        api: Api,
+    ) -> Result<(), CuptiError> {
+        if !self.is_on_for(User::Guest, api.kind()) {
+            cupti.enable(api.kind())?;
+            // CUPTI 13.2 keeps a function off, once switched off, even when its whole API is enabled again.
+            trace_other_functions(cupti, own, api, true)?;
+            self.0[User::Guest as usize] |= bit(api.kind());
+        }
+        Ok(())
+    }
+
     /// CUPTI times kernels in only one way at a time.
     pub fn stop_serializing(&mut self, cupti: &Cupti) -> Result<(), CuptiError> {
         if self.is_on_for(User::Agent, kind::SERIAL_KERNEL) {
@@ -64,10 +81,6 @@ pub fn trace_other_functions(
     api: Api,
     on: bool,
 ) -> Result<(), CuptiError> {
-    if on {
-        cupti.enable(api.kind())?;
-    }
-    // CUPTI 13.2 keeps a function off, once switched off, even when its whole API is enabled again.
     let ids = cupti.function_names(api).map(|(id, _)| id);
     ids.filter(|&id| !own.is_needed(api, id)).try_for_each(|id| cupti.trace_function(api, id, on))
 }

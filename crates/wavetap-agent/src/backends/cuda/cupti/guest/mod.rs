@@ -13,6 +13,7 @@ use std::cell::Cell;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock};
+use std::time::{Duration, Instant};
 
 use wavetap_vendor::cupti::sharing::Relayed;
 use wavetap_vendor::cupti::{Api, CuptiError, kind};
@@ -20,9 +21,12 @@ use wavetap_vendor::cupti::{Api, CuptiError, kind};
 use self::delivery::{Delivery, Due};
 pub use self::hooks::WATCHER;
 use self::requests::Requests;
-use super::switches::{self, User};
+use super::switches::User;
 use super::{Cuda, attachment, subscription};
 use crate::{guard, link, ring};
+
+/// How long a guest's forced flush waits for work that is still running.
+const FLUSH_PATIENCE: Duration = Duration::from_millis(250);
 
 /// `requests` is never held across a call to CUPTI or to the guest, since either may call back.
 struct Guest {
@@ -89,7 +93,7 @@ impl Guest {
         };
         guard::lock(&self.requests).open(traced, asked, clock.now());
         let enabled = match Api::of_kind(traced) {
-            Some(api) => switches::trace_other_functions(cupti, functions, api, true),
+            Some(api) => guard::lock(switches).trace_all_functions(cupti, functions, api),
             None => guard::lock(switches).set(cupti, User::Guest, traced, true),
         };
         match enabled {
@@ -100,30 +104,43 @@ impl Guest {
     }
 
     fn disable(&self, asked: u32) -> Result<(), CuptiError> {
-        let Cuda { cupti, functions, switches, clock, .. } = self.cuda;
-        let Some(traced) = guard::lock(&self.requests).close(asked, clock.now()) else {
-            return Ok(());
-        };
-        match Api::of_kind(traced) {
-            Some(api) => switches::trace_other_functions(cupti, functions, api, false),
-            None => guard::lock(switches).set(cupti, User::Guest, traced, false),
+        let Cuda { cupti, switches, clock, .. } = self.cuda;
+        let traced = guard::lock(&self.requests).close(asked, clock.now());
+        match traced.filter(|&traced| Api::of_kind(traced).is_none()) {
+            Some(traced) => guard::lock(switches).set(cupti, User::Guest, traced, false),
+            None => Ok(()),
         }
     }
 
     fn trace_function(&self, api: Api, id: u32, on: bool) -> Result<(), CuptiError> {
         let Cuda { cupti, functions, clock, .. } = self.cuda;
         guard::lock(&self.requests).set_function(api, id, on, clock.now());
-        if functions.get(api, id).is_some() {
-            Ok(())
-        } else {
-            cupti.trace_function(api, id, on || functions.is_needed(api, id))
+        if on && functions.get(api, id).is_none() {
+            cupti.trace_function(api, id, true)?;
         }
+        Ok(())
+    }
+
+    /// Forcing a flush discards the times of work that is running, so it is the last resort.
+    fn flush_all(&self) -> Result<(), CuptiError> {
+        let Cuda { cupti, buffers, .. } = self.cuda;
+        let began = Instant::now();
+        while began.elapsed() < FLUSH_PATIENCE {
+            cupti.flush(false)?;
+            if buffers.older_than(began.elapsed()).is_empty() {
+                return Ok(());
+            }
+            std::thread::sleep(Duration::from_micros(200));
+        }
+        cupti.flush(true)
     }
 
     fn flush(&self, forced: bool) -> Result<(), CuptiError> {
-        self.cuda.cupti.flush(forced)?;
         if forced {
+            self.flush_all()?;
             guard::lock(&self.requests).forget_closed();
+        } else {
+            self.cuda.cupti.flush(false)?;
         }
         let is_tracing = !guard::lock(&self.requests).open_kinds().is_empty();
         self.delivery.fill_buffers(if is_tracing { Due::Used } else { Due::All });
