@@ -14,7 +14,8 @@ use wavetap_wire::monotonic_ns;
 use super::contexts::{Context, Entered};
 use super::known::Stream;
 use super::nodes::{self, Contents, HAS_CONDITIONS, Node};
-use super::twin::{Blueprint, Pace, Stamped, Twin};
+use super::pace::Pace;
+use super::twin::{Blueprint, LEADING_STAMPS, Stamped, Twin};
 use super::{Engine, ask, call, copies};
 use crate::backends::cuda::graph::{Update, node_id};
 use crate::hooks::{Arguments, Hook};
@@ -224,10 +225,10 @@ impl Graph {
     /// # Safety
     /// The stream must be live.
     pub unsafe fn order_after(&mut self, engine: &Engine, stream: Stream, was_twin: bool) {
-        let chance = engine
-            .light
-            .sample_every
-            .map_or_else(|| self.pace.chance(self.nodes.len()), |every| 1.0 / every as f32);
+        let chance = engine.light.sample_every.map_or_else(
+            || self.pace.chance(LEADING_STAMPS + self.nodes.len()),
+            |every| 1.0 / every as f32,
+        );
         self.is_twin_due =
             self.is_twin_due && !was_twin || self.twins < FIRST_TWINS || lottery::throw() < chance;
         let order = self

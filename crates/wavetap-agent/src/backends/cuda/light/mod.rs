@@ -9,6 +9,7 @@ mod instruments;
 mod known;
 mod launches;
 mod nodes;
+mod pace;
 mod pending;
 mod progress;
 mod roles;

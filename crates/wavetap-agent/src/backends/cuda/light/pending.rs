@@ -9,8 +9,9 @@ use wavetap_wire::record::{GraphLaunch, QueueProgress, Work, WorkClock, WorkStat
 
 use super::contexts::State;
 use super::instruments::elapsed_ns;
+use super::pace::Pace;
 use super::timing::Timed;
-use super::twin::{Pace, Stamped};
+use super::twin::Stamped;
 use super::{Engine, call, driver};
 use crate::backend::{Census, STALLED_AFTER};
 use crate::lottery::Group;
@@ -94,7 +95,7 @@ impl Pending {
                     pace.add(ns as u64);
                 }
                 thread::with(None, |thread| {
-                    nodes.inspect(|nodes| nodes.send(&mut thread.ring, whole.work));
+                    nodes.inspect(|nodes| nodes.send(&mut thread.ring, whole.work, &pace));
                     if !thread.ring.send(None, &whole, &[]) {
                         link::warn(GRAPH_DROPPED);
                     }

@@ -5,8 +5,8 @@
 //! time in which two such kernels overlap counts for the first.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use foldhash::HashMap;
 use wavetap_vendor::cuda_direct::{KernelNode, Shape, instantiate};
@@ -14,41 +14,16 @@ use wavetap_wire::record::Work;
 
 use super::instruments::{Fixtures, Stamps};
 use super::nodes::{self, Node};
+use super::pace::Pace;
 use super::{ask, call};
 use crate::backends::cuda::graph::{EdgeKind, edges};
 use crate::ring::Ring;
 
-const LEADING_STAMPS: usize = 6;
-/// What a stamp adds to a launch, roughly.
-const STAMP_NS: f64 = 1000.0;
-/// Of a graph's own time, the part that its twin's stamps may add.
-const STAMPS_SHARE: f64 = 0.0005;
+pub const LEADING_STAMPS: usize = 6;
 /// The least time that a node is given, whatever the error in a stamp's.
 const SHORTEST_NS: u64 = 300;
 /// With less free, the program may need what a twin would take.
 const LEAST_FREE_BYTES: u64 = 256 << 20;
-
-/// How long a graph's launches take.
-#[derive(Default)]
-pub struct Pace {
-    pub total_ns: AtomicU64,
-    launches: AtomicU64,
-}
-
-impl Pace {
-    pub fn add(&self, ns: u64) {
-        self.total_ns.fetch_add(ns, Relaxed);
-        self.launches.fetch_add(1, Relaxed);
-    }
-
-    /// How often the twin of a graph with that many nodes can be afforded.
-    pub fn chance(&self, nodes: usize) -> f32 {
-        let mean_ns =
-            self.total_ns.load(Relaxed) as f64 / self.launches.load(Relaxed).max(1) as f64;
-        (STAMPS_SHARE * mean_ns / ((nodes + LEADING_STAMPS) as f64 * STAMP_NS)).clamp(1e-4, 1.0)
-            as f32
-    }
-}
 
 /// A clone of a graph, made while the program still had the graph.
 pub struct Blueprint {
@@ -57,10 +32,12 @@ pub struct Blueprint {
     pub nodes: Vec<usize>,
 }
 
+/// The positions of the nodes that one depends on, and whether it waits for their stamps.
+type Dependencies = Vec<(usize, bool)>;
+
 struct Sheet {
     stamps: Stamps,
-    /// The positions of the nodes that each depends on, and whether it waits for their stamps.
-    before: Vec<Vec<(usize, bool)>>,
+    before: Vec<Dependencies>,
     /// A launch's stamps have yet to be read.
     is_in_use: AtomicBool,
 }
@@ -199,27 +176,54 @@ impl Twin {
     }
 }
 
+/// When a node ran, on the device's clock.
+#[derive(Clone, Copy)]
+struct Span {
+    start: u64,
+    ns: u64,
+}
+
+fn spans(stamps: &[u64], before: &[Dependencies]) -> Vec<Span> {
+    let (leading, own) = stamps.split_at(LEADING_STAMPS);
+    // The first ones may wait for the host to finish the launch. A coarse clock makes the mean the best guess.
+    let stamp_ns =
+        leading[LEADING_STAMPS - 1].saturating_sub(leading[2]) / (LEADING_STAMPS - 3) as u64;
+    let cost = |waits| if waits { stamp_ns } else { 0 };
+    let span = |(end, before): (&u64, &Dependencies)| {
+        let ready = before.iter().map(|&(earlier, waits)| own[earlier] + cost(waits));
+        let start = ready.max().unwrap_or(leading[LEADING_STAMPS - 1] + stamp_ns);
+        Span { start, ns: end.saturating_sub(start) }
+    };
+    own.iter().zip(before).map(span).collect()
+}
+
+/// The most time that any nodes which depend on one another take together.
+fn longest_chain_ns(spans: &[Span], before: &[Dependencies]) -> u64 {
+    let mut order = Vec::from_iter(0..spans.len());
+    order.sort_by_key(|&position| spans[position].start);
+    let mut chains_ns = vec![0; spans.len()];
+    for position in order {
+        let earlier_ns = before[position].iter().map(|&(earlier, _)| chains_ns[earlier]).max();
+        chains_ns[position] = earlier_ns.unwrap_or(0) + spans[position].ns;
+    }
+    chains_ns.into_iter().max().unwrap_or(0)
+}
+
 impl Stamped {
     /// `launch` has the whole launch's times.
-    pub fn send(&self, ring: &mut Ring, launch: Work) {
+    pub fn send(&self, ring: &mut Ring, launch: Work, pace: &Pace) {
         let stamps =
             Vec::from_iter(self.sheet.stamps.all().iter().map(|stamp| stamp.load(Relaxed)));
-        let (leading, own) = stamps.split_at(LEADING_STAMPS);
-        // The first ones may wait for the host to finish the launch. A coarse clock makes the mean the best guess.
-        let stamp_ns =
-            leading[LEADING_STAMPS - 1].saturating_sub(leading[2]) / (LEADING_STAMPS - 3) as u64;
-        let last = own.iter().copied().max().unwrap_or(0);
+        let spans = spans(&stamps, &self.sheet.before);
+        let scale = pace.scale(longest_chain_ns(&spans, &self.sheet.before));
+        let last = spans.iter().map(|span| span.start + span.ns).max().unwrap_or(0);
         for (position, mut payload) in
             nodes::of_launch(&self.nodes, Work { weight: self.weight, promised: 1, ..launch })
         {
-            let cost = |waits| if waits { stamp_ns } else { 0 };
-            let ready = self.sheet.before[position]
-                .iter()
-                .map(|&(earlier, waits)| own[earlier] + cost(waits));
-            let start = ready.max().unwrap_or(leading[LEADING_STAMPS - 1] + stamp_ns);
+            let Span { start, ns } = spans[position];
             let work = payload.work_mut();
-            work.start = launch.end.saturating_sub(last.saturating_sub(start));
-            work.end = work.start + own[position].saturating_sub(start).max(SHORTEST_NS);
+            work.start = launch.end.saturating_sub(last - start);
+            work.end = work.start + ((ns as f64 * scale) as u64).max(SHORTEST_NS);
             payload.send(ring, &[]);
         }
     }
@@ -233,5 +237,19 @@ impl Stamped {
 impl Drop for Stamped {
     fn drop(&mut self) {
         self.sheet.is_in_use.store(false, Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_chain_leaves_out_stamps_and_shorter_branches() {
+        // A diamond whose join is listed first, with 10 ns to a stamp.
+        let before = [vec![(2, true), (3, true)], vec![], vec![(1, true)], vec![(1, true)]];
+        let spans = spans(&[0, 10, 20, 30, 40, 50, 520, 160, 470, 370], &before);
+        assert_eq!(Vec::from_iter(spans.iter().map(|span| span.ns)), [40, 100, 300, 200]);
+        assert_eq!(longest_chain_ns(&spans, &before), 440);
     }
 }
