@@ -11,7 +11,7 @@ use crate::loading::function_table;
 /// Instructions that one read can give.
 const SAMPLED_AT_ONCE: usize = 4096;
 /// CUPTI's own choices are 512 MB, which it keeps twice over, and 100 ms.
-const BUFFER_BYTES: u64 = 24 << 20;
+const BUFFER_BYTES: u64 = 12 << 20;
 const DECODER_SLEEP_MS: u64 = 20;
 const REASON_BYTES: usize = 128;
 const STALL_PREFIX: &str = "smsp__pcsamp_warps_issue_stalled_";
