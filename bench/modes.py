@@ -10,10 +10,9 @@ import subprocess
 import sys
 import time
 from collections.abc import Sequence
-from functools import partial
 
 from capture_cost import Decoder
-from harness import ROOT, Command, Harness, number_after, parser, run, take_turns
+from harness import ROOT, Command, Harness, number_after, parser, run
 from run import peaks_by_quarter, watch_memory
 from turns import Contender, play
 
@@ -38,6 +37,8 @@ class Benchmarks(Harness):
 
     def against_untraced(self, name: str, modes: Sequence[str], processes: int, rounds: int) -> None:
         plain: Command = [sys.executable, ROOT / "bench/turns.py", *self.script(name)]
+        if name == "launch":
+            plain = [self.build(self.workloads / "launch.cu"), 4000, "turns"]
         contenders: list[Contender] = []
         for copy in range(processes):
             for mode in ["untraced", *modes]:
@@ -54,7 +55,7 @@ class Benchmarks(Harness):
                 contenders += [Contender(mode, command, env)] if mode != "nsys" or copy < 2 else []
         ms = play(contenders, rounds)
         base = ms.pop("untraced")
-        print(f"  untraced: {statistics.mean(base):.4f} ms")
+        print(f"  untraced: {statistics.mean(base):.4g} ms")
         for mode, times in ms.items():
             means = [[statistics.mean(random.choices(one, k=len(one))) for one in (times, base)] for _ in range(2000)]
             low, *_, high = statistics.quantiles([ours / theirs - 1 for ours, theirs in means], n=40)
@@ -75,18 +76,10 @@ class Benchmarks(Harness):
         self.against_untraced("gpt", ["record", f"record {LIGHT}", "nsys"], 2, 4)
 
     def launch(self) -> None:
-        """Launching an empty kernel, with a capture window open and closed by turns, and then in whole runs"""
+        """Launching an empty kernel, with a capture window open and closed by turns, and then in processes that take turns"""
         program = self.build(self.workloads / "launch.cu")
         print(" ", run(self.under_wavetap([program, 1000, "windows"], LIGHT, "--capture-api", "--quiet")).strip())
-        command: Command = [program, 20_000]
-
-        def microseconds(*flags: str) -> float:
-            return number_after("median", run(self.under_wavetap(command, *flags)))
-
-        def untraced() -> float:
-            return number_after("median", run(command))
-
-        take_turns(5, "µs", {"untraced": untraced, "wavetap": partial(microseconds, LIGHT), "in full": microseconds})
+        self.against_untraced("launch", ["record", f"record {LIGHT}", "nsys"], self.processes, 10)
 
     def accuracy(self) -> None:
         """Each kernel's mean time under --light, against the full trace's"""
@@ -179,7 +172,7 @@ class Benchmarks(Harness):
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--seconds", type=int, default=30, help="of each run in windows and accuracy")
-    arguments.add_argument("--processes", type=int, default=6, help="of each contender in train")
+    arguments.add_argument("--processes", type=int, default=6, help="of each contender in train and launch")
     options = arguments.parse_args()
     benchmarks = Benchmarks(options)
     benchmarks.seconds, benchmarks.processes = options.seconds, options.processes

@@ -1,9 +1,11 @@
 // The host's cost of launching empty kernels.
 //   launch N [stream|graph]   1,000 launches to warm up, then five timed runs of N
 //   launch N windows          what a capture window adds, from 300 pairs of runs of N with one open and closed
+//   launch N turns            five timed runs of N for each line of input, as a process of bench/turns.py
 //   launch N kill MS          N launches and a sync, then SIGKILL after MS milliseconds
 //   launch US busy            SIGKILL after 3 s, with a full queue of kernels that last US microseconds
 #include <cuda_runtime.h>
+#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -51,6 +53,31 @@ static void compare_windows(int count, cudaStream_t stream) {
   printf("an open window adds %.3f us (%.3f to %.3f)\n", added[150], added[133], added[167]);
 }
 
+static double median_us(int count, cudaStream_t stream, cudaGraphExec_t executable) {
+  double times[5];
+  for (double& time : times) {
+    const double start = now_us();
+    if (executable)
+      for (int i = 0; i < count / kGraphNodes; i++) cudaGraphLaunch(executable, stream);
+    else
+      launch(count, stream);
+    cudaStreamSynchronize(stream);
+    time = (now_us() - start) / count;
+  }
+  std::sort(std::begin(times), std::end(times));
+  return times[2];
+}
+
+// Cores differ in speed by more than a tracer costs, so every process launches from the same one.
+static void take_turns(int count, cudaStream_t stream) {
+  cpu_set_t cores;
+  sched_getaffinity(0, sizeof cores, &cores);
+  for (int core = 0; CPU_COUNT(&cores) > 1; core++) CPU_CLR(core, &cores);
+  sched_setaffinity(0, sizeof cores, &cores);
+  do dprintf(STDOUT_FILENO, "turn_ms %.7f\n", median_us(count, stream, nullptr) / 1e3);
+  while (getchar() != EOF);
+}
+
 int main(int argc, char** argv) {
   const int count = argc > 1 ? atoi(argv[1]) : 0;
   const std::string mode = argc > 2 ? argv[2] : "stream";
@@ -75,6 +102,7 @@ int main(int argc, char** argv) {
   }
 
   if (mode == "windows") return compare_windows(count, stream), cudaGetLastError();
+  if (mode == "turns") return take_turns(count, stream), cudaGetLastError();
 
   cudaGraphExec_t executable{};
   if (mode == "graph") {
@@ -84,17 +112,6 @@ int main(int argc, char** argv) {
     cudaStreamEndCapture(stream, &graph);
     cudaGraphInstantiate(&executable, graph);
   }
-  double times[5];
-  for (double& time : times) {
-    const double start = now_us();
-    if (executable)
-      for (int i = 0; i < count / kGraphNodes; i++) cudaGraphLaunch(executable, stream);
-    else
-      launch(count, stream);
-    cudaStreamSynchronize(stream);
-    time = (now_us() - start) / count;
-  }
-  std::sort(std::begin(times), std::end(times));
-  printf("%s us/op median %.3f\n", mode.c_str(), times[2]);
+  printf("%s us/op median %.3f\n", mode.c_str(), median_us(count, stream, executable));
   return cudaGetLastError();
 }
