@@ -1,6 +1,7 @@
 //! Records each call that issues work, with that work.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use wavetap_vendor::cuda_direct::{LaunchConfig, PER_THREAD_STREAM, Shape};
 use wavetap_wire::Table;
@@ -350,11 +351,14 @@ impl Calling<'_> {
                 self.hook.call(self.arguments)
             };
             graph.order_before(stream, twin.is_some());
+            let gated_at = twin.map(|_| Instant::now());
             let (status, timed) = if is_recorded {
-                timing::time(engine, stream, false, launch)
+                // A twin is slow to queue, and a wait for the rest of it would count as some node's time.
+                timing::time(engine, stream, twin.is_some(), launch)
             } else {
                 (launch(), None)
             };
+            gated_at.inspect(|gated_at| graph.pace.note_gate(gated_at.elapsed()));
             if status == 0 {
                 graph.order_after(engine, stream, stamped.is_some());
             }

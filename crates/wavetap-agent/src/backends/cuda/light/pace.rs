@@ -2,11 +2,12 @@
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 /// What a stamp adds to a launch, roughly.
 const STAMP_NS: f64 = 1000.0;
-/// Of a graph's own time, the part that its twin's stamps may add.
-const STAMPS_SHARE: f64 = 0.0005;
+/// Of a graph's own time, the part that its twin may add.
+const TWINS_SHARE: f64 = 0.0005;
 /// A twin that is slower still had more work to do than the launch that it is compared with.
 const LEAST_SCALE: f64 = 0.9;
 
@@ -15,6 +16,8 @@ pub struct Pace {
     pub total_ns: AtomicU64,
     launches: AtomicU64,
     latest_ns: AtomicU64,
+    /// How long the twin's latest launch held its stream back.
+    gate_ns: AtomicU64,
     /// Sums over the twin's launches: of its longest chain of nodes, and of the graph's own launch before it.
     chains_ns: AtomicU64,
     compared_ns: AtomicU64,
@@ -28,11 +31,16 @@ impl Pace {
         self.latest_ns.store(ns, Relaxed);
     }
 
+    pub fn note_gate(&self, held: Duration) {
+        self.gate_ns.store(held.as_nanos() as u64, Relaxed);
+    }
+
     /// How often a twin with that many stamps can be afforded.
     pub fn chance(&self, stamps: usize) -> f32 {
         let mean_ns =
             self.total_ns.load(Relaxed) as f64 / self.launches.load(Relaxed).max(1) as f64;
-        (STAMPS_SHARE * mean_ns / (stamps as f64 * STAMP_NS)).clamp(1e-4, 1.0) as f32
+        let added_ns = stamps as f64 * STAMP_NS + self.gate_ns.load(Relaxed) as f64;
+        (TWINS_SHARE * mean_ns / added_ns).clamp(1e-4, 1.0) as f32
     }
 
     /// What to multiply the times of a twin's nodes by, given their longest chain. Kernels run a little slower between
@@ -66,6 +74,15 @@ mod tests {
         assert_eq!(last_scale(&[(950, 1000)]), 0.95);
         assert_eq!(last_scale(&[(1100, 1000)]), 1.0);
         assert_eq!(Pace::default().scale(1000), 1.0);
+    }
+
+    #[test]
+    fn a_twin_that_is_slow_to_queue_runs_less_often() {
+        let pace = Pace::default();
+        pace.add(4_000_000);
+        assert_eq!(pace.chance(400), 0.005);
+        pace.note_gate(Duration::from_micros(1600));
+        assert_eq!(pace.chance(400), 0.001);
     }
 
     #[test]
