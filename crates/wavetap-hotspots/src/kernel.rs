@@ -10,7 +10,7 @@ use wavetap_model::patterns;
 use crate::blocks::{self, Block, Branch};
 use crate::code::{Counts, Function, Place};
 use crate::lines::{self, Line, Load};
-use crate::stalls::{Samples, Stall};
+use crate::stalls::{Samples, Stall, Weighed};
 use crate::times::Time;
 use crate::waste::{Sampled, Waste};
 use crate::{dependencies, percent};
@@ -62,6 +62,14 @@ pub struct Instruction {
     pub waits_for: Vec<Load>,
     pub executions: Option<u64>,
     pub active_lanes: Option<f64>,
+}
+
+/// Every multiprocessor is sampled at the same moment, when all tend to be doing the same. So a kernel has no more
+/// independent samples than the number of periods that it ran for.
+fn independent(Weighed { samples, weight }: Weighed, time: Option<Time>) -> f64 {
+    let cycles = time.and_then(|time| Some(time.ns * time.clock_hz? as f64 / 1e9));
+    let (samples, mean_period) = (samples as f64, weight / samples as f64);
+    cycles.map_or(samples, |cycles| (cycles / mean_period).clamp(1.0, samples))
 }
 
 impl Kernel {
@@ -117,7 +125,7 @@ impl Kernel {
             samples: count,
             percent: 0.0,
             has_too_few_samples: (1..LEAST_SAMPLES).contains(&count),
-            margin_percent: (count > 0).then(|| 98.0 / (count as f64).sqrt()),
+            margin_percent: (count > 0).then(|| 98.0 / independent(samples.all, time).sqrt()),
             executions: counts.map(|counts| counts.executions),
             active_lanes: counts.or(sampled_lanes).and_then(Counts::mean_lanes),
             stalls,

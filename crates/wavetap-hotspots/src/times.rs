@@ -3,9 +3,11 @@
 use foldhash::HashMap;
 use wavetap_model::estimates::{self, Estimates};
 use wavetap_model::{ByName, duration};
-use wavetap_store::schema::{Timing, instruction_counts, kernels};
+use wavetap_store::column::Nullable;
+use wavetap_store::schema::{Timing, devices, instruction_counts, kernels};
 use wavetap_store::{Recording, Result};
 
+use crate::code::each_batch;
 use crate::function_key;
 
 const MOST_NAMES: usize = 100_000;
@@ -14,6 +16,8 @@ const MOST_NAMES: usize = 100_000;
 pub struct Time {
     pub launches: u64,
     pub ns: f64,
+    /// Of the fastest device in its recording.
+    pub clock_hz: Option<i64>,
     /// Taken under counter collection, which is second best.
     is_counted: bool,
 }
@@ -46,6 +50,11 @@ fn read(recording: &Recording) -> Result<ByName<Time>> {
     if recording.has_rows(&instruction_counts::TABLE) {
         return Ok(times);
     }
+    let mut clock_hz = None;
+    each_batch(recording, &devices::TABLE, |batch| {
+        let rates = devices::Columns(batch).clock_hz();
+        clock_hz = (0..batch.num_rows()).filter_map(|row| rates.get(row)).chain(clock_hz).max();
+    })?;
     let estimates = Estimates::of(recording)?;
     let is_wanted = |column: &str| {
         ["mangled_name", "start_ns", "end_ns", "timing"].contains(&column)
@@ -65,6 +74,7 @@ fn read(recording: &Recording) -> Result<ByName<Time>> {
             let (time, timing) =
                 (times.at(indexes[names.keys.value(row) as usize]), timings.get(row));
             time.launches += 1;
+            time.clock_hz = clock_hz;
             time.is_counted |=
                 timing.is_some_and(|it| it.is_any(&[Timing::Counted, Timing::Serialized]));
             if timing != Some(Timing::Instrumented.into()) {

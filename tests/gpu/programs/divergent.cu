@@ -14,6 +14,6 @@ extern "C" __global__ void divergent(float* data, int turns) {
 int main() {
   float* data;
   CHECK(cudaMalloc(&data, 4 << 22));
-  for (int i = 0; i < 2; i++) divergent<<<1 << 14, 256>>>(data, 500);
+  for (int i = 0; i < 2; i++) divergent<<<1 << 14, 256>>>(data, 5000);
   CHECK(cudaDeviceSynchronize());
 }

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 use wavetap_store::Run;
 use wavetap_store::schema::{
-    Rows, Timing, Word, code_instructions, code_locations, counters, dropped_pc_samples,
+    Rows, Timing, Word, code_instructions, code_locations, counters, devices, dropped_pc_samples,
     instruction_counts, kernels, memory_dispatches, memory_sites, pc_samples,
 };
 
@@ -289,6 +289,26 @@ fn nobody_is_told_to_rewrite_a_librarys_kernel() {
     write(&place, "rec", rows, Run::default());
     for (kernel, remedy) in [("cutlass", "a library's kernel"), ("own", "neighbouring threads")] {
         place.wavetap(&["source", "rec", "--kernels", kernel]).succeeds().prints(&[remedy]);
+    }
+}
+
+#[test]
+fn samples_taken_at_the_same_moments_do_not_narrow_the_margin() {
+    // The launch lasts for 2 million cycles.
+    for (period_cycles, margin, is_rough) in [(80_000, 19.6, true), (200, 1.96, false)] {
+        let (place, mut rows) = (Place::new(), described(None));
+        rows.pc_samples.push(pc_samples::Row {
+            module: "a1",
+            function_name: FUNCTION,
+            samples: 2500,
+            period_cycles: Some(period_cycles),
+            ..Default::default()
+        });
+        rows.devices.push(devices::Row { clock_hz: Some(2_000_000_000), ..Default::default() });
+        write(&place, "rec", rows, Run::default());
+        assert_eq!(place.json(&["source", "rec"])["kernels"][0]["margin_percent"], margin);
+        let table = place.wavetap(&["source", "rec"]).succeeds().stdout;
+        assert_eq!(table.contains("these shares are rough"), is_rough, "{table}");
     }
 }
 

@@ -8,6 +8,8 @@ use super::{Arguments, Entry, instructions, lines};
 use crate::commands::output::{line, table};
 
 const CODE_CHARS: usize = 100;
+/// Shares with a wider margin are called rough.
+const ROUGH_POINTS: f64 = 10.0;
 /// Smaller shares of a line or kernel go unmentioned.
 const NOTABLE_PERCENT: f64 = 15.0;
 /// A line with a smaller share of its kernel's samples gets no explanation.
@@ -85,6 +87,11 @@ fn heading(kernel: &Kernel, name: &str) -> String {
             + &line(format!(
                 "  Too few samples to draw conclusions: at least {LEAST_SAMPLES} are needed. Run the kernel for longer, or more often."
             ));
+    }
+    if kernel.margin_percent.is_some_and(|margin| margin > ROUGH_POINTS) {
+        text += &line(
+            "  It ran for few sampling periods, so these shares are rough. Run it for longer, or record with a shorter period, such as --pc-sampling=8192.",
+        );
     }
     text.extend(stalls(&kernel.stalls).map(|stall| line(format!("  {stall}"))));
     let remedy = kernel.stalls.first().and_then(|stall| stall.remedy);
