@@ -83,7 +83,7 @@ class Benchmarks(Harness):
 
     def accuracy(self) -> None:
         """Each kernel's mean time under --light, against the full trace's"""
-        for name, milliseconds in [("decode", 5), ("train", 10), ("gpt", 28)]:
+        for name, milliseconds in [("decode", 6), ("train", 10), ("gpt", 28)]:
             kernels = []
             # Both make the same steps, since some kernels take longer as training changes their data.
             steps = str(self.seconds * 1000 // milliseconds)
