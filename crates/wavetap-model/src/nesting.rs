@@ -1,20 +1,19 @@
 //! Finds the time that ranges spend inside another of their own name, from rows that come in the order
 //! of their ends, as recorded, or of their starts.
 
-use std::collections::VecDeque;
-
 use foldhash::HashMap;
 use wavetap_store::Span;
 
 use crate::{duration, slot};
 
-/// Past this many of one name on one thread, the older half are kept as one.
-const MOST_KEPT: usize = 1024;
+/// Past this many of one name on one thread, the older half are kept as one. With a power of two, the rest would move by
+/// almost whole pages, which AMD's processors do ten times more slowly.
+const MOST_KEPT: usize = 1200;
 /// Past this many threads, those seen so far are taken to have ended.
 const MOST_THREADS: usize = 4096;
 
 /// By name: the ranges that nothing so far encloses, each with the time that it counts for.
-type Outermost = Vec<VecDeque<(Span, u64)>>;
+type Outermost = Vec<Vec<(Span, u64)>>;
 
 #[derive(Default)]
 pub struct Nesting {
@@ -31,26 +30,22 @@ impl Nesting {
             self.switch_to(thread);
         }
         let (kept, ns) = (slot(&mut self.own, name), duration(span.0, span.1));
-        if kept.back().is_some_and(|(last, _)| last.0 <= span.0 && span.1 <= last.1) {
+        if kept.last().is_some_and(|(last, _)| last.0 <= span.0 && span.1 <= last.1) {
             return ns;
         }
         let mut inside = 0u64;
-        while let Some(&(last, ns)) = kept.back()
-            && span.0 <= last.0
-            && last.1 <= span.1
-        {
+        while let Some((_, ns)) = kept.pop_if(|(last, _)| span.0 <= last.0 && last.1 <= span.1) {
             inside = inside.saturating_add(ns);
-            kept.pop_back();
         }
         if depth == 0 {
             kept.clear();
         } else if kept.len() == MOST_KEPT {
-            let joined = kept.drain(..MOST_KEPT / 2).reduce(|(older, older_ns), (newer, ns)| {
-                ((older.0, newer.1), older_ns.saturating_add(ns))
-            });
-            joined.into_iter().for_each(|joined| kept.push_front(joined));
+            let older = &kept[..MOST_KEPT / 2];
+            let ns = older.iter().map(|(_, ns)| *ns).fold(0, u64::saturating_add);
+            let joined = ((older[0].0.0, older[older.len() - 1].0.1), ns);
+            kept.splice(..MOST_KEPT / 2, [joined]);
         }
-        kept.push_back((span, ns));
+        kept.push((span, ns));
         inside
     }
 
