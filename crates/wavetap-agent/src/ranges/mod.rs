@@ -38,13 +38,14 @@ impl Ranges {
 
     #[inline(always)]
     pub fn push(&mut self, ring: &mut Ring, name: Name, chosen: bool) -> u32 {
+        // Reading the clock is slow, and this way the processor looks the name up meanwhile.
+        let stamp = ring.clock.now();
         let domain = name.label.domain;
         let parent = self.open.iter().rev().find(|range| range.domain == domain);
         let (depth, parent_recorded) =
             parent.map_or((0, true), |parent| (parent.depth + 1, parent.recorded));
         let slot = NameCache::slot_of(name);
         let cached = slot.filter(|&slot| parent_recorded && self.names.holds(slot, name));
-        let stamp = ring.clock.now();
 
         let recorded = match cached
             .and_then(|slot| record::push_slot_word(slot, stamp.wrapping_sub(self.last_stamp)))

@@ -65,7 +65,11 @@ impl NameCache {
     #[inline(always)]
     pub fn holds(&self, slot: usize, name: Name) -> bool {
         self.0.get(slot).is_some_and(|entry| {
-            entry.label == name.label && entry.text.get(..entry.length.into()) == Some(name.text)
+            entry.label == name.label
+                && entry
+                    .text
+                    .get(..entry.length.into())
+                    .is_some_and(|text| is_same(text, name.text))
         })
     }
 
@@ -77,5 +81,37 @@ impl NameCache {
         let entry = &mut self.0[slot];
         (entry.label, entry.length) = (name.label, name.text.len() as u16);
         entry.text[..name.text.len()].copy_from_slice(name.text);
+    }
+}
+
+/// Most names are short, and their two ends compare more quickly than `memcmp` can be called.
+#[inline(always)]
+fn is_same(a: &[u8], b: &[u8]) -> bool {
+    fn ends_agree<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+        a.first_chunk::<N>() == b.first_chunk() && a.last_chunk::<N>() == b.last_chunk()
+    }
+    a.len() == b.len()
+        && match a.len() {
+            4..8 => ends_agree::<4>(a, b),
+            8..=16 => ends_agree::<8>(a, b),
+            _ => a == b,
+        }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_that_differ_in_any_byte_or_in_length_are_told_apart() {
+        for length in 1..=LONGEST {
+            let name = vec![b'a'; length];
+            assert!(is_same(&name, &name.clone()) && !is_same(&name, &name[1..]));
+            for place in 0..length {
+                let mut other = name.clone();
+                other[place] = b'b';
+                assert!(!is_same(&name, &other), "at {place} of {length}");
+            }
+        }
     }
 }
