@@ -76,7 +76,7 @@ class Benchmarks(Harness):
         self.against_untraced("gpt", ["record", f"record {LIGHT}", "nsys"], 2, 4)
 
     def launch(self) -> None:
-        """Launching an empty kernel, with a capture window open and closed by turns, and then in processes that take turns"""
+        """Launching an empty kernel, with a capture window open and closed by turns, and then in separate processes"""
         program = self.build(self.workloads / "launch.cu")
         print(" ", run(self.under_wavetap([program, 1000, "windows"], LIGHT, "--capture-api", "--quiet")).strip())
         self.against_untraced("launch", ["record", f"record {LIGHT}", "nsys"], self.processes, 10)
