@@ -191,13 +191,13 @@ fn l2s_channels_are_recorded_apart_and_together() {
 #[test]
 fn a_signal_reaches_rocprofv3_and_ends_the_passes() {
     let place = Place::new();
-    let script = format!(
-        "{THREE}; test -e seen && echo waiting >&2 && touch second && read line; touch seen"
-    );
+    // The second run cannot end by itself before the signal has been passed on.
+    let outlast_rocprofv3 = "while kill -0 $PPID 2>/dev/null; do sleep 0.02; done";
+    let script =
+        format!("{THREE}; test -e seen && touch second && {outlast_rocprofv3}; touch seen");
     let running = Running::start(&mut count(&place, "speed-of-light", &[], &script));
     crate::support::eventually(|| place.path("second").exists());
     running.signal(libc::SIGTERM);
-    crate::support::eventually(|| place.path("rec/runs").exists());
     running.finish().succeeds().says(&["Only 2 of 6 runs were made"]);
     assert_eq!((calls(&place).len(), place.count("kernels")), (2, 3));
 }
