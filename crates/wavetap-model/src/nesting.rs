@@ -7,7 +7,7 @@ use wavetap_store::Span;
 use crate::{duration, slot};
 
 /// Past this many of one name on one thread, the older half are kept as one. With a power of two, the rest would move by
-/// almost whole pages, which AMD's processors do ten times more slowly.
+/// almost whole pages, which AMD's processors do much more slowly.
 const MOST_KEPT: usize = 1200;
 /// Past this many threads, those seen so far are taken to have ended.
 const MOST_THREADS: usize = 4096;
