@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use wavetap_vendor::cuda_direct::RELAXED_CAPTURE;
 use wavetap_vendor::cuda_driver::describe_device;
 
-use super::calibration::{self, Calibration};
+use super::calibration::{self, Calibration, Excess};
 use super::instruments::{Instruments, Timer};
 use super::pending::Pending;
 use super::progress::Tails;
@@ -35,19 +35,18 @@ pub struct Context {
 pub struct State {
     /// `None` if they could not be made, or the context has gone.
     pub instruments: Option<Instruments>,
-    pub excess: Excess,
+    calibrated: Calibrated,
     /// In the order of their launches.
     pub pending: VecDeque<Pending>,
     pub tails: Tails,
 }
 
-/// What events add to the time of the work between them.
 #[derive(Default)]
-pub enum Excess {
+enum Calibrated {
     #[default]
-    Unknown,
+    NotYet,
     Measuring(Calibration),
-    Nanoseconds(f64),
+    Done(Excess),
 }
 
 /// Held while the housekeeper uses any of them, and while one is destroyed.
@@ -124,7 +123,7 @@ impl Context {
             if engine.may_time() {
                 let began = Instant::now();
                 while state.instruments.is_some()
-                    && state.excess_ns().is_none()
+                    && state.excess().is_none()
                     && began.elapsed() < CALIBRATION_WAIT
                 {}
                 state.instruments.iter_mut().for_each(|instruments| instruments.set_clock());
@@ -164,23 +163,23 @@ impl State {
     ///
     /// # Safety
     /// The context must be current.
-    pub unsafe fn excess_ns(&mut self) -> Option<f64> {
+    pub unsafe fn excess(&mut self) -> Option<Excess> {
         let instruments = self.instruments.as_mut()?;
         // SAFETY: the caller's promise.
         unsafe {
-            match &self.excess {
-                Excess::Nanoseconds(ns) => return Some(*ns),
-                Excess::Unknown => {
+            match &self.calibrated {
+                Calibrated::Done(excess) => return Some(*excess),
+                Calibrated::NotYet => {
                     let timers =
                         (0..calibration::TRIALS).map_while(|_| instruments.make_timer()).collect();
-                    self.excess =
-                        Excess::Measuring(Calibration::begin(&instruments.fixtures, timers));
+                    self.calibrated =
+                        Calibrated::Measuring(Calibration::begin(&instruments.fixtures, timers));
                 }
-                Excess::Measuring(trials) => {
-                    let ns = trials.excess_ns()?;
+                Calibrated::Measuring(trials) => {
+                    let excess = trials.excess()?;
                     trials.0.iter().for_each(|&timer| instruments.put_back(timer));
-                    self.excess = Excess::Nanoseconds(ns);
-                    return Some(ns);
+                    self.calibrated = Calibrated::Done(excess);
+                    return Some(excess);
                 }
             }
         }

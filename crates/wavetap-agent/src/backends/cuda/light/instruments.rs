@@ -70,7 +70,7 @@ pub struct Instruments {
     last_patient: Instant,
 }
 
-fn boot_ns() -> f64 {
+pub fn boot_ns() -> f64 {
     let time = clock_gettime(ClockId::Boottime);
     time.tv_sec as f64 * 1e9 + time.tv_nsec as f64
 }

@@ -7,8 +7,9 @@ use std::time::Instant;
 use wavetap_vendor::cuda_direct::NOT_READY;
 use wavetap_wire::record::{GraphLaunch, QueueProgress, Work, WorkClock, WorkState};
 
+use super::calibration::Excess;
 use super::contexts::State;
-use super::instruments::elapsed_ns;
+use super::instruments::{boot_ns, elapsed_ns};
 use super::pace::Pace;
 use super::timing::Timed;
 use super::twin::Stamped;
@@ -38,13 +39,15 @@ pub struct Pending {
     pub subject: Subject,
     /// The stamp of its call.
     pub launched: u64,
+    /// When that call returned, by `CLOCK_BOOTTIME`.
+    queued_ns: f64,
     /// Since when it has been the oldest on its stream.
     first_since: Option<Instant>,
 }
 
 impl Pending {
     pub fn new(timed: Timed, subject: Subject, launched: u64) -> Self {
-        Self { timed, subject, launched, first_since: None }
+        Self { timed, subject, launched, queued_ns: boot_ns(), first_since: None }
     }
 
     fn work(&self) -> &Work {
@@ -66,7 +69,8 @@ impl Pending {
     }
 
     /// `start_ns` is when its first event happened, and `ns` how much later its second did.
-    fn send(self, start_ns: f64, ns: f64, excess_ns: f64) {
+    fn send(self, start_ns: f64, ns: f64, excess: Excess) {
+        let excess_ns = excess.ns_after(start_ns - self.queued_ns);
         let timed = |work: Work, start_ns: f64, ns: f64| Work {
             start: start_ns as u64,
             end: start_ns as u64 + ns.max(SHORTEST_NS) as u64,
@@ -122,8 +126,7 @@ impl State {
     pub unsafe fn harvest(&mut self, engine: &Engine) {
         // SAFETY: the caller's promise, and the events are the context's.
         unsafe {
-            let Some((excess_ns, instruments)) = self.excess_ns().zip(self.instruments.as_mut())
-            else {
+            let Some((excess, instruments)) = self.excess().zip(self.instruments.as_mut()) else {
                 return;
             };
             let (mut busy_queues, mut passed) = (Vec::new(), Vec::<(u64, u64)>::new());
@@ -145,7 +148,7 @@ impl State {
                     instruments.time_of(timer.start).zip(elapsed_ns(timer.start, timer.end))
                 });
                 match times.flatten() {
-                    Some((start_ns, ns)) => pending.send(start_ns, ns, excess_ns),
+                    Some((start_ns, ns)) => pending.send(start_ns, ns, excess),
                     None => pending.give_up(),
                 }
                 instruments.put_back(timer);
