@@ -95,7 +95,9 @@ class LightChecks(Harness):
     def check_light_counts_many_sizes(self):
         result = self.counts_equal_the_traces(sys.executable, HERE / "programs/frameworks.py", "many_sizes")
         same(self.query("SELECT count(*) FROM kernels GROUP BY queue ORDER BY 1"), [(8994,), (8995,)])
-        same(self.count("kernels JOIN api_calls USING (process, correlation_id)"), self.count("kernels"))
+        same(self.query("SELECT count(*) FROM copies GROUP BY queue, kind, host_memory"), [(5996,)] * 6)
+        for table in ("kernels", "copies"):
+            same(self.count(f"{table} JOIN api_calls USING (process, correlation_id)"), self.count(table))
         return result
 
     def check_light_counts_jax(self):

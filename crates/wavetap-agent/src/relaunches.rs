@@ -3,9 +3,10 @@
 //! Between two launches a framework runs enough code to empty the processor's caches. So what a launch costs is
 //! mostly the cache lines that it touches, and an entry is exactly one.
 
-use wavetap_wire::record::{Kernel, LaunchPattern};
+use wavetap_wire::record::{LaunchPattern, TransferPattern};
 
 use crate::lottery::Group;
+use crate::payload::Payload;
 use crate::ring::Ring;
 
 const SLOTS: usize = 512;
@@ -53,7 +54,7 @@ impl Relaunches {
         &mut self,
         key: Key,
         group: &'static Group,
-        (kernel, function): (Kernel, u16),
+        (payload, function): (Payload, u16),
         ring: &mut Ring,
     ) {
         self.entries.resize(SLOTS, Entry::default());
@@ -61,11 +62,16 @@ impl Relaunches {
         self.evictions += 1;
         let free = slots(&key).find(|&slot| self.entries[slot].group.is_none());
         let Some(slot) = free.or(slots(&key).nth(self.evictions % WAYS)) else { return };
-        if ring.send(
-            None,
-            &LaunchPattern { kernel, slot: slot as u32, function: function.into() },
-            &[],
-        ) {
+        let (number, function) = (slot as u32, function.into());
+        let is_sent = match payload {
+            Payload::Kernel(kernel) => {
+                ring.send(None, &LaunchPattern { kernel, slot: number, function }, &[])
+            }
+            Payload::Transfer(transfer) => {
+                ring.send(None, &TransferPattern { transfer, slot: number, function }, &[])
+            }
+        };
+        if is_sent {
             self.entries[slot] = Entry { key, group: Some(group) };
         }
     }

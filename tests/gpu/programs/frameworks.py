@@ -35,14 +35,17 @@ def negate(times):
 
 
 def many_sizes():
-    """More shapes than --light remembers, each launched again and again, on two streams."""
+    """More kernels' shapes and copies' sizes than --light remembers, each launched again and again, on two streams."""
     import torch
 
     ones = torch.ones(1500 << 12, device="cuda")
+    sources = [torch.empty(1500), torch.empty(1500, pin_memory=True), torch.empty(1500, device="cuda")]
     for stream in [torch.cuda.default_stream(), torch.cuda.Stream()] * 2:
         with torch.cuda.stream(stream):
             for size in range(1, 1500):
                 ones[: size << 12].neg_().abs_().neg_()
+                for source in sources * 2:
+                    ones[:size].copy_(source[:size], non_blocking=True)
 
 
 def workers():

@@ -31,7 +31,9 @@ use wavetap_store::schema::host_samples;
 use wavetap_wire::Table;
 use wavetap_wire::definition::{self, Definition};
 use wavetap_wire::memory::Inspecting;
-use wavetap_wire::record::{Call, Record, Records, Severity, UNKNOWN};
+use wavetap_wire::record::{
+    Call, LaunchPattern, Record, Records, Severity, TransferPattern, UNKNOWN,
+};
 
 use self::calls::Calls;
 use self::code::Code;
@@ -44,7 +46,7 @@ use self::launches::Launches;
 pub use self::limits::RangeWatch;
 use self::memory::Inspections;
 use self::ranges::Ranges;
-use self::relaunches::Patterns;
+use self::relaunches::{Launched, Patterns};
 use self::windows::Windows;
 use self::work::WorkQueue;
 use crate::drain::{End, Update};
@@ -253,13 +255,14 @@ impl Decoder {
                     patterns.end_thread(tid);
                     thread.close(end.stamp, rows)
                 }
-                Record::LaunchPattern(pattern, _) => patterns.define(tid, pattern),
+                Record::LaunchPattern(LaunchPattern { kernel, slot, function }, _) => patterns.define(tid, slot, Launched::Kernel(kernel), function),
+Record::TransferPattern(TransferPattern { transfer, slot, function }, _) => patterns.define(tid, slot, Launched::Transfer(transfer), function),
                 Record::Relaunch(launch, _) => {
-                    let (call, kernel) = patterns.expand(tid, launch)?;
+                    let (call, launched) = patterns.expand(tid, launch)?;
                     let call = (call, &[][..], &definitions.function(call.function)?);
                     let python = (&mut definitions.python, slice, &mut *rows);
                     calls.read(call, &mut thread, (launches, work), clock, python)?;
-                    work.add_kernel(kernel, &[], clock, shared.now_ns)?
+                    match launched { Launched::Kernel(kernel) => work.add_kernel(kernel, &[], clock, shared.now_ns)?, Launched::Transfer(transfer) => work.add_transfer(transfer, &[], clock, shared.now_ns)? }
                 }
                 Record::ThreadName(name, text) => {
                     facts.name_thread(name.tid, &text::of_bytes(text), name.chosen != 0)

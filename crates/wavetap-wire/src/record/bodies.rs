@@ -214,7 +214,14 @@ bodies! {
         function: u32,
     }
 
-    /// Stands for a successful `Call` and its untimed `Kernel`, in a fifth of their size.
+    /// The same for a copy or a fill.
+    TransferPattern {
+        transfer: Transfer,
+        slot: u32,
+        function: u32,
+    }
+
+    /// Stands for a successful `Call` and its untimed `Kernel` or `Transfer`, in a fifth of their size.
     Relaunch {
         start: u64,
         correlation: u64,

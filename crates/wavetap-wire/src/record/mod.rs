@@ -137,6 +137,7 @@ records! {
         30 => InstructionCount,
         31 => LaunchPattern,
         32 => Relaunch,
+        33 => TransferPattern,
     } else |tag, bytes| Finding::parse(tag, bytes).map(Self::Finding);
     Finding(Finding<'a>),
     /// A push of the domain and name last pushed with this slot, one level deeper.

@@ -3,18 +3,18 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use wavetap_vendor::cuda_direct::{LaunchConfig, PER_THREAD_STREAM, Shape};
+use wavetap_vendor::cuda_direct::{LaunchConfig, Shape};
 use wavetap_wire::Table;
-use wavetap_wire::record::{Call, Effect, Relaunch, Work};
+use wavetap_wire::record::{Call, Effect, Transfer, Work};
 
 use super::copies::Layout;
 use super::known::{self, Stream};
 use super::pending::{Pending, Subject};
-use super::{Engine, ask, call, graphs, nodes, progress, timing};
+use super::repeats::{Description, Unusual, pair};
+use super::{Engine, call, graphs, nodes, progress, timing};
 use crate::hooks::{Arguments, Hook};
 use crate::lottery::Group;
 use crate::payload::Payload;
-use crate::relaunches::Key;
 use crate::ring::Ring;
 use crate::{ending, guard, link, markers, thread};
 
@@ -50,11 +50,19 @@ impl Launch {
         let shape = Shape { grid: sizes(1), block: sizes(4), shared_bytes: given[7] as u32 };
         Some(Self { handle: given[0], shape, stream: given[8] })
     }
+
+    #[inline(always)]
+    fn description(&self) -> Description {
+        let Shape { grid, block, shared_bytes } = self.shape;
+        // A launch with a larger block fails.
+        let block = pair(block[0], block[1] | block[2] << 16);
+        [self.handle as u64, pair(grid[0], shared_bytes), pair(grid[1], grid[2]), block]
+    }
 }
 
 impl Calling<'_> {
     #[inline(always)]
-    fn next_correlation(&self) -> u64 {
+    pub fn next_correlation(&self) -> u64 {
         self.engine.ids.correlation(self.engine.last_correlation.fetch_add(1, Relaxed) + 1)
     }
 
@@ -93,7 +101,7 @@ impl Calling<'_> {
     }
 
     #[inline(never)]
-    fn no_work(&self, status: i32) -> i32 {
+    pub fn no_work(&self, status: i32) -> i32 {
         self.finish(status, self.next_correlation(), Effect::Nothing, |_| {});
         status
     }
@@ -146,7 +154,6 @@ impl Calling<'_> {
         if given == 0 { self.default_stream } else { given }
     }
 
-    /// Most launches are like an earlier one and are not timed. Those take no other path than this.
     #[inline(always)]
     pub unsafe fn kernel(&self, has_config: bool) -> i32 {
         // SAFETY: the caller's promise.
@@ -154,71 +161,13 @@ impl Calling<'_> {
             let Some(launch) = Launch::read(self.arguments, has_config) else {
                 return self.plain();
             };
-            let key = self.key(&launch);
-            let find = |key| thread::with(None, |thread| thread.relaunches.find(key)).flatten();
-            let Some((slot, group)) = key.as_ref().and_then(find) else {
-                return self.described_kernel(&launch, key, None);
-            };
-            match group.draw(self.engine.light) {
-                None => self.relaunch(slot),
-                weight => self.described_kernel(&launch, None, weight),
-            }
+            self.repeat(Table::Kernels, launch.stream, &launch.description())
+                .unwrap_or_else(|unusual| self.described_kernel(&launch, unusual))
         }
     }
 
-    /// `None` if more is to be done for a launch than to record it.
-    #[inline(always)]
-    fn key(&self, &Launch { handle, shape, stream }: &Launch) -> Option<Key> {
-        (!self.engine.watches_queues && self.engine.captures.load(Relaxed) == 0).then_some(())?;
-        // SAFETY: it has no preconditions.
-        let current = || unsafe { ask!(cuCtxGetCurrent(_)) };
-        // A default stream is that of the current context.
-        let context = if stream <= PER_THREAD_STREAM { current()? } else { 0 };
-        let pair = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
-        let Shape { grid, block, shared_bytes } = shape;
-        Some([
-            handle as u64,
-            stream as u64,
-            context as u64,
-            pair(grid[0], shared_bytes),
-            pair(grid[1], grid[2]),
-            pair(block[0], known::generation()),
-            // A launch with larger ones fails.
-            pair(block[1] | block[2] << 16, self.hook.index.into()),
-        ])
-    }
-
-    #[inline(always)]
-    unsafe fn relaunch(&self, slot: u32) -> i32 {
-        // SAFETY: the caller's promise.
-        let status = unsafe { self.hook.call(self.arguments) };
-        if status != 0 {
-            return self.no_work(status);
-        }
-        let (start, correlation) = (self.start, self.next_correlation());
-        let is_sent = thread::with(Some(Table::Kernels), |thread| {
-            let ticks = thread.ring.clock.now().saturating_sub(start);
-            thread.note_call(start);
-            thread.ring.send(
-                Some(Table::Kernels),
-                &Relaunch { start, correlation, ticks, slot: slot.into() },
-                &[],
-            )
-        });
-        if is_sent != Some(true) && self.engine.shown[usize::from(self.hook.index)] {
-            self.engine.link.count_dropped(Table::ApiCalls);
-        }
-        0
-    }
-
-    /// It is remembered by `new_key`. `drawn` is its weight, if it has already been chosen for timing.
     #[inline(never)]
-    unsafe fn described_kernel(
-        &self,
-        launch: &Launch,
-        new_key: Option<Key>,
-        drawn: Option<f32>,
-    ) -> i32 {
+    unsafe fn described_kernel(&self, launch: &Launch, unusual: Unusual) -> i32 {
         let &Launch { handle, shape, stream } = launch;
         // SAFETY: the caller's promise.
         unsafe {
@@ -232,16 +181,8 @@ impl Calling<'_> {
                 return self.captured(stream);
             };
             let kernel = function.launch(shape, stream.work());
-            let weight = drawn.or_else(|| group.draw(self.engine.light));
             let is_gated = !(is_first && function.has_large_stack);
-            let status = self.issue(stream, Payload::Kernel(kernel), (group, weight), is_gated);
-            if let Some(key) = new_key.filter(|_| status == 0) {
-                let pattern = (kernel, self.engine.ids.small(self.hook.index.into()));
-                thread::with(None, |thread| {
-                    thread.relaunches.remember(key, group, pattern, &mut thread.ring)
-                });
-            }
-            status
+            self.issue(stream, Payload::Kernel(kernel), (group, unusual), is_gated)
         }
     }
 
@@ -250,35 +191,55 @@ impl Calling<'_> {
         let stream = layout.stream.map_or(0, |position| self.arguments[usize::from(position)]);
         // SAFETY: the caller's promise.
         unsafe {
+            let Some(transfer) = guard::guarded(|| layout.read(self.arguments)).flatten() else {
+                return self.captured(stream);
+            };
+            let description = [transfer.bytes, pair(transfer.kind, transfer.host_memory), 0, 0];
+            self.repeat(Table::Copies, stream, &description).unwrap_or_else(|unusual| {
+                self.described_transfer(stream, transfer, unusual, !layout.may_wait(&transfer))
+            })
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn described_transfer(
+        &self,
+        stream: usize,
+        transfer: Transfer,
+        unusual: Unusual,
+        is_gated: bool,
+    ) -> i32 {
+        // SAFETY: the caller's promise.
+        unsafe {
             let found = guard::guarded(|| {
                 known::with(|known| {
-                    let (stream, transfer) =
-                        (self.stream(known, stream)?, layout.read(self.arguments)?);
-                    let mut payload = Payload::Transfer(transfer);
-                    *payload.work_mut() = stream.work();
+                    let stream = self.stream(known, stream)?;
+                    let payload = Payload::Transfer(Transfer { work: stream.work(), ..transfer });
                     Some((
                         stream,
                         payload,
                         known.group_of_transfer(self.engine, &payload, transfer.kind),
-                        layout.may_wait(&transfer),
                     ))
                 })
             });
-            let Some((stream, payload, group, may_wait)) = found.flatten() else {
+            let Some((stream, payload, group)) = found.flatten() else {
                 return self.captured(stream);
             };
-            self.issue(stream, payload, (group, group.draw(self.engine.light)), !may_wait)
+            self.issue(stream, payload, (group, unusual), is_gated)
         }
     }
 
-    /// It is timed if it has a weight.
     unsafe fn issue(
         &self,
         stream: Stream,
         mut payload: Payload,
-        (group, weight): (&'static Group, Option<f32>),
+        (group, unusual): (&'static Group, Unusual),
         is_gated: bool,
     ) -> i32 {
+        let weight = match unusual {
+            Unusual::Drawn(weight) => Some(weight),
+            Unusual::Watched | Unusual::New(_) => group.draw(self.engine.light),
+        };
         // SAFETY: the caller's promise.
         unsafe {
             let launch = || self.hook.call(self.arguments);
@@ -286,6 +247,12 @@ impl Calling<'_> {
                 None => (launch(), None),
                 Some(_) => timing::time(self.engine, stream, is_gated, launch),
             };
+            if let (Unusual::New(key), 0) = (unusual, status) {
+                let pattern = (payload, self.engine.ids.small(self.hook.index.into()));
+                thread::with(None, |thread| {
+                    thread.relaunches.remember(key, group, pattern, &mut thread.ring)
+                });
+            }
             let correlation = self.next_correlation();
             payload.work_mut().correlation = correlation;
             let effect = if status == 0 { Effect::Work } else { Effect::Nothing };

@@ -12,6 +12,7 @@ mod nodes;
 mod pace;
 mod pending;
 mod progress;
+mod repeats;
 mod roles;
 mod timing;
 mod twin;
