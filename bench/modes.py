@@ -4,12 +4,14 @@
 The benchmarks are: windows, decode, train, gpt, launch, accuracy, flat, stack-bytes, sampling and source.
 """
 
+import json
 import random
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from capture_cost import Decoder
 from harness import ROOT, Command, Harness, number_after, parser, run
@@ -17,6 +19,28 @@ from run import peaks_by_quarter, watch_memory
 from turns import Contender, play
 
 LIGHT, STACKLESS = "--light", "--no-stacks"
+
+
+class Comparison(NamedTuple):
+    name: str
+    launches: int
+    estimated_ns: float
+    exact_ns: float
+
+
+def report_errors(kernels: Sequence[Comparison]) -> None:
+    """In the total, and in the kernels that hold 90% of it."""
+    total_ns, held_ns, errors_ns = sum(one.launches * one.exact_ns for one in kernels), 0.0, []
+    for one in sorted(kernels, key=lambda one: -one.launches * one.exact_ns):
+        if held_ns < 0.9 * total_ns:
+            errors_ns.append(one.estimated_ns - one.exact_ns)
+            if abs(errors_ns[-1]) > max(1000, 0.06 * one.exact_ns):
+                print(f"    over 1 µs and 6% off: {errors_ns[-1]:+.0f} of {one.exact_ns:.0f} ns, {one.name[:100]}")
+        held_ns += one.launches * one.exact_ns
+    total = sum(one.launches * one.estimated_ns for one in kernels) / total_ns - 1
+    print(
+        f"    total {total:+.1%}; median error of {len(errors_ns)}: {statistics.median(errors_ns):+.0f} ns", flush=True
+    )
 
 
 class Benchmarks(Harness):
@@ -35,14 +59,14 @@ class Benchmarks(Harness):
             output = run(self.under_wavetap(command, LIGHT, "--capture-api", "--quiet", *flags), {"WORKERS": "8"})
             print(" ", name, *flags, next(line for line in output.splitlines() if "step_ms" in line), flush=True)
 
-    def against_untraced(self, name: str, modes: Sequence[str], processes: int, rounds: int) -> None:
-        plain: Command = [sys.executable, ROOT / "bench/turns.py", *self.script(name)]
-        if name == "launch":
-            plain = [self.build(self.workloads / "launch.cu"), 4000, "turns"]
+    def by_turns(self, name: str) -> Command:
+        return [sys.executable, ROOT / "bench/turns.py", *self.script(name)]
+
+    def against_untraced(self, plain: Command, modes: Sequence[str], processes: int, rounds: int) -> None:
         contenders: list[Contender] = []
         for copy in range(processes):
             for mode in ["untraced", *modes]:
-                self.recording = self.scratch / f"{name}-{len(contenders)}"
+                self.recording = self.scratch / f"contender-{len(contenders)}"
                 self.nsys_report = self.recording.with_suffix(".nsys-rep")
                 command, env = plain, {"WORKERS": "8"}
                 if mode.startswith("record"):
@@ -63,49 +87,42 @@ class Benchmarks(Harness):
 
     def decode(self) -> None:
         """A step replayed from a graph, in processes that take turns"""
-        self.against_untraced("decode", ["record", f"record {LIGHT}", "nsys"], 3, 6)
+        self.against_untraced(self.by_turns("decode"), ["record", f"record {LIGHT}", "nsys"], 3, 6)
 
     def train(self) -> None:
         """A step that is bound by launches, in processes that take turns"""
         flags = ["", STACKLESS, LIGHT, f"{LIGHT} {STACKLESS}", "--allocations"]
         others = ["nsys", "bare CUPTI", "bare CUPTI on the TSC"]
-        self.against_untraced("train", [*(f"record {flag}" for flag in flags), *others], self.processes, 10)
+        self.against_untraced(
+            self.by_turns("train"), [*(f"record {flag}" for flag in flags), *others], self.processes, 10
+        )
 
     def gpt(self) -> None:
         """A step that is bound by the GPU, in processes that take turns"""
-        self.against_untraced("gpt", ["record", f"record {LIGHT}", "nsys"], 2, 4)
+        self.against_untraced(self.by_turns("gpt"), ["record", f"record {LIGHT}", "nsys"], 2, 4)
 
     def launch(self) -> None:
         """Launching an empty kernel, with a capture window open and closed by turns, and then in separate processes"""
         program = self.build(self.workloads / "launch.cu")
         print(" ", run(self.under_wavetap([program, 1000, "windows"], LIGHT, "--capture-api", "--quiet")).strip())
-        self.against_untraced("launch", ["record", f"record {LIGHT}", "nsys"], self.processes, 10)
+        self.against_untraced([program, 4000, "turns"], ["record", f"record {LIGHT}", "nsys"], self.processes, 10)
 
     def accuracy(self) -> None:
-        """Each kernel's mean time under --light, against the full trace's"""
-        for name, milliseconds in [("decode", 6), ("train", 10), ("gpt", 28)]:
-            kernels = []
-            # Both make the same steps, since some kernels take longer as training changes their data.
-            steps = str(self.seconds * 1000 // milliseconds)
-            for flags in ([], [LIGHT]):
-                command = self.under_wavetap([sys.executable, *self.script(name)], *flags)
-                run(command, {"STEPS": steps, "WORKERS": "8"})
-                kernels.append({one["name"]: one for one in self.json("summary")["steady"]["by_kernel"]})
-            exact, estimated = kernels
-            totals = [sum(one["ns"] for one in each.values()) for each in kernels]
-            errors, held = [], 0
-            for kernel, truth in exact.items():
-                if held < 0.9 * totals[0]:
-                    mean, ours = (one["ns"] / one["launches"] for one in (truth, estimated[kernel]))
-                    errors.append((ours - mean, mean))
-                    if abs(ours - mean) > max(1000, 0.06 * mean):
-                        times = "SELECT count(*), median(duration_ns), max(duration_ns), max(weight) FROM kernels"
-                        sample = self.query(f"{times} WHERE timing = 'sampled' AND name = '{kernel}'")
-                        print(f"    {kernel[:60]}: samples, median, longest and greatest weight are {sample}")
-                    held += truth["ns"]
-            misses = [f"{error:+.0f} of {mean:.0f} ns" for error, mean in errors if abs(error) > max(1000, 0.06 * mean)]
-            print(f"  {name}: total {totals[1] / totals[0] - 1:+.1%}; of {len(errors)} kernels, outside: {misses}")
-            print(f"    median error {statistics.median(error for error, _ in errors):+.0f} ns", flush=True)
+        """Each kernel's mean time under --light, against CUPTI's in other steps of the same process"""
+        import torch
+
+        for name in ("decode", "train", "gpt"):
+            command: Command = [sys.executable, ROOT / "bench/beside_cupti.py", self.seconds, *self.script(name)]
+            output = run(self.under_wavetap(command, LIGHT, "--quiet"), {"WORKERS": "8"})
+            exact = json.loads(output.partition("mean_ns")[2].splitlines()[0])
+            symbols = dict(self.query("SELECT DISTINCT name, coalesce(mangled_name, name) FROM kernels"))
+            kernels = [
+                Comparison(one["name"], one["count"], one["mean_ns"], exact[torchs_name])
+                for one in self.json("summary")["kernels"]
+                if (torchs_name := torch._C._demangle(symbols[one["name"]])) in exact
+            ]
+            print(f"  {name}: {len(kernels)} of the {len(symbols)} kernels ran in CUPTI's steps")
+            report_errors(kernels)
 
     def flat(self) -> None:
         """Peak megabytes in each quarter of 100 million graph kernels under --light --keep-last"""
