@@ -1,4 +1,4 @@
-//! A copy of a graph in which a one-thread kernel stores the device's clock after every node.
+//! A copy of a graph in which a tiny kernel stores the device's clock after every node.
 //!
 //! A node's time runs from the last stamp before it to its own, less what one stamp takes. That is measured by
 //! a few stamps in a row at the twin's start. A programmatic edge stays as it is, with the stamp beside it, so the
@@ -20,6 +20,9 @@ use crate::backends::cuda::graph::{EdgeKind, edges};
 use crate::ring::Ring;
 
 pub const LEADING_STAMPS: usize = 6;
+/// They all store to one place. On H100s, a stamp of a single block made some matrix products in clusters that
+/// followed it 3 µs slower.
+const STAMP_BLOCKS: u32 = 4;
 /// The least time that a node is given, whatever the error in a stamp's.
 const SHORTEST_NS: u64 = 300;
 /// With less free, the program may need what a twin would take.
@@ -90,8 +93,10 @@ impl Blueprint {
                 .then_some(())?;
             let add_stamp = |stamp: usize, after: Option<usize>| {
                 let address = stamps.device_address(stamp);
-                let (arguments, shape) =
-                    ([&raw const address], Shape { grid: [1; 3], block: [1; 3], shared_bytes: 0 });
+                let (arguments, shape) = (
+                    [&raw const address],
+                    Shape { grid: [STAMP_BLOCKS, 1, 1], block: [1; 3], shared_bytes: 0 },
+                );
                 let node = KernelNode {
                     function: fixtures.stamp_kernel,
                     shape,
