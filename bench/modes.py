@@ -23,9 +23,10 @@ LIGHT, STACKLESS = "--light", "--no-stacks"
 
 class Comparison(NamedTuple):
     name: str
-    launches: int
+    launches: float
     estimated_ns: float
     exact_ns: float
+    margin: float
 
 
 def report_errors(kernels: Sequence[Comparison]) -> None:
@@ -35,7 +36,8 @@ def report_errors(kernels: Sequence[Comparison]) -> None:
         if held_ns < 0.9 * total_ns:
             errors_ns.append(one.estimated_ns - one.exact_ns)
             if abs(errors_ns[-1]) > max(1000, 0.06 * one.exact_ns):
-                print(f"    over 1 µs and 6% off: {errors_ns[-1]:+.0f} of {one.exact_ns:.0f} ns, {one.name[:100]}")
+                error = f"{errors_ns[-1]:+.0f} of {one.exact_ns:.0f} ns, with a stated margin of {one.margin:.0%}"
+                print(f"    over 1 µs and 6% off: {error}: {one.name[:100]}")
         held_ns += one.launches * one.exact_ns
     total = sum(one.launches * one.estimated_ns for one in kernels) / total_ns - 1
     print(
@@ -116,9 +118,13 @@ class Benchmarks(Harness):
             output = run(self.under_wavetap(command, LIGHT, "--quiet"), {"WORKERS": "8"})
             exact = json.loads(output.partition("mean_ns")[2].splitlines()[0])
             symbols = dict(self.query("SELECT DISTINCT name, coalesce(mangled_name, name) FROM kernels"))
+            summary = self.json("summary")
+            margins = {one["name"]: (one["margin_ns"] or 0) / max(one["total_ns"], 1) for one in summary["kernels"]}
             kernels = [
-                Comparison(one["name"], one["count"], one["mean_ns"], exact[torchs_name])
-                for one in self.json("summary")["kernels"]
+                Comparison(
+                    one["name"], one["launches"], one["ns"] / one["launches"], exact[torchs_name], margins[one["name"]]
+                )
+                for one in summary["steady"]["by_kernel"]
                 if (torchs_name := torch._C._demangle(symbols[one["name"]])) in exact
             ]
             print(f"  {name}: {len(kernels)} of the {len(symbols)} kernels ran in CUPTI's steps")
@@ -183,7 +189,7 @@ class Benchmarks(Harness):
         began = time.perf_counter()
         output = run(["ncu", *flags, "--filter-mode", "per-launch-config", "-c", 1, *command], {"STEPS": "1"})
         theirs, launches = time.perf_counter() - began, output.count("==PROF== Profiling")
-        print(f"  ncu on {launches} launches, one of each kernel and shape: {theirs:.1f} s, {theirs / ours:.1f} times")
+        print(f"  ncu on {launches} launches, one of each kernel: {theirs:.1f} s, {theirs / ours:.1f} times")
 
 
 def main() -> None:

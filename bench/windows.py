@@ -2,11 +2,13 @@
 
 Run it under `wavetap record --light --capture-api`. A step of SCRIPT ends with torch.cuda.synchronize(). It prints what
 an open window adds to a step, in percent, with a 95% interval. The host's speed drifts, so each turn is one step.
+wavetap itself is stopped while the window is closed, so that its sampling of Python's threads is counted too.
 """
 
 import os
 import random
 import runpy
+import signal
 import statistics
 import sys
 import time
@@ -50,6 +52,7 @@ def main() -> None:
         if not order:
             if now - began > WARM_UP_SECONDS + seconds:
                 report(pairs)
+                os.kill(os.getppid(), signal.SIGCONT)
                 os._exit(0)
             if now - began < WARM_UP_SECONDS:
                 pairs.clear()
@@ -57,6 +60,7 @@ def main() -> None:
             pairs.append({})
             order.extend(random.sample([False, True], 2))
         is_on = order.pop()
+        os.kill(os.getppid(), signal.SIGCONT if is_on else signal.SIGSTOP)
         (torch.cuda.profiler.start if is_on else torch.cuda.profiler.stop)()
         step_began = time.perf_counter()
 
