@@ -1,18 +1,16 @@
 //! Advice for a GPU that waits for its host.
 
 use std::collections::BTreeMap;
-use std::hash::Hash;
 
-use foldhash::HashMap;
 use wavetap_base::{units, words};
 use wavetap_model::median;
 use wavetap_store::schema::TransferKind;
 
 use super::{Finding, Gain, remedy};
 use crate::steady::beats::{Beats, Class};
-use crate::steady::pauses::{Kind, Pause};
+use crate::steady::pauses::{self, Kind, Pause};
 use crate::steady::replay::Change;
-use crate::steady::{Cause, Study};
+use crate::steady::{Cause, Study, heaviest};
 
 /// How much of the host's time to launch is left with graphs or fusion: at the most, usually, and at the least.
 const LAUNCH_COST_LEFT: [f64; 3] = [0.5, 0.1, 0.0];
@@ -21,26 +19,6 @@ const LEAST_UNEXPLAINED: f64 = 1.25;
 /// Allocating and freeing, by parts of the functions' names.
 const ALLOCATING: [&str; 7] =
     ["alloc", "Alloc", "Free", "MemCreate", "MemMap", "CreateBuffer", "HostRegister"];
-
-/// The items that share the key with the greatest weight, or of those the one that came first.
-fn heaviest<T: Copy, K: Hash + Eq>(
-    items: &[T],
-    key: impl Fn(T) -> K,
-    weight: impl Fn(T) -> u64,
-) -> Vec<T> {
-    let mut weights = HashMap::<K, u64>::default();
-    items.iter().for_each(|&item| *weights.entry(key(item)).or_default() += weight(item));
-    let best = items.iter().rev().map(|&item| key(item)).max_by_key(|key| weights[key]);
-    items.iter().copied().filter(|&item| Some(key(item)) == best).collect()
-}
-
-/// Those that `is_of_kind` picks, and of them the ones of the chief kind and place.
-fn pauses<'a>(study: &'a Study, is_of_kind: fn(Kind) -> bool) -> (Vec<&'a Pause>, Vec<&'a Pause>) {
-    let all = Vec::from_iter(study.pauses.iter().flatten().filter(|pause| is_of_kind(pause.kind)));
-    let of_kind = heaviest(&all, |pause| pause.kind, Pause::ns);
-    let has_place = |pause: &Pause| !matches!(pause.kind, Kind::Saving | Kind::SlowCall(_));
-    (all, heaviest(&of_kind, |pause| pause.next_kernel.filter(|_| has_place(pause)), Pause::ns))
-}
 
 fn usual<'a>(pauses: &[&'a Pause]) -> Option<&'a Pause> {
     let ns = median(pauses.iter().map(|pause| pause.ns()))?;
@@ -58,7 +36,7 @@ fn total_ns(pauses: &[&Pause]) -> u64 {
 }
 
 pub(super) fn host_wait(study: &Study) -> Option<Finding> {
-    let (_, chief) = pauses(study, Kind::is_host_work);
+    let (_, chief) = pauses::chief(&study.pauses, Kind::is_host_work);
     let example = usual(&chief)?;
     let time = study.time_words(total_ns(&chief));
     let (cause, place, how) = match example.kind {
@@ -81,7 +59,7 @@ pub(super) fn host_wait(study: &Study) -> Option<Finding> {
 }
 
 fn stall(study: &Study) -> Option<Finding> {
-    let (all, chief) = pauses(study, Kind::is_stall);
+    let (all, chief) = pauses::chief(&study.pauses, Kind::is_stall);
     // One stall may be anything, such as another program on the machine.
     let example = usual(&chief)
         .filter(|example| chief.len() >= 2 || example.kind == Kind::Saving || all.len() >= 4)?;

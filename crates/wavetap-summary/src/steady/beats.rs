@@ -109,6 +109,12 @@ impl<'a> Beats<'a> {
         beats
     }
 
+    /// When each beat in which the host waits for the device starts.
+    pub fn waits(&self) -> Vec<i64> {
+        let waiting = self.beats.iter().filter(|beat| beat.wait.or(beat.hidden_wait).is_some());
+        waiting.map(|beat| beat.start).collect()
+    }
+
     /// When the device had done each number of the tasks, from none on.
     fn drained(&self) -> Vec<i64> {
         let ends = self.tasks.iter().scan(self.on_device.0, |done, task| {

@@ -53,11 +53,11 @@ pub struct Moment {
 }
 
 /// In order.
-pub fn host_causes(run: &Beats, pauses: &[Pause]) -> Vec<Moment> {
+pub fn host_causes<'a>(run: &Beats, pauses: impl IntoIterator<Item = &'a Pause>) -> Vec<Moment> {
     // The last beat has no call.
     let thread =
         |beat: usize| run.beats[..=beat].iter().rev().find_map(|beat| Some(beat.call?.thread));
-    let mut all = Vec::from_iter(pauses.iter().map(|pause| {
+    let mut all = Vec::from_iter(pauses.into_iter().map(|pause| {
         let cause = match pause.kind {
             Kind::Faulting => Cause::Copy,
             kind if kind.is_stall() => Cause::Stall,
@@ -118,8 +118,7 @@ pub fn split(run: &Beats, pauses: &[Pause], parts: &mut BTreeMap<Cause, u64>) {
 pub fn stretches(run: &Beats, pauses: &[Pause], mut from_waits_ns: u64) -> Vec<IdleStretch> {
     let mut all = Vec::new();
     each_stretch(run, pauses, |stretch| all.push(stretch));
-    let waiting = run.beats.iter().filter(|beat| beat.wait.or(beat.hidden_wait).is_some());
-    let waits = Vec::from_iter(waiting.map(|beat| beat.start));
+    let waits = run.waits();
     let since_wait = |&IdleStretch { span: (start, _), .. }: &IdleStretch| {
         let latest = waits[..waits.partition_point(|&wait| wait <= start)].last();
         duration(latest.copied().unwrap_or(run.on_host.0), start)

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashSet;
 use wavetap_attribution::{HostLines, TimeAtLine};
 use wavetap_model::duration;
 use wavetap_store::{Recording, Result, Span};
 
+use super::pauses::{self, Kind, Pause};
 use super::{Cause, Study, idle};
 
 /// A line with less of a cause's time than this is only one of many.
@@ -16,8 +18,17 @@ pub type Lines = BTreeMap<Cause, TimeAtLine>;
 /// For those of the causes in `idle` that are worth a change.
 pub fn of(recording: &Recording, study: &Study, idle: &BTreeMap<Cause, u64>) -> Result<Lines> {
     let mut places = BTreeMap::<Cause, BTreeMap<i64, Vec<Span>>>::new();
+    // The advice describes the host's work at one place only, and its line must be of that place.
+    let (_, chief) = pauses::chief(&study.pauses, Kind::is_host_work);
+    let chief = HashSet::from_iter(chief.iter().map(|pause| pause.span));
+    let counts = |pause: &&Pause| match pause.kind {
+        kind if kind.is_host_work() || kind == Kind::OneOff => chief.contains(&pause.span),
+        _ => pause.cost_ns > 0,
+    };
     let moments = study.runs.iter().zip(&study.pauses);
-    for moment in moments.flat_map(|(run, pauses)| idle::host_causes(run, pauses)) {
+    for moment in
+        moments.flat_map(|(run, pauses)| idle::host_causes(run, pauses.iter().filter(counts)))
+    {
         let matters = idle.get(&moment.cause).is_some_and(|&ns| ns * 100 >= study.total_ns);
         if let Some(thread) = moment.thread.filter(|_| matters) {
             places.entry(moment.cause).or_default().entry(thread).or_default().push(moment.span);

@@ -7,7 +7,9 @@ pub(crate) mod pauses;
 pub(crate) mod replay;
 
 use std::collections::BTreeMap;
+use std::hash::Hash;
 
+use foldhash::HashMap;
 use serde::Serialize;
 use wavetap_attribution::TimeAtLine;
 use wavetap_model::steps::{FoundBy, Step};
@@ -200,4 +202,16 @@ impl<'a> Study<'a> {
         kernels.sort_by(|a, b| (b.ns, &a.name).cmp(&(a.ns, &b.name)));
         kernels
     }
+}
+
+/// The items that share the key with the greatest weight, or of those the one that came first.
+pub(crate) fn heaviest<T: Copy, K: Hash + Eq>(
+    items: &[T],
+    key: impl Fn(T) -> K,
+    weight: impl Fn(T) -> u64,
+) -> Vec<T> {
+    let mut weights = HashMap::<K, u64>::default();
+    items.iter().for_each(|&item| *weights.entry(key(item)).or_default() += weight(item));
+    let best = items.iter().rev().map(|&item| key(item)).max_by_key(|key| weights[key]);
+    items.iter().copied().filter(|&item| Some(key(item)) == best).collect()
 }

@@ -8,6 +8,7 @@ use wavetap_store::Span;
 use wavetap_store::schema::TransferKind;
 
 use super::beats::{Beats, Class};
+use super::heaviest;
 
 /// A silence is a pause from this length on, or from `SHORTEST_NS` if it is a quarter of a step.
 const PAUSE_NS: u64 = 1_000_000;
@@ -53,6 +54,8 @@ pub struct Pause {
     pub beat: usize,
     pub span: Span,
     pub kind: Kind,
+    /// How much of the device's idle time it accounts for. Queued work may hide all of it.
+    pub cost_ns: u64,
     /// The names of the next work, and of the next kernel.
     site: Option<u32>,
     pub next_kernel: Option<u32>,
@@ -92,6 +95,7 @@ fn find(timeline: &Timeline, run: &Beats, least_ns: u64, usual_bytes_out: u64) -
                 beat: at,
                 span,
                 kind,
+                cost_ns: 0,
                 site: next.first().map(|work| work.name),
                 next_kernel,
                 is_at_start,
@@ -128,7 +132,28 @@ fn find(timeline: &Timeline, run: &Beats, least_ns: u64, usual_bytes_out: u64) -
             );
         }
     }
+    charge_idle_time(run, &mut pauses);
     pauses
+}
+
+/// A pause delays all that is launched after it, until the host next waits for the device. So each time that the
+/// device waits for the host is charged to the latest pauses since such a wait.
+fn charge_idle_time(run: &Beats, pauses: &mut [Pause]) {
+    let starved = Vec::from_iter(run.gaps.iter().map(|gap| {
+        let lag_ns = gap.next.map_or(0, |task| run.tasks[task].lag_ns);
+        (gap.span.0, gap.span.1.saturating_sub_unsigned(lag_ns))
+    }));
+    let waits = run.waits();
+    let (mut until, mut uncharged_ns) = (i64::MAX, 0);
+    for pause in pauses.iter_mut().rev() {
+        let next_wait = waits.get(waits.partition_point(|&wait| wait < pause.span.1));
+        if let Some(&wait) = next_wait.filter(|&&wait| wait <= until) {
+            (until, uncharged_ns) = (wait, 0);
+        }
+        uncharged_ns += overlap(&starved, (pause.span.0, until));
+        pause.cost_ns = uncharged_ns.min(pause.ns());
+        (until, uncharged_ns) = (pause.span.0, uncharged_ns - pause.cost_ns);
+    }
 }
 
 /// From the first fault or move within `span` to the last. The host's faults are recorded with no length.
@@ -177,4 +202,13 @@ pub fn of(timeline: &Timeline, runs: &[Beats], step_ns: Option<u64>) -> Vec<Vec<
         };
     }
     all
+}
+
+/// Those that `is_of_kind` picks, and of them the ones of the kind and place that cost most.
+pub fn chief(pauses: &[Vec<Pause>], is_of_kind: fn(Kind) -> bool) -> (Vec<&Pause>, Vec<&Pause>) {
+    let all = Vec::from_iter(pauses.iter().flatten().filter(|pause| is_of_kind(pause.kind)));
+    let has_place = |pause: &Pause| !matches!(pause.kind, Kind::Saving | Kind::SlowCall(_));
+    let of_kind = heaviest(&all, |pause| pause.kind, |pause| pause.cost_ns);
+    let place = |pause: &Pause| pause.next_kernel.filter(|_| has_place(pause));
+    (all, heaviest(&of_kind, place, |pause| pause.cost_ns))
 }

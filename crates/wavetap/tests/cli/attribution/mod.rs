@@ -5,6 +5,7 @@ mod collectives;
 mod imported;
 mod job;
 mod live;
+mod pauses;
 mod tree;
 
 use serde_json::Value;

@@ -47,6 +47,33 @@ fn a_wait_for_input_gains_only_what_the_gpu_does_not_hide() {
 }
 
 #[test]
+fn a_longer_pause_that_queued_work_hides_is_not_blamed() {
+    let advice = leads("host_wait", |job, _, is_faulty| {
+        job.work(if is_faulty { 1500.0 } else { 0.0 });
+        job.copy("HtoD", 4096, 50.0, false);
+        job.kernels(10, 800.0, 5.0);
+        job.work(4000.0);
+        job.kernel("optimizer", 500.0);
+        job.synchronize();
+    });
+    assert!(says(&advice, "for 1.50 ms a step before it copies a batch in"), "{advice}");
+}
+
+#[test]
+fn a_hidden_pause_is_blamed_if_the_gpu_runs_out_of_work_later() {
+    let advice = leads("host_wait", |job, _, is_faulty| {
+        job.kernel("large", 4100.0);
+        job.work(if is_faulty { 4000.0 } else { 0.0 });
+        job.kernel("late", 5.0);
+        job.kernels(100, 5.0, 30.0);
+        job.work(if is_faulty { 1200.0 } else { 0.0 });
+        job.kernel("last", 5.0);
+        job.synchronize();
+    });
+    assert!(says(&advice, "before late"), "{advice}");
+}
+
+#[test]
 fn a_loader_that_starves_once_in_a_round_of_its_workers_is_no_stall() {
     leads("host_wait", |job, number, is_faulty| {
         job.work(if is_faulty && number % 8 == 7 { 40_000.0 } else { 0.0 });
