@@ -69,26 +69,49 @@ impl HostLines {
             return Ok(self.heaviest(samples, sample_count));
         }
         if times.is_empty() {
-            times = self.times_in_calls(process, tid, &spans)?;
+            times =
+                self.weigh_calls(process, |own, span| (own == tid).then(|| overlap(&spans, span)))?;
         }
         Ok(self.heaviest(times, all_ns))
     }
 
-    fn times_in_calls(&self, process: i64, tid: i64, spans: &[Span]) -> Result<HashMap<Path, u64>> {
-        let mut times = HashMap::default();
+    /// The line that made the weightiest calls. `weights` are by a call's thread and start. `None` if none has a stack.
+    pub fn of_calls(
+        &self,
+        process: i64,
+        weights: &HashMap<(i64, i64), u64>,
+    ) -> Result<Option<TimeAtLine>> {
+        if weights.is_empty() || self.stacks.table.trie.items().is_empty() {
+            return Ok(None);
+        }
+        let paths =
+            self.weigh_calls(process, |tid, (start, _)| weights.get(&(tid, start)).copied())?;
+        Ok(self.heaviest(paths, weights.values().sum()))
+    }
+
+    /// `weight` is given each call's thread and span.
+    fn weigh_calls(
+        &self,
+        process: i64,
+        weight: impl Fn(i64, Span) -> Option<u64>,
+    ) -> Result<HashMap<Path, u64>> {
+        let mut weights = HashMap::default();
         let columns = ["process", "tid", "start_ns", "end_ns", "python_stack_id"];
         each_batch(&self.recording, &api_calls::TABLE, &columns, |batch| {
             let rows = api_calls::Columns(batch);
             let (processes, threads, stacks) = (rows.process(), rows.tid(), rows.python_stack_id());
             let (starts, ends) = (rows.start_ns(), rows.end_ns());
-            let is_own =
-                |row: &usize| (processes.value(*row), threads.value(*row)) == (process, tid);
-            for row in (0..batch.num_rows()).filter(is_own) {
-                *times.entry(self.stacks.table.path(process, stacks.get(row))).or_default() +=
-                    overlap(spans, (starts.value(row), ends.value(row)));
+            for row in (0..batch.num_rows()).filter(|&row| processes.value(row) == process) {
+                if let Some(weight) =
+                    weight(threads.value(row), (starts.value(row), ends.value(row)))
+                {
+                    *weights
+                        .entry(self.stacks.table.path(process, stacks.get(row)))
+                        .or_default() += weight;
+                }
             }
         })?;
-        Ok(times)
+        Ok(weights)
     }
 
     /// The line is chosen first, since one line may make several calls.

@@ -8,12 +8,12 @@ use wavetap_model::slot;
 use wavetap_model::timeline::{Timeline, Work};
 use wavetap_store::schema::HostMemory;
 
-use super::host::copy_at;
 use super::{Finding, Gain, remedy};
 use crate::ranks::Job;
 use crate::steady::beats::{Beats, Class, Task};
 use crate::steady::pauses::Kind;
 use crate::steady::replay::Change;
+use crate::steady::waits::copy_at;
 use crate::steady::{Cause, Study};
 use crate::stragglers;
 

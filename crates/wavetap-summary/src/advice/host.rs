@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use wavetap_base::{units, words};
 use wavetap_model::median;
-use wavetap_store::schema::TransferKind;
 
 use super::{Finding, Gain, remedy};
-use crate::steady::beats::{Beats, Class};
+use crate::steady::beats::Class;
 use crate::steady::pauses::{self, Kind, Pause};
 use crate::steady::replay::Change;
+use crate::steady::waits::Synchronization;
 use crate::steady::{Cause, Study, heaviest};
 
 /// How much of the host's time to launch is left with graphs or fusion: at the most, usually, and at the least.
@@ -99,32 +99,12 @@ fn stall(study: &Study) -> Option<Finding> {
     })
 }
 
-/// The copy that the beat at this place makes, or that comes just before it.
-pub fn copy_at<'a>(run: &'a Beats, beat: usize) -> Option<&'a crate::steady::beats::Task<'a>> {
-    let last = run.tasks.get(run.beats[beat].tasks.end.checked_sub(1)?)?;
-    let is_near =
-        run.beats[beat.saturating_sub(1)..=beat].iter().any(|beat| !beat.tasks.is_empty());
-    (is_near && last.work.transfer.is_some_and(|copy| copy.reaches_host())).then_some(last)
-}
-
 fn sync(study: &Study) -> Option<Finding> {
-    let waits = study.runs.iter().flat_map(|run| {
-        // A copy and the wait that follows it are one synchronisation.
-        let is_repeat = |at: usize| {
-            at > 0 && run.beats[at - 1].wait.is_some() && run.beats[at].tasks.is_empty()
-        };
-        let places =
-            (0..run.beats.len()).filter(move |&at| run.beats[at].wait.is_some() && !is_repeat(at));
-        places.filter_map(move |at| {
-            let reads_back =
-                copy_at(run, at).map(|copy| copy.work.is_copy(TransferKind::DeviceToHost));
-            Some((run.beats[at].call?, reads_back))
-        })
-    });
-    let waits = Vec::from_iter(waits);
-    let chief =
-        heaviest(&waits, |(_, reads_back)| reads_back, |(call, _)| call.end.abs_diff(call.start));
-    let &(call, reads_back) = chief.get(chief.len() / 2).filter(|_| waits.len() >= 3)?;
+    let waits = study.synchronizations();
+    let chief = heaviest(&waits, |wait| wait.reads_back, |wait| wait.cost_ns);
+    let usual_ns = median(chief.iter().map(|wait| wait.cost_ns).filter(|&ns| ns > 0)).unwrap_or(0);
+    let &Synchronization { call, reads_back, .. } =
+        chief.iter().find(|wait| wait.cost_ns == usual_ns).filter(|_| waits.len() >= 3)?;
     let name = study.timeline.name(call.name);
     let (place, how) = match reads_back {
         Some(true) => ("to read results back".into(), "read_back"),

@@ -73,8 +73,10 @@ impl Advice {
         };
         self.python = lines.get(&cause).cloned();
         if let Some(TimeAtLine { line, share }) = &self.python {
-            self.evidence +=
-                &format!(" For {:.0}% of that time, Python is at {line}.", share * 100.0);
+            self.evidence += &match cause {
+                Cause::Sync => format!(" The costliest wait is at {line}."),
+                _ => format!(" For {:.0}% of that time, Python is at {line}.", share * 100.0),
+            };
         }
         Ok(())
     }

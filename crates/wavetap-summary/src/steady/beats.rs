@@ -115,6 +115,13 @@ impl<'a> Beats<'a> {
         waiting.map(|beat| beat.start).collect()
     }
 
+    /// The times in which the device had nothing to do, in order.
+    pub fn starved(&self) -> Vec<Span> {
+        let lag_ns = |gap: &Gap| gap.next.map_or(0, |task| self.tasks[task].lag_ns);
+        let starved = |gap: &Gap| (gap.span.0, gap.span.1.saturating_sub_unsigned(lag_ns(gap)));
+        self.gaps.iter().map(starved).collect()
+    }
+
     /// When the device had done each number of the tasks, from none on.
     fn drained(&self) -> Vec<i64> {
         let ends = self.tasks.iter().scan(self.on_device.0, |done, task| {

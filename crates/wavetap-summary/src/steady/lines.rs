@@ -41,10 +41,18 @@ pub fn of(recording: &Recording, study: &Study, idle: &BTreeMap<Cause, u64>) -> 
     let host = HostLines::of(recording)?;
     let total_ns = |spans: &[Span]| spans.iter().map(|span| duration(span.0, span.1)).sum::<u64>();
     for (cause, threads) in places {
-        if let Some((thread, spans)) = threads.iter().max_by_key(|(_, spans)| total_ns(spans)) {
-            let line = host.during(study.timeline.process, *thread, spans)?;
-            lines.extend(line.filter(|line| line.share >= LEAST_SHARE).map(|line| (cause, line)));
+        let mut line = None;
+        if cause == Cause::Sync {
+            let waits = study.synchronizations().into_iter().filter(|wait| wait.cost_ns > 0);
+            let costs = waits.map(|wait| ((wait.call.thread, wait.call.start), wait.cost_ns));
+            line = host.of_calls(study.timeline.process, &costs.collect())?;
         }
+        if let Some((thread, spans)) = threads.iter().max_by_key(|(_, spans)| total_ns(spans))
+            && line.is_none()
+        {
+            line = host.during(study.timeline.process, *thread, spans)?;
+        }
+        lines.extend(line.filter(|line| line.share >= LEAST_SHARE).map(|line| (cause, line)));
     }
     Ok(lines)
 }

@@ -5,6 +5,7 @@ mod idle;
 pub(crate) mod lines;
 pub(crate) mod pauses;
 pub(crate) mod replay;
+pub(crate) mod waits;
 
 use std::collections::BTreeMap;
 use std::hash::Hash;
@@ -20,6 +21,7 @@ use self::beats::{Beats, Class};
 pub use self::idle::{Cause, IdleStretch};
 use self::pauses::{Kind, Pause};
 use self::replay::Change;
+use self::waits::Synchronization;
 use crate::collectives::is_collective;
 
 /// Field names are keys of `summary --format json`. Times are means over the steps, unless said otherwise.
@@ -152,6 +154,14 @@ impl<'a> Study<'a> {
 
     pub fn waits(&self) -> usize {
         self.runs.iter().flat_map(|run| &run.beats).filter(|beat| beat.wait.is_some()).count()
+    }
+
+    pub fn synchronizations(&self) -> Vec<Synchronization<'a>> {
+        self.runs
+            .iter()
+            .zip(&self.pauses)
+            .flat_map(|(run, pauses)| waits::of(run, pauses))
+            .collect()
     }
 
     fn idle_as_seen(&self) -> BTreeMap<Cause, u64> {

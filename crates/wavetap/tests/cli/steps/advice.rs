@@ -109,6 +109,25 @@ fn a_read_in_each_step_stops_the_host_from_running_ahead() {
 }
 
 #[test]
+fn short_waits_that_starve_the_gpu_outweigh_a_long_one_that_does_not() {
+    let advice = leads("sync", |job, _, is_faulty| {
+        for _ in 0..10 {
+            job.kernels(8, 2.0, 20.0);
+            job.kernel("layer", 200.0);
+            if is_faulty {
+                job.copy("DtoH", 4, 50.0, true);
+            }
+        }
+        job.kernel("backward", 8000.0);
+        job.kernel("update", 10.0);
+        if is_faulty {
+            job.synchronize();
+        }
+    });
+    assert!(says(&advice, "chiefly to read results back"), "{advice}");
+}
+
+#[test]
 fn stalls_are_named_by_the_kernel_that_follows_or_the_call_that_they_are_in() {
     for (call, phrase) in [(None, "before victim"), (Some("cudaMalloc"), "inside cudaMalloc")] {
         let advice = leads("stall", |job, number, is_faulty| {
