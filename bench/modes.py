@@ -55,11 +55,10 @@ class Benchmarks(Harness):
 
     def windows(self) -> None:
         """What --light adds in an open window, over a closed one in the same process"""
-        for name, *flags in [["decode"], ["train"], ["train", STACKLESS], ["gpt"]]:
-            seconds = self.seconds if name == "train" else self.seconds // 2
-            command: Command = [sys.executable, ROOT / "bench/windows.py", seconds, *self.script(name)]
-            output = run(self.under_wavetap(command, LIGHT, "--capture-api", "--quiet", *flags), {"WORKERS": "8"})
-            print(" ", name, *flags, next(line for line in output.splitlines() if "step_ms" in line), flush=True)
+        for name in ("train", "gpt"):
+            command: Command = [sys.executable, ROOT / "bench/windows.py", self.seconds, *self.script(name)]
+            output = run(self.under_wavetap(command, LIGHT, "--capture-api", "--quiet"), {"WORKERS": "8"})
+            print(" ", name, next(line for line in output.splitlines() if "step_ms" in line), flush=True)
 
     def by_turns(self, name: str) -> Command:
         return [sys.executable, ROOT / "bench/turns.py", *self.script(name)]
