@@ -39,7 +39,7 @@ def run(command: Command, env: Mapping[str, str] | None = None, status: int = 0)
         stderr=subprocess.STDOUT,
         text=True,
         errors="replace",
-        timeout=600,
+        timeout=300,
         check=False,
     )
     if done.returncode != status:

@@ -66,7 +66,10 @@ def main() -> None:
 
     torch.cuda.synchronize = end_step
     os.environ["STEPS"] = str(10**9)
-    runpy.run_path(sys.argv[0], run_name="__main__")
+    try:
+        runpy.run_path(sys.argv[0], run_name="__main__")
+    finally:
+        os.kill(os.getppid(), signal.SIGCONT)
 
 
 main()

@@ -7,7 +7,7 @@ use serde::Serialize;
 use wavetap_model::overlap;
 use wavetap_store::column::Nullable;
 use wavetap_store::schema::{api_calls, host_samples};
-use wavetap_store::{Recording, Result, Span, merged};
+use wavetap_store::{Recording, Result, Selection, Span, Spans, merged};
 
 use crate::each_batch;
 use crate::python::{Folding, PythonLine, PythonStacks};
@@ -69,8 +69,9 @@ impl HostLines {
             return Ok(self.heaviest(samples, sample_count));
         }
         if times.is_empty() {
-            times =
-                self.weigh_calls(process, |own, span| (own == tid).then(|| overlap(&spans, span)))?;
+            times = self.weigh_calls(&self.recording, process, |own, span| {
+                (own == tid).then(|| overlap(&spans, span))
+            })?;
         }
         Ok(self.heaviest(times, all_ns))
     }
@@ -84,20 +85,29 @@ impl HostLines {
         if weights.is_empty() || self.stacks.table.trie.items().is_empty() {
             return Ok(None);
         }
-        let paths =
-            self.weigh_calls(process, |tid, (start, _)| weights.get(&(tid, start)).copied())?;
+        // They are from a short stretch of what may be a long run, so the rest need not be read.
+        let starts = weights.keys().map(|&(_, start)| (start, start.saturating_add(1)));
+        let spans = Spans { on_host: merged(starts.collect()), on_device: Vec::new() };
+        let calls = self.recording.with_selection(Selection {
+            label: Some("some calls".into()),
+            by_process: BTreeMap::from([(process, spans)]),
+            ..Selection::default()
+        });
+        let paths = self
+            .weigh_calls(&calls, process, |tid, (start, _)| weights.get(&(tid, start)).copied())?;
         Ok(self.heaviest(paths, weights.values().sum()))
     }
 
     /// `weight` is given each call's thread and span.
     fn weigh_calls(
         &self,
+        recording: &Recording,
         process: i64,
         weight: impl Fn(i64, Span) -> Option<u64>,
     ) -> Result<HashMap<Path, u64>> {
         let mut weights = HashMap::default();
         let columns = ["process", "tid", "start_ns", "end_ns", "python_stack_id"];
-        each_batch(&self.recording, &api_calls::TABLE, &columns, |batch| {
+        each_batch(recording, &api_calls::TABLE, &columns, |batch| {
             let rows = api_calls::Columns(batch);
             let (processes, threads, stacks) = (rows.process(), rows.tid(), rows.python_stack_id());
             let (starts, ends) = (rows.start_ns(), rows.end_ns());

@@ -255,14 +255,25 @@ impl Decoder {
                     patterns.end_thread(tid);
                     thread.close(end.stamp, rows)
                 }
-                Record::LaunchPattern(LaunchPattern { kernel, slot, function }, _) => patterns.define(tid, slot, Launched::Kernel(kernel), function),
-Record::TransferPattern(TransferPattern { transfer, slot, function }, _) => patterns.define(tid, slot, Launched::Transfer(transfer), function),
+                Record::LaunchPattern(LaunchPattern { kernel, slot, function }, _) => {
+                    patterns.define(tid, slot, Launched::Kernel(kernel), function)
+                }
+                Record::TransferPattern(TransferPattern { transfer, slot, function }, _) => {
+                    patterns.define(tid, slot, Launched::Transfer(transfer), function)
+                }
                 Record::Relaunch(launch, _) => {
                     let (call, launched) = patterns.expand(tid, launch)?;
                     let call = (call, &[][..], &definitions.function(call.function)?);
                     let python = (&mut definitions.python, slice, &mut *rows);
                     calls.read(call, &mut thread, (launches, work), clock, python)?;
-                    match launched { Launched::Kernel(kernel) => work.add_kernel(kernel, &[], clock, shared.now_ns)?, Launched::Transfer(transfer) => work.add_transfer(transfer, &[], clock, shared.now_ns)? }
+                    match launched {
+                        Launched::Kernel(kernel) => {
+                            work.add_kernel(kernel, &[], clock, shared.now_ns)?
+                        }
+                        Launched::Transfer(transfer) => {
+                            work.add_transfer(transfer, &[], clock, shared.now_ns)?
+                        }
+                    }
                 }
                 Record::ThreadName(name, text) => {
                     facts.name_thread(name.tid, &text::of_bytes(text), name.chosen != 0)

@@ -110,7 +110,7 @@ impl<'a> Beats<'a> {
     }
 
     /// When each beat in which the host waits for the device starts.
-    pub fn waits(&self) -> Vec<i64> {
+    pub fn wait_starts(&self) -> Vec<i64> {
         let waiting = self.beats.iter().filter(|beat| beat.wait.or(beat.hidden_wait).is_some());
         waiting.map(|beat| beat.start).collect()
     }

@@ -118,7 +118,7 @@ pub fn split(run: &Beats, pauses: &[Pause], parts: &mut BTreeMap<Cause, u64>) {
 pub fn stretches(run: &Beats, pauses: &[Pause], mut from_waits_ns: u64) -> Vec<IdleStretch> {
     let mut all = Vec::new();
     each_stretch(run, pauses, |stretch| all.push(stretch));
-    let waits = run.waits();
+    let waits = run.wait_starts();
     let since_wait = |&IdleStretch { span: (start, _), .. }: &IdleStretch| {
         let latest = waits[..waits.partition_point(|&wait| wait <= start)].last();
         duration(latest.copied().unwrap_or(run.on_host.0), start)

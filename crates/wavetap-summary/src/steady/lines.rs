@@ -22,7 +22,8 @@ pub fn of(recording: &Recording, study: &Study, idle: &BTreeMap<Cause, u64>) -> 
     let (_, chief) = pauses::chief(&study.pauses, Kind::is_host_work);
     let chief = HashSet::from_iter(chief.iter().map(|pause| pause.span));
     let counts = |pause: &&Pause| match pause.kind {
-        kind if kind.is_host_work() || kind == Kind::OneOff => chief.contains(&pause.span),
+        Kind::OneOff => false,
+        kind if kind.is_host_work() => chief.contains(&pause.span),
         _ => pause.cost_ns > 0,
     };
     let moments = study.runs.iter().zip(&study.pauses);

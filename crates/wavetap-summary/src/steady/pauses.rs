@@ -139,7 +139,7 @@ fn find(timeline: &Timeline, run: &Beats, least_ns: u64, usual_bytes_out: u64) -
 /// A pause delays all that is launched after it, until the host next waits for the device. So each time that the
 /// device waits for the host is charged to the latest pauses since such a wait.
 fn charge_idle_time(run: &Beats, pauses: &mut [Pause]) {
-    let (starved, waits) = (run.starved(), run.waits());
+    let (starved, waits) = (run.starved(), run.wait_starts());
     let (mut until, mut uncharged_ns) = (i64::MAX, 0);
     for pause in pauses.iter_mut().rev() {
         let next_wait = waits.get(waits.partition_point(|&wait| wait < pause.span.1));
