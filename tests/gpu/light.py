@@ -42,19 +42,26 @@ class LightChecks(Harness):
             self.known(mode, 500, flags=["--light"])
             same((mode, self.count("kernels"), self.count("losses")), (mode, kernels, 0))
 
-    def check_light_lengths(self):
+    def lengths_agree(self, mode):
         means = "SELECT sum((end_ns - start_ns) * coalesce(weight, 1)) / sum(coalesce(weight, 1)) FROM kernels"
         means += " WHERE timing IS NOT 'untimed' GROUP BY grid_x"
-        self.hazard("lengths")
+        self.hazard(mode)
         exact = [round(mean) for (mean,) in self.query(means)]
-        timed = self.hazard("lengths", "--light")
+        timed = self.hazard(mode, "--light")
         estimates = [round(mean) for (mean,) in self.query(means)]
         assert all(abs(ours - true) < 1000 + true / 1000 for ours, true in zip(estimates, exact, strict=True)), (
             estimates,
             exact,
         )
-        same(self.count("kernels WHERE grid_x = 3 AND timing = 'sampled'"), 10)
         return f"{estimates} ns for {exact}, from {timed} samples"
+
+    def check_light_lengths(self):
+        result = self.lengths_agree("lengths")
+        same(self.count("kernels WHERE grid_x = 3 AND timing = 'sampled'"), 10)
+        return result
+
+    def check_light_lengths_after_copies(self):
+        return self.lengths_agree("lengths-after-copies")
 
     def counts_equal_the_traces(self, *command, env=None, launches=LAUNCHES):
         counts = []

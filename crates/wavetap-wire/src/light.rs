@@ -16,7 +16,7 @@ const FIRST_SAMPLES: u32 = 8;
 /// This part of the budget is shared evenly, so that a group that has looked steady is still watched.
 const EVEN_SHARE: f64 = 0.25;
 /// A group's times may yet vary by this part of their mean, whatever they have done so far.
-const UNSEEN_SPREAD: f64 = 0.25;
+const UNSEEN_SPREAD: f64 = 0.05;
 /// Rates are averaged over about this long, and lengths over about this many samples.
 const MEMORY_SECONDS: f64 = 3.0;
 const MEMORY_SAMPLES: u32 = 64;

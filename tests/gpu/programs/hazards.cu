@@ -58,6 +58,21 @@ static void lengths() {
   }
 }
 
+// A kernel of 1 block follows each copy out, and one of 2 each copy in. Both use the copy engine.
+static void lengths_after_copies() {
+  constexpr size_t kBytes = 1 << 20;
+  void *host, *device;
+  CHECK(cudaMallocHost(&host, kBytes));
+  CHECK(cudaMalloc(&device, kBytes));
+  for (int round = 0; round < 3000; round++) {
+    CHECK(cudaMemcpyAsync(host, device, 4, cudaMemcpyDeviceToHost, cudaStreamPerThread));
+    CHECK(cudaStreamSynchronize(cudaStreamPerThread));
+    launch(1, 2000, 1);
+    CHECK(cudaMemcpyAsync(device, host, kBytes, cudaMemcpyHostToDevice, cudaStreamPerThread));
+    launch(1, 2000, 2);
+  }
+}
+
 template <int... N>
 static void lazy(std::integer_sequence<int, N...>) {
   ((launch(1, 100'000), fresh<N + 1><<<1, 1>>>(0)), ...);
@@ -149,6 +164,7 @@ static void contexts() {
 int main(int, char** argv) {
   const std::map<std::string, void (*)()> modes{
       {"lengths", lengths},
+      {"lengths-after-copies", lengths_after_copies},
       {"lazy", [] { lazy(std::make_integer_sequence<int, 24>{}); }},
       {"full-queue", [] { launch(1, 300'000'000), launch(5000); }},
       {"released", released_by_host},

@@ -11,6 +11,7 @@ use super::copies::Layout;
 use super::known::{self, Stream};
 use super::pending::{Pending, Subject};
 use super::repeats::{Description, Unusual, pair};
+use super::timing::Manner;
 use super::{Engine, call, graphs, nodes, progress, timing};
 use crate::hooks::{Arguments, Hook};
 use crate::lottery::Group;
@@ -161,13 +162,19 @@ impl Calling<'_> {
             let Some(launch) = Launch::read(self.arguments, has_config) else {
                 return self.plain();
             };
-            self.repeat(Table::Kernels, launch.stream, &launch.description())
-                .unwrap_or_else(|unusual| self.described_kernel(&launch, unusual))
+            self.repeat(Table::Kernels, launch.stream, &launch.description()).unwrap_or_else(
+                |(unusual, follows_copy)| self.described_kernel(&launch, unusual, follows_copy),
+            )
         }
     }
 
     #[inline(never)]
-    unsafe fn described_kernel(&self, launch: &Launch, unusual: Unusual) -> i32 {
+    unsafe fn described_kernel(
+        &self,
+        launch: &Launch,
+        unusual: Unusual,
+        follows_copy: bool,
+    ) -> i32 {
         let &Launch { handle, shape, stream } = launch;
         // SAFETY: the caller's promise.
         unsafe {
@@ -182,7 +189,12 @@ impl Calling<'_> {
             };
             let kernel = function.launch(shape, stream.work());
             let is_gated = !(is_first && function.has_large_stack);
-            self.issue(stream, Payload::Kernel(kernel), (group, unusual), is_gated)
+            self.issue(
+                stream,
+                Payload::Kernel(kernel),
+                (group, unusual),
+                Manner { is_gated, follows_copy },
+            )
         }
     }
 
@@ -195,7 +207,7 @@ impl Calling<'_> {
                 return self.captured(stream);
             };
             let description = [transfer.bytes, pair(transfer.kind, transfer.host_memory), 0, 0];
-            self.repeat(Table::Copies, stream, &description).unwrap_or_else(|unusual| {
+            self.repeat(Table::Copies, stream, &description).unwrap_or_else(|(unusual, _)| {
                 self.described_transfer(stream, transfer, unusual, !layout.may_wait(&transfer))
             })
         }
@@ -225,7 +237,7 @@ impl Calling<'_> {
             let Some((stream, payload, group)) = found.flatten() else {
                 return self.captured(stream);
             };
-            self.issue(stream, payload, (group, unusual), is_gated)
+            self.issue(stream, payload, (group, unusual), Manner { is_gated, follows_copy: false })
         }
     }
 
@@ -234,7 +246,7 @@ impl Calling<'_> {
         stream: Stream,
         mut payload: Payload,
         (group, unusual): (&'static Group, Unusual),
-        is_gated: bool,
+        manner: Manner,
     ) -> i32 {
         let weight = match unusual {
             Unusual::Drawn(weight) => Some(weight),
@@ -245,7 +257,7 @@ impl Calling<'_> {
             let launch = || self.hook.call(self.arguments);
             let (status, timed) = match weight {
                 None => (launch(), None),
-                Some(_) => timing::time(self.engine, stream, is_gated, launch),
+                Some(_) => timing::time(self.engine, stream, manner, launch),
             };
             if let (Unusual::New(key), 0) = (unusual, status) {
                 let pattern = (payload, self.engine.ids.small(self.hook.index.into()));
@@ -321,7 +333,8 @@ impl Calling<'_> {
             let gated_at = twin.map(|_| Instant::now());
             let (status, timed) = if is_recorded {
                 // A twin is slow to queue, and a wait for the rest of it would count as some node's time.
-                timing::time(engine, stream, twin.is_some(), launch)
+                let manner = Manner { is_gated: twin.is_some(), follows_copy: false };
+                timing::time(engine, stream, manner, launch)
             } else {
                 (launch(), None)
             };

@@ -5,6 +5,7 @@ mod contexts;
 mod copies;
 mod gates;
 mod graphs;
+mod handovers;
 mod instruments;
 mod known;
 mod launches;
@@ -27,6 +28,7 @@ use wavetap_wire::record::Domain;
 use wavetap_wire::{Obeyed, monotonic_ns};
 
 use self::contexts::{Entered, State};
+use self::handovers::Handovers;
 use self::launches::Calling;
 use self::roles::{Change, Role};
 use super::driver::{self, ask, call};
@@ -42,6 +44,7 @@ pub struct Engine {
     watches_queues: bool,
     began_ns: u64,
     last_correlation: AtomicU64,
+    handovers: Handovers,
     /// Whether `--api` wants each hook's function.
     shown: Vec<bool>,
     /// How many streams are being captured, or are about to be.
@@ -122,6 +125,7 @@ pub fn start(link: &'static Link) -> bool {
         watches_queues: link.triggers.watches_queues,
         began_ns: monotonic_ns(),
         last_correlation: AtomicU64::new(0),
+        handovers: Handovers::default(),
         shown: hooks::all().map(|hook| is_drivers(hook) && define(hook)).collect(),
         captures: AtomicUsize::new(0),
         capturing: Mutex::default(),

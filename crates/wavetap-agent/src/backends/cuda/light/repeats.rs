@@ -32,7 +32,7 @@ pub enum Unusual {
 
 impl Calling<'_> {
     /// Makes the call and records it, or else does nothing. Kernels and copies share one copy of this code, which so
-    /// stays in the processor's caches.
+    /// stays in the processor's caches. An error also says whether the launch is of a kernel that follows a copy.
     ///
     /// # Safety
     /// Here and below, the arguments must be those of a call of the hook's function.
@@ -42,34 +42,31 @@ impl Calling<'_> {
         table: Table,
         stream: usize,
         work: &Description,
-    ) -> Result<i32, Unusual> {
-        let key = self.key(stream, work).ok_or(Unusual::Watched)?;
+    ) -> Result<i32, (Unusual, bool)> {
+        // SAFETY: it has no preconditions.
+        let current = || unsafe { ask!(cuCtxGetCurrent(_)) };
+        // A default stream is that of the current context.
+        let context = (stream <= PER_THREAD_STREAM).then(current).flatten().unwrap_or(0);
+        let follows_copy = self
+            .engine
+            .handovers
+            .note(self.stream_handle(stream) ^ context, table == Table::Copies);
+        let key = self.key(stream, context, work).ok_or((Unusual::Watched, follows_copy))?;
         let found = thread::with(None, |thread| thread.relaunches.find(&key)).flatten();
-        let (slot, group) = found.ok_or(Unusual::New(key))?;
+        let (slot, group) = found.ok_or((Unusual::New(key), follows_copy))?;
         match group.draw(self.engine.light) {
             // SAFETY: the caller's promise.
             None => Ok(unsafe { self.relaunch(table, slot) }),
-            Some(weight) => Err(Unusual::Drawn(weight)),
+            Some(weight) => Err((Unusual::Drawn(weight), follows_copy)),
         }
     }
 
     /// `None` if more is to be done for a launch than to record it.
     #[inline(always)]
-    fn key(&self, stream: usize, &[a, b, c, d]: &Description) -> Option<Key> {
+    fn key(&self, stream: usize, context: usize, &[a, b, c, d]: &Description) -> Option<Key> {
         (!self.engine.watches_queues && self.engine.captures.load(Relaxed) == 0).then_some(())?;
-        // SAFETY: it has no preconditions.
-        let current = || unsafe { ask!(cuCtxGetCurrent(_)) };
-        // A default stream is that of the current context.
-        let context = if stream <= PER_THREAD_STREAM { current()? } else { 0 };
-        Some([
-            a,
-            b,
-            c,
-            d,
-            stream as u64,
-            context as u64,
-            pair(known::generation(), self.hook.index.into()),
-        ])
+        let function = pair(known::generation(), self.hook.index.into());
+        Some([a, b, c, d, stream as u64, context as u64, function])
     }
 
     #[inline(always)]

@@ -19,6 +19,14 @@ const REST_NS: u64 = 10_000_000_000;
 static STALLS: AtomicU32 = AtomicU32::new(0);
 static RESTS_UNTIL_NS: AtomicU64 = AtomicU64::new(0);
 
+/// What is to come before a launch's first event.
+#[derive(Clone, Copy)]
+pub struct Manner {
+    pub is_gated: bool,
+    /// An empty kernel then takes the [hand-over](super::handovers) out of its time.
+    pub follows_copy: bool,
+}
+
 /// A launch that has been put between a timer's events.
 #[derive(Clone, Copy)]
 pub struct Timed {
@@ -75,7 +83,7 @@ pub unsafe fn between_events<R>(
 pub unsafe fn time(
     engine: &Engine,
     stream: Stream,
-    is_gated: bool,
+    Manner { is_gated, follows_copy }: Manner,
     launch: impl FnOnce() -> i32,
 ) -> (i32, Option<Timed>) {
     let context = stream.context;
@@ -85,12 +93,14 @@ pub unsafe fn time(
             engine.may_time() && !(is_gated && monotonic_ns() < RESTS_UNTIL_NS.load(Relaxed));
         let taken = may_time.then(|| {
             let mut state = context.state();
-            Some((
-                context.take_timer(engine, &mut state)?,
-                state.instruments.as_ref()?.fixtures.gates,
-            ))
+            let timer = context.take_timer(engine, &mut state)?;
+            let fixtures = &state.instruments.as_ref()?.fixtures;
+            Some((timer, fixtures.gates, fixtures.empty_kernel))
         });
-        let Some((timer, gates)) = taken.flatten() else { return (launch(), None) };
+        let Some((timer, gates, empty_kernel)) = taken.flatten() else { return (launch(), None) };
+        if follows_copy {
+            call!(cuLaunchKernel(empty_kernel, 1, 1, 1, 1, 1, 1, 0, stream.handle, 0, 0));
+        }
         let (status, slack_ns) =
             between_events(timer, stream.handle, gates.filter(|_| is_gated), launch);
         // Where no launch can have a gate, the calibration has none either, and so allows for that.
