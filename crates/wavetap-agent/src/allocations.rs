@@ -62,12 +62,13 @@ pub fn send(start: u64, operation: AllocationOperation, details: Allocation) {
 
 /// Records the calls of a runtime's function, which go on to `inner` if there is one.
 pub fn service(effect: Effect, devices: Devices, inner: Option<Service>) -> Service {
-    Box::new(move |hook, arguments| {
+    Service::around(move |hook, arguments| {
         let start = guard::guarded(link::get).flatten().map(|link| link.settings.clock.now());
         // SAFETY: a service is given only its own function's arguments, through which a success has stored its answers.
         unsafe {
-            let status =
-                inner.as_ref().map_or_else(|| hook.call(arguments), |inner| inner(hook, arguments));
+            let status = inner
+                .as_ref()
+                .map_or_else(|| hook.call(arguments), |inner| inner.run(hook, arguments));
             let stored = |position: usize| *(arguments[position] as *const u64);
             let (operation, address, bytes) = match (effect, status) {
                 (Effect::Allocates { bytes }, 0) => {
@@ -101,12 +102,11 @@ fn hook_pytorch(library: &LoadedObject) {
         && hooks::settings().is_some_and(|settings| settings.allocations)
     {
         let choose = |symbol: &str| match symbol {
-            PYTORCH_USAGE => Some(Box::new(|hook: &Hook, given: &Arguments| {
+            PYTORCH_USAGE => Some(Service::around(|hook, given| {
                 report(hook, given, Some(given[0]), &given[1..])
-            }) as Service),
+            })),
             PYTORCH_OUT_OF_MEMORY => {
-                Some(Box::new(|hook: &Hook, given: &Arguments| report(hook, given, None, given))
-                    as Service)
+                Some(Service::around(|hook, given| report(hook, given, None, given)))
             }
             _ => None,
         };

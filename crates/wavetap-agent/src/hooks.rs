@@ -22,7 +22,45 @@ type Function =
     unsafe extern "C" fn(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word) -> i32;
 
 /// What runs in place of a function. It is only ever given the arguments of a call of that function.
-pub type Service = Box<dyn Fn(&Hook, &Arguments) -> i32 + Send + Sync>;
+pub struct Service(Box<dyn Fn(&Hook, &Arguments) -> Next + Send + Sync>);
+
+/// What a service leaves to its hook's entry.
+pub enum Next {
+    /// It has made the call, with this result.
+    Return(i32),
+    /// The entry is to make the call, and then give this function those words and the result.
+    CallThen(fn(&Hook, &Arguments, &Memo, i32), Memo),
+}
+
+pub type Memo = [u64; 3];
+
+impl Service {
+    /// `serve` makes the call itself.
+    pub fn around(serve: impl Fn(&Hook, &Arguments) -> i32 + Send + Sync + 'static) -> Self {
+        Self::before(move |hook, arguments| Next::Return(serve(hook, arguments)))
+    }
+
+    /// For a hot call. A launch goes deeper than the processor's stack of return addresses, so that each of the
+    /// agent's frames above it costs a mispredicted return, about 20 ns. This way there is only the entry's.
+    pub fn before(serve: impl Fn(&Hook, &Arguments) -> Next + Send + Sync + 'static) -> Self {
+        Self(Box::new(serve))
+    }
+
+    /// # Safety
+    /// The arguments must be those of a call of the hook's function.
+    #[inline(always)]
+    pub unsafe fn run(&self, hook: &Hook, arguments: &Arguments) -> i32 {
+        match (self.0)(hook, arguments) {
+            Next::Return(status) => status,
+            Next::CallThen(finish, memo) => {
+                // SAFETY: the caller's promise.
+                let status = unsafe { hook.call(arguments) };
+                finish(hook, arguments, &memo, status);
+                status
+            }
+        }
+    }
+}
 
 pub struct Hook {
     original: usize,
@@ -90,12 +128,6 @@ pub fn replacement(address: usize) -> usize {
     all().find(|hook| hook.original == address).map_or(address, |hook| entry(hook.index.into()))
 }
 
-#[inline(never)]
-fn serve(index: usize, arguments: &Arguments) -> i32 {
-    let hook = HOOKS[index].wait();
-    (hook.service)(hook, arguments)
-}
-
 /// The address of the function that stands for a hook.
 fn entry(index: usize) -> usize {
     #[allow(clippy::too_many_arguments)]
@@ -112,7 +144,9 @@ fn entry(index: usize) -> usize {
         j: Word,
         k: Word,
     ) -> i32 {
-        serve(ROW * 16 + COLUMN, &[a, b, c, d, e, f, g, h, i, j, k])
+        let hook = HOOKS[ROW * 16 + COLUMN].wait();
+        // SAFETY: this is called in place of the hook's function.
+        unsafe { hook.service.run(hook, &[a, b, c, d, e, f, g, h, i, j, k]) }
     }
     macro_rules! entries {
         ($($row:literal)*) => { [$(entries!($row: 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15)),*] };

@@ -58,12 +58,12 @@ fn hook_library(library: &LoadedObject) {
     };
     let choose = |symbol: &str| -> Option<Service> {
         Some(match symbol {
-            "ncclGroupStart" => Box::new(|hook, arguments| group(hook, arguments, 1)),
-            "ncclGroupEnd" => Box::new(|hook, arguments| group(hook, arguments, -1)),
+            "ncclGroupStart" => Service::around(|hook, arguments| group(hook, arguments, 1)),
+            "ncclGroupEnd" => Service::around(|hook, arguments| group(hook, arguments, -1)),
             _ => {
                 let &(_, operation, layout) =
                     FUNCTIONS.iter().find(|(name, ..)| *name == symbol)?;
-                Box::new(move |hook, arguments| {
+                Service::around(move |hook, arguments| {
                     collective(hook, arguments, (operation, layout), questions.into())
                 })
             }

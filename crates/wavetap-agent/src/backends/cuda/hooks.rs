@@ -20,7 +20,7 @@ fn hook_driver(library: &LoadedObject) {
         let (name, default_stream) =
             stem.map_or((symbol, LEGACY_STREAM), |stem| (stem, PER_THREAD_STREAM));
         let service = match name {
-            "cuGetProcAddress" | "cuGetProcAddress_v2" => Some(Box::new(look_up) as Service),
+            "cuGetProcAddress" | "cuGetProcAddress_v2" => Some(Service::around(look_up)),
             _ if settings.light.is_some() => light::service(name, default_stream),
             _ if unrolls => unrolling::service(library, name, default_stream),
             _ => None,

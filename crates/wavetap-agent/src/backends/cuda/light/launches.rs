@@ -13,7 +13,7 @@ use super::pending::{Pending, Subject};
 use super::repeats::{Description, Unusual, pair};
 use super::timing::Manner;
 use super::{Engine, call, graphs, nodes, progress, timing};
-use crate::hooks::{Arguments, Hook};
+use crate::hooks::{Arguments, Hook, Next};
 use crate::lottery::Group;
 use crate::payload::Payload;
 use crate::ring::Ring;
@@ -156,14 +156,16 @@ impl Calling<'_> {
     }
 
     #[inline(always)]
-    pub unsafe fn kernel(&self, has_config: bool) -> i32 {
+    pub unsafe fn kernel(&self, has_config: bool) -> Next {
         // SAFETY: the caller's promise.
         unsafe {
             let Some(launch) = Launch::read(self.arguments, has_config) else {
-                return self.plain();
+                return Next::Return(self.plain());
             };
             self.repeat(Table::Kernels, launch.stream, &launch.description()).unwrap_or_else(
-                |(unusual, follows_copy)| self.described_kernel(&launch, unusual, follows_copy),
+                |(unusual, follows_copy)| {
+                    Next::Return(self.described_kernel(&launch, unusual, follows_copy))
+                },
             )
         }
     }
@@ -199,16 +201,17 @@ impl Calling<'_> {
     }
 
     #[inline(never)]
-    pub unsafe fn transfer(&self, layout: Layout) -> i32 {
+    pub unsafe fn transfer(&self, layout: Layout) -> Next {
         let stream = layout.stream.map_or(0, |position| self.arguments[usize::from(position)]);
         // SAFETY: the caller's promise.
         unsafe {
             let Some(transfer) = guard::guarded(|| layout.read(self.arguments)).flatten() else {
-                return self.captured(stream);
+                return Next::Return(self.captured(stream));
             };
             let description = [transfer.bytes, pair(transfer.kind, transfer.host_memory), 0, 0];
             self.repeat(Table::Copies, stream, &description).unwrap_or_else(|(unusual, _)| {
-                self.described_transfer(stream, transfer, unusual, !layout.may_wait(&transfer))
+                let is_gated = !layout.may_wait(&transfer);
+                Next::Return(self.described_transfer(stream, transfer, unusual, is_gated))
             })
         }
     }
@@ -250,7 +253,7 @@ impl Calling<'_> {
     ) -> i32 {
         let weight = match unusual {
             Unusual::Drawn(weight) => Some(weight),
-            Unusual::Watched | Unusual::New(_) => group.draw(self.engine.light),
+            Unusual::MayBeCaptured | Unusual::New(_) => group.draw(self.engine.light),
         };
         // SAFETY: the caller's promise.
         unsafe {

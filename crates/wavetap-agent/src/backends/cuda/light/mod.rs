@@ -33,7 +33,7 @@ use self::launches::Calling;
 use self::roles::{Change, Role};
 use super::driver::{self, ask, call};
 use crate::backend::{Backend, Census, Progress};
-use crate::hooks::{self, Arguments, Hook, Service};
+use crate::hooks::{self, Arguments, Hook, Next, Service};
 use crate::link::{self, IdSpace, Link};
 use crate::{capture, ending, guard, markers};
 
@@ -52,6 +52,8 @@ pub struct Engine {
     capturing: Mutex<Vec<usize>>,
     sent: AtomicU64,
 }
+
+const PASS_ON: Next = Next::CallThen(|_, _, _, _| {}, [0; 3]);
 
 static ENGINE: OnceLock<Engine> = OnceLock::new();
 /// A bit for each kind of activity that the program's own profiler has CUPTI trace.
@@ -80,22 +82,26 @@ fn is_drivers(hook: &Hook) -> bool {
 pub fn service(name: &str, default_stream: usize) -> Option<Service> {
     // With a closure of its own, a launch's code is in one small piece.
     if let Some(has_config) = roles::launch_has_config(name) {
-        return Some(Box::new(move |hook, arguments| {
-            // SAFETY: here and below, a service is given only its own function's arguments.
-            unsafe {
-                Calling::begin(hook, default_stream, arguments).map_or_else(
-                    || hook.call(arguments),
-                    #[inline(always)]
-                    |calling| serve_launch(calling, has_config),
-                )
+        // SAFETY: here and below, a service is given only its own function's arguments.
+        return Some(Service::before(move |hook, arguments| unsafe {
+            match engine() {
+                Some(engine) if !engine.link.gate().is_idle() => {
+                    engine.begin(hook, default_stream, arguments).kernel(has_config)
+                }
+                // A later window needs the context's instruments, which are safe to make only before its first kernel.
+                engine => {
+                    engine.inspect(|engine| _ = guard::guarded(|| engine.meet_current_context()));
+                    PASS_ON
+                }
             }
         }));
     }
     let role = Role::of(name)?;
     // SAFETY: as above.
-    Some(Box::new(move |hook, arguments| unsafe {
-        Calling::begin(hook, default_stream, arguments)
-            .map_or_else(|| hook.call(arguments), |calling| serve(calling, role))
+    Some(Service::before(move |hook, arguments| unsafe {
+        engine().map_or(PASS_ON, |engine| {
+            serve(engine, role, || engine.begin(hook, default_stream, arguments))
+        })
     }))
 }
 
@@ -134,41 +140,23 @@ pub fn start(link: &'static Link) -> bool {
     true
 }
 
-impl<'a> Calling<'a> {
-    /// `None` if the call is only to be passed on.
-    #[inline(always)]
-    fn begin(hook: &'a Hook, default_stream: usize, arguments: &'a Arguments) -> Option<Self> {
-        // The child of a fork cannot use CUDA, and has another link.
-        let engine = ENGINE.get().filter(|engine| engine.link.is_usable())?;
-        let start = engine.link.settings.clock.now();
-        Some(Self { engine, hook, arguments, default_stream, start })
-    }
+/// `None` if calls are only to be passed on. The child of a fork cannot use CUDA, and has another link.
+#[inline(always)]
+fn engine() -> Option<&'static Engine> {
+    ENGINE.get().filter(|engine| engine.link.is_usable())
 }
 
 /// # Safety
-/// Here and below, the arguments must be those of a call of the hook's function.
-#[inline(always)]
-unsafe fn serve_launch(calling: Calling, has_config: bool) -> i32 {
+/// `begin` must give a call of a function that has that role.
+unsafe fn serve<'a>(engine: &Engine, role: Role, begin: impl FnOnce() -> Calling<'a>) -> Next {
     // SAFETY: the caller's promise.
-    unsafe {
-        if !calling.engine.link.gate().is_idle() {
-            return calling.kernel(has_config);
-        }
-        // A later window needs the context's instruments, which are safe to make only before its first kernel.
-        guard::guarded(|| calling.engine.meet_current_context());
-        calling.hook.call(calling.arguments)
-    }
-}
-
-unsafe fn serve(calling: Calling, role: Role) -> i32 {
-    let Calling { engine, hook, arguments, .. } = calling;
-    // SAFETY: the caller's promise.
-    unsafe {
+    Next::Return(unsafe {
         match (role, engine.link.gate().is_idle()) {
-            (Role::Transfer(layout), false) => calling.transfer(layout),
-            (Role::LaunchGraph, is_idle) => calling.graph(!is_idle),
-            (Role::Change(change), _) => engine.follow(change, calling),
+            (Role::Transfer(layout), false) => return begin().transfer(layout),
+            (Role::LaunchGraph, is_idle) => begin().graph(!is_idle),
+            (Role::Change(change), _) => engine.follow(change, begin()),
             (Role::Plain { waits }, false) => {
+                let calling = begin();
                 if waits && engine.watches_queues {
                     let streams = known::with(|known| known.per_thread_streams());
                     streams.into_iter().for_each(|stream| progress::mark(engine, stream));
@@ -176,17 +164,31 @@ unsafe fn serve(calling: Calling, role: Role) -> i32 {
                 calling.plain()
             }
             (Role::Unknown(table), false) => {
-                let reason =
-                    format!("--light does not understand {}; record without it", hook.symbol);
+                let calling = begin();
+                let reason = format!(
+                    "--light does not understand {}; record without it",
+                    calling.hook.symbol
+                );
                 link::report_missing(table, &reason);
                 calling.plain()
             }
-            (_, true) => hook.call(arguments),
+            (_, true) => return PASS_ON,
         }
-    }
+    })
 }
 
 impl Engine {
+    #[inline(always)]
+    fn begin<'a>(
+        &'static self,
+        hook: &'a Hook,
+        default_stream: usize,
+        arguments: &'a Arguments,
+    ) -> Calling<'a> {
+        let start = self.link.settings.clock.now();
+        Calling { engine: self, hook, arguments, default_stream, start }
+    }
+
     /// Not during a stream capture, which a stray call could spoil, nor under the eyes of another profiler.
     fn may_time(&self) -> bool {
         self.captures.load(SeqCst) == 0 && PROFILED_KINDS.load(SeqCst) == 0

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use wavetap_vendor::cuda_direct::{NOT_READY, PER_THREAD_STREAM};
 use wavetap_wire::record::Work;
 
-use super::known::Stream;
+use super::known::{self, Stream};
 use super::pending::{Pending, Subject, tell_progress};
 use super::timing::Timed;
 use super::{Engine, call, driver};
@@ -43,6 +43,18 @@ pub unsafe fn note_launch(engine: &Engine, stream: Stream, correlation: u64, is_
         drop(state);
         // SAFETY: the caller's promise.
         unsafe { mark(engine, stream) };
+    }
+}
+
+/// # Safety
+/// The stream must be live, and not being captured.
+#[inline(never)]
+pub unsafe fn note_untimed_launch(engine: &Engine, handle: usize, correlation: u64) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if let Some(stream) = known::with(|known| known.stream(engine, handle)) {
+            note_launch(engine, stream, correlation, false);
+        }
     }
 }
 

@@ -46,7 +46,7 @@ fn find(executable: usize) -> Option<Arc<Mutex<Graph>>> {
 
 /// Runs `follow` after each call that succeeds.
 fn after(follow: impl Fn(&Arguments) -> Option<()> + Send + Sync + 'static) -> Service {
-    Box::new(move |hook, arguments| {
+    Service::around(move |hook, arguments| {
         // SAFETY: a service is given only its own function's arguments.
         let status = unsafe { hook.call(arguments) };
         (status == 0).then(|| guard::guarded(|| follow(arguments)));
@@ -69,7 +69,7 @@ pub fn service(library: &LoadedObject, name: &str, default_stream: usize) -> Opt
                 graph.map(drop)
             }),
             "cuGraphLaunch" => {
-                Box::new(move |hook, arguments| launch(hook, arguments, default_stream))
+                Service::around(move |hook, arguments| launch(hook, arguments, default_stream))
             }
             _ => {
                 // Each way to update an executable's node has its like for a plain graph's.
