@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use rustix::mm::{self, MapFlags, ProtFlags};
 use rustix::time::{ClockId, clock_gettime};
-use wavetap_vendor::cuda_direct::{NON_BLOCKING, PORTABLE_AND_MAPPED};
+use wavetap_vendor::cuda_direct::{EVENT_WITHOUT_TIME, NON_BLOCKING, PORTABLE_AND_MAPPED};
 
 use super::gates::{Gates, MOST_GATES};
 use super::{ask, call};
@@ -32,11 +32,13 @@ const PROMPT: Duration = Duration::from_micros(200);
 const A_TURN: Duration = Duration::from_millis(40);
 const BETWEEN_TURNS: Duration = Duration::from_secs(10);
 
-/// Two events, and the number of a gate.
+/// Events, and the number of a gate.
 #[derive(Clone, Copy)]
 pub struct Timer {
     pub start: usize,
     pub end: usize,
+    /// It takes no time, and so is cheaper to record.
+    pub marker: usize,
     pub gate: usize,
 }
 
@@ -139,9 +141,10 @@ impl Instruments {
     pub unsafe fn make_timer(&mut self) -> Option<Timer> {
         (self.timers < MOST_GATES).then_some(())?;
         // SAFETY: the caller's promise.
-        let (start, end) = unsafe { (ask!(cuEventCreate(_, 0))?, ask!(cuEventCreate(_, 0))?) };
+        let event = |flags| unsafe { ask!(cuEventCreate(_, flags)) };
+        let (start, end, marker) = (event(0)?, event(0)?, event(EVENT_WITHOUT_TIME)?);
         self.timers += 1;
-        Some(Timer { start, end, gate: self.timers - 1 })
+        Some(Timer { start, end, marker, gate: self.timers - 1 })
     }
 
     pub fn put_back(&mut self, timer: Timer) {

@@ -336,7 +336,9 @@ impl Calling<'_> {
             let gated_at = twin.map(|_| Instant::now());
             let (status, timed) = if is_recorded {
                 // A twin is slow to queue, and a wait for the rest of it would count as some node's time.
-                let manner = Manner { is_gated: twin.is_some(), follows_copy: false };
+                let follows_copy =
+                    engine.handovers.note(stream.handle, stream.context.handle, false);
+                let manner = Manner { is_gated: twin.is_some(), follows_copy };
                 timing::time(engine, stream, manner, launch)
             } else {
                 (launch(), None)

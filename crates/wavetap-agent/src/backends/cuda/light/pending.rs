@@ -30,7 +30,7 @@ pub enum Subject {
     Sample(Payload, &'static Group),
     /// With its nodes, if it was the twin that ran.
     Graph(Work, Option<Stamped>, Arc<Pace>),
-    /// Only its end event is recorded, to show how far a stream has got.
+    /// Only its marker is recorded, to show how far a stream has got.
     Marker(Work),
 }
 
@@ -133,17 +133,21 @@ impl State {
             for pending in std::mem::take(&mut self.pending) {
                 let (Work { queue, correlation, .. }, timer) =
                     (*pending.work(), pending.timed.timer);
+                let is_marker = matches!(pending.subject, Subject::Marker(_));
                 let status = if busy_queues.contains(&queue) {
                     NOT_READY
                 } else {
-                    (driver::functions().cuEventQuery)(timer.end)
+                    (driver::functions().cuEventQuery)(if is_marker {
+                        timer.marker
+                    } else {
+                        timer.end
+                    })
                 };
                 if status == NOT_READY {
                     busy_queues.extend((!busy_queues.contains(&queue)).then_some(queue));
                     self.pending.push_back(pending);
                     continue;
                 }
-                let is_marker = matches!(pending.subject, Subject::Marker(_));
                 let times = (!is_marker).then(|| {
                     instruments.time_of(timer.start).zip(elapsed_ns(timer.start, timer.end))
                 });

@@ -72,7 +72,7 @@ pub unsafe fn mark(engine: &Engine, stream: Stream) {
     // SAFETY: the caller's promise.
     unsafe {
         if let Some(timer) = stream.context.take_timer(engine, &mut state) {
-            call!(cuEventRecord(timer.end, stream.handle));
+            call!(cuEventRecord(timer.marker, stream.handle));
             state.pending.push_back(Pending::new(Timed { timer, slack_ns: 0 }, marker, 0));
         }
     }

@@ -46,7 +46,7 @@ impl Calling<'_> {
         let current = || unsafe { ask!(cuCtxGetCurrent(_)) };
         // A default stream is that of the current context.
         let context = (stream <= PER_THREAD_STREAM).then(current).flatten().unwrap_or(0);
-        let follows_copy = self.engine.handovers.note(stream ^ context, is_copy);
+        let follows_copy = self.engine.handovers.note(stream, context, is_copy);
         if self.engine.captures.load(Relaxed) > 0 {
             return Err((Unusual::MayBeCaptured, follows_copy));
         }
