@@ -9,7 +9,7 @@ use wavetap_store::column::Nullable;
 use wavetap_store::schema::{Table, TableId, Timing, copies, graph_launches, kernels};
 use wavetap_store::{RecordBatch, Recording, Result};
 
-use self::sample::Sample;
+use self::sample::{Sample, total_and_margin_ns};
 use crate::totals::PerText;
 use crate::{ByName, duration};
 
@@ -30,6 +30,12 @@ struct Key {
     is_in_graph: bool,
     /// Sizes within a factor of about 1.4 share a class.
     size_class: u8,
+}
+
+impl Key {
+    fn differs_only_in_size(&self, other: &Self) -> bool {
+        Self { size_class: other.size_class, ..*self } == *other
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -53,7 +59,7 @@ pub struct Groups {
 #[derive(Clone, Copy, Default, Debug)]
 pub struct Length {
     pub ns: f64,
-    /// Its even share of its group's margin.
+    /// Its share, by time, of the margin of all its kernel's sizes.
     pub margin_ns: f64,
 }
 
@@ -79,7 +85,7 @@ impl Total {
     }
 }
 
-/// One group's total, and what it is of.
+/// The total of the groups that differ only in size, and what it is of.
 pub struct Part<'a> {
     pub is_kernel: bool,
     /// A copy's is its kind.
@@ -214,14 +220,13 @@ impl Estimates {
     pub fn new(groups: Groups, whole: &Groups) -> Self {
         let mut sampled = Vec::from_iter(whole.all.iter().filter(|(_, group)| group.timed > 0));
         sampled.sort_unstable_by_key(|(key, _)| **key);
-        let length = |key: &Key, own: &Group| {
-            let untimed = own.untimed as f64;
+        let sample_for = |key: &Key, own: &Group| {
             let wider = whole.all.get(key).map(|group| &group.sample);
             let sample = wider
                 .filter(|wider| own.sample.size() < ENOUGH.min(wider.size()))
                 .unwrap_or(&own.sample);
-            if let Some(ns) = sample.mean_ns() {
-                return Some(Length { ns, margin_ns: sample.margin_ns(untimed) / untimed });
+            if sample.mean_ns().is_some() {
+                return Some(*sample);
             }
             // The nearest group of that name gives only the order of magnitude.
             let name = |key: &Key| (key.is_kernel, key.name);
@@ -230,12 +235,21 @@ impl Estimates {
             let distance = |other: &Key| {
                 (other.size_class.abs_diff(key.size_class), other.process != key.process)
             };
-            let ns = alike.min_by_key(|(other, _)| distance(other))?.1.sample.mean_ns()?;
-            Some(Length { ns, margin_ns: ns })
+            alike.min_by_key(|(other, _)| distance(other))?.1.sample.mean_ns().map(Sample::of_one)
         };
         let lacking = groups.all.iter().filter(|(_, group)| group.untimed > 0);
-        let lengths =
-            lacking.filter_map(|(key, group)| Some((*key, length(key, group)?))).collect();
+        let mut lacking = Vec::from_iter(lacking.filter_map(|(key, group)| {
+            Some((*key, (sample_for(key, group)?, group.untimed as f64)))
+        }));
+        lacking.sort_unstable_by_key(|(key, _)| *key);
+        let mut lengths = HashMap::default();
+        for sizes in lacking.chunk_by(|a, b| a.0.differs_only_in_size(&b.0)) {
+            let (total_ns, margin_ns) = total_and_margin_ns(sizes.iter().map(|(_, size)| *size));
+            for (key, (sample, _)) in sizes {
+                let ns = sample.mean_ns().unwrap_or(0.0);
+                lengths.insert(*key, Length { ns, margin_ns: margin_ns * ns / total_ns.max(1.0) });
+            }
+        }
         Self { groups, lengths }
     }
 
@@ -250,28 +264,31 @@ impl Estimates {
     }
 
     /// In a fixed order, so that sums of them do not vary.
-    pub fn parts(&self) -> impl Iterator<Item = Part<'_>> {
+    pub fn parts(&self) -> Vec<Part<'_>> {
         let mut all = Vec::from_iter(&self.groups.all);
         all.sort_unstable_by_key(|(key, _)| **key);
-        all.into_iter().map(|(key, group)| {
-            let (length, untimed) = (self.lengths.get(key), group.untimed as f64);
-            let total = Total {
-                launches: group.timed + group.untimed,
-                timed: group.timed,
-                unknown: if length.is_some() { 0 } else { group.untimed },
-                ns: group.timed_ns as f64 + untimed * length.map_or(0.0, |length| length.ns),
-                margin_ns: untimed * length.map_or(0.0, |length| length.margin_ns),
-            };
-            let Key { is_kernel, process, device, is_in_graph, .. } = *key;
+        let parts = all.chunk_by(|a, b| a.0.differs_only_in_size(b.0)).map(|sizes| {
+            let mut total = Total::default();
+            for (key, group) in sizes {
+                let (length, untimed) = (self.lengths.get(key), group.untimed as f64);
+                total.launches += group.timed + group.untimed;
+                total.timed += group.timed;
+                total.unknown += if length.is_some() { 0 } else { group.untimed };
+                total.ns +=
+                    group.timed_ns as f64 + untimed * length.map_or(0.0, |length| length.ns);
+                total.margin_ns += untimed * length.map_or(0.0, |length| length.margin_ns);
+            }
+            let Key { is_kernel, name, process, device, is_in_graph, .. } = *sizes[0].0;
             Part {
                 is_kernel,
-                name: self.groups.names.name(key.name),
+                name: self.groups.names.name(name),
                 process,
                 device,
                 is_in_graph,
                 total,
             }
-        })
+        });
+        Vec::from_iter(parts)
     }
 
     /// The measured time of a process's whole graph launches on a device.

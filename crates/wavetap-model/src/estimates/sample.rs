@@ -1,4 +1,4 @@
-//! What the timed launches of one group say of its untimed ones.
+//! What the timed launches of a group say of its untimed ones.
 
 /// Student's t at 95%, for 1 to 10 degrees of freedom.
 const STUDENT: [f64; 10] = [12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23];
@@ -7,7 +7,8 @@ const LEAST_WEIGHT: f64 = 0.01;
 /// A sample of n may well have missed a kind of launch that is 3 in n of them. Those are allowed to differ
 /// by the mean itself.
 const UNSEEN: f64 = 3.0;
-/// A sample smaller than this may miss even a common kind, so there they are allowed to differ by more.
+/// A sample smaller than this may miss even a common kind, so there they are allowed to differ by more, until
+/// they would double the total.
 const FEW: f64 = 30.0;
 
 /// Sums over the timed launches, each weighted by how many untimed ones it stands for.
@@ -20,6 +21,12 @@ pub struct Sample {
 }
 
 impl Sample {
+    pub fn of_one(ns: f64) -> Self {
+        let mut sample = Self::default();
+        sample.add(ns, 1.0);
+        sample
+    }
+
     /// `weight` is one over the chance that the launch had of being timed.
     pub fn add(&mut self, ns: f64, weight: f64) {
         let others = (weight - 1.0).max(LEAST_WEIGHT);
@@ -38,12 +45,11 @@ impl Sample {
         (self.first[0] > 0.0).then(|| self.first[1] / self.first[0])
     }
 
-    /// Half the width of a 95% interval for the total time of that many untimed launches.
-    pub fn margin_ns(&self, untimed: f64) -> f64 {
+    /// The margin for the total time of that many untimed launches, if they vary as the timed ones do.
+    fn luck_ns(&self, untimed: f64) -> f64 {
         let (mean, size) = (self.mean_ns().unwrap_or(0.0), self.size());
-        let unseen = untimed * mean * UNSEEN / size.max(UNSEEN) * (1.0 + FEW / size.max(UNSEEN));
         if size < 2.0 {
-            return unseen;
+            return untimed * mean;
         }
         let about_mean = |[weights, times, squares]: [f64; 3]| {
             (squares - 2.0 * mean * times + mean * mean * weights).max(0.0) * size / (size - 1.0)
@@ -54,8 +60,25 @@ impl Sample {
         let student = STUDENT.get(freedom as usize - 1).copied().unwrap_or(1.96 + 2.6 / freedom);
         // Times have long tails, and a sample that lacks the tail has too small a variance as well.
         let skew = 1.0 + 2.0 * (of_one / size).sqrt() / mean.max(1.0);
-        (student * skew * (untimed * untimed * of_mean + untimed * of_one).sqrt()).hypot(unseen)
+        student * skew * (untimed * untimed * of_mean + untimed * of_one).sqrt()
     }
+}
+
+/// The estimated time of one kernel's untimed launches, and half the width of a 95% interval for it. Each of its sizes
+/// has a sample, and that many untimed launches.
+///
+/// A kind of launch that no sample has shown is allowed for once. For each size alone, that would swamp the rest.
+pub fn total_and_margin_ns(sizes: impl IntoIterator<Item = (Sample, f64)>) -> (f64, f64) {
+    let (mut total, mut luck, mut thinness) = (0.0, 0.0f64, 0.0);
+    for (sample, untimed) in sizes {
+        let own = untimed * sample.mean_ns().unwrap_or(0.0);
+        total += own;
+        luck = luck.hypot(sample.luck_ns(untimed));
+        thinness += own * own / sample.size().max(1.0);
+    }
+    // A size that holds much of the time and has few samples keeps this low.
+    let size = total * total / thinness;
+    (total, luck.hypot(total * (UNSEEN / size * (1.0 + FEW / size)).min(1.0)))
 }
 
 #[cfg(test)]
@@ -89,38 +112,64 @@ mod tests {
     ];
 
     /// Runs the agent's own policy beside a busier kernel. Gives the error and the margin, as parts of the truth.
-    fn run(dice: &mut Dice, length: Length, rounds: u32, each_round: u32) -> (f64, f64) {
-        let (mut sample, mut odds, mut histories) =
-            (Sample::default(), Odds::FIRST, [History::default(); 2]);
-        let (mut truth, mut timed_ns, mut untimed) = (0.0, 0.0, 0.0);
-        histories[1].add_sample(5e4);
+    /// The kernel has that many sizes, of which all but the first are steady.
+    fn run(
+        dice: &mut Dice,
+        length: Length,
+        sizes: usize,
+        rounds: u32,
+        each_round: u32,
+    ) -> (f64, f64) {
+        let mut groups = vec![(Sample::default(), 0.0); sizes];
+        let (mut odds, mut histories) =
+            (vec![Odds::FIRST; sizes], vec![History::default(); sizes + 1]);
+        let (mut truth, mut timed_ns) = (0.0, 0.0);
+        histories[sizes].add_sample(5e4);
         for round in 0..rounds {
             for launch in round * each_round..(round + 1) * each_round {
-                let ns = length(dice, launch, f64::from(launch) / f64::from(rounds * each_round));
-                truth += ns;
-                if dice.0.f32() < odds.chance {
-                    sample.add(ns, f64::from(1.0 / odds.chance));
-                    histories[0].add_sample(ns);
-                    (timed_ns, odds) = (timed_ns + ns, odds.after_sample());
-                } else {
-                    untimed += 1.0;
+                let progress = f64::from(launch) / f64::from(rounds * each_round);
+                for (size, (sample, untimed)) in groups.iter_mut().enumerate() {
+                    let ns =
+                        if size == 0 { length } else { WORKLOADS[0].1 }(dice, launch, progress);
+                    truth += ns;
+                    if dice.0.f32() < odds[size].chance {
+                        sample.add(ns, f64::from(1.0 / odds[size].chance));
+                        histories[size].add_sample(ns);
+                        (timed_ns, odds[size]) = (timed_ns + ns, odds[size].after_sample());
+                    } else {
+                        *untimed += 1.0;
+                    }
                 }
             }
             histories.iter_mut().for_each(|history| history.add_launches(each_round, 0.1));
-            odds = share_budget(&histories, 0.1)[0];
+            odds = share_budget(&histories, 0.1);
         }
-        let estimate = timed_ns + untimed * sample.mean_ns().unwrap();
-        ((estimate - truth) / truth, sample.margin_ns(untimed) / truth)
+        let (untimed_ns, margin_ns) = total_and_margin_ns(groups);
+        ((timed_ns + untimed_ns - truth) / truth, margin_ns / truth)
+    }
+
+    #[test]
+    fn a_steady_kernels_margin_does_not_grow_with_its_number_of_sizes() {
+        let margin = |sizes: usize| {
+            let mut sample = Sample::default();
+            (0..60 / sizes).for_each(|_| sample.add(5e4, 30.0));
+            let (total_ns, margin_ns) =
+                total_and_margin_ns(vec![(sample, 1800.0 / sizes as f64); sizes]);
+            (margin_ns / total_ns * 1e3).round() / 10.0
+        };
+        assert_eq!([1, 6, 12].map(margin), [7.5; 3]);
     }
 
     #[test]
     fn intervals_cover_the_truth_nine_times_in_ten_and_narrow_with_time() {
         const RUNS: usize = 200;
         let mut dice = Dice(fastrand::Rng::with_seed(1));
-        for (name, length) in WORKLOADS {
+        for ((name, length), sizes) in WORKLOADS.into_iter().flat_map(|one| [(one, 1), (one, 4)]) {
+            let name = format!("{name}, {sizes} sizes");
             let mean_margins = [(1, 1000), (6, 300), (100, 60)].map(|(rounds, each_round)| {
-                let runs =
-                    Vec::from_iter((0..RUNS).map(|_| run(&mut dice, length, rounds, each_round)));
+                let runs = Vec::from_iter(
+                    (0..RUNS).map(|_| run(&mut dice, length, sizes, rounds, each_round)),
+                );
                 let covered = runs.iter().filter(|(error, margin)| error.abs() <= *margin).count();
                 let margin = runs.iter().map(|(_, margin)| margin).sum::<f64>() / RUNS as f64;
                 println!(
