@@ -98,6 +98,12 @@ pub struct Loss {
     pub reason: String,
 }
 
+impl Loss {
+    pub fn is_within_timed_graphs(&self) -> bool {
+        self.reason == wavetap_vocabulary::CONDITIONAL_NODES_LOSS
+    }
+}
+
 #[derive(Clone, Serialize, PartialEq, Debug)]
 pub struct Note {
     pub severity: Word<Severity>,

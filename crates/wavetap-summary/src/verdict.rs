@@ -20,7 +20,7 @@ use crate::steady::{Cause, Idle, Steady, Study};
 pub struct Verdict {
     /// Null if the job has no true period.
     pub steady: Option<Steady>,
-    /// Largest gain first.
+    /// Largest gain first, after a starved input.
     pub advice: Vec<Advice>,
     /// Why there can be no advice, as a sentence.
     pub advice_withheld: Option<String>,
@@ -43,7 +43,7 @@ impl Verdict {
             Err(_) if recording.is_shared() => return Ok(Self::default()),
             excerpt => excerpt?,
         };
-        let obstacle = advice::obstacle(model);
+        let obstacle = advice::obstacle(model, &excerpt.timeline);
         let advice_withheld = obstacle.map(|why| format!("No advice is given, because {why}."));
         let has_no_period =
             excerpt.rhythm.is_none() && model.has_starts() && !excerpt.timeline.works.is_empty();
@@ -119,7 +119,8 @@ fn steady(
 ) -> Option<Steady> {
     let Excerpt { timeline, rhythm, is_whole, steps: all } = excerpt;
     let (rhythm, times) = (rhythm.as_ref()?, || steps.iter().map(|step| step.ns()));
-    let has_stretches = steps.len() == 1 && !model.is_light() && advice::obstacle(model).is_none();
+    let has_stretches =
+        steps.len() == 1 && !model.is_light() && advice::obstacle(model, timeline).is_none();
     let idle_stretches = if has_stretches { study.idle_stretches(idle) } else { Vec::new() };
     let start_up = (model.start_ns(), rhythm.first_start);
     let mut idle = Vec::from_iter(idle.iter().map(|(&cause, &ns)| Idle {

@@ -10,3 +10,7 @@ pub use enums::*;
 #[doc(hidden)]
 pub use serde;
 pub use word::{Vocabulary, Word};
+
+/// The reason of the one loss that leaves no hole in the timeline, since each such graph is timed whole.
+pub const CONDITIONAL_NODES_LOSS: &str =
+    "--light cannot count what a graph's conditional nodes run; record without it";

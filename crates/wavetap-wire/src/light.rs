@@ -4,6 +4,7 @@
 //! from its group's past alone. The chance is recorded, which is all that an unbiased estimate needs.
 
 use serde::{Deserialize, Serialize};
+pub use wavetap_vocabulary::CONDITIONAL_NODES_LOSS;
 
 /// A timed launch costs the host up to 30 µs, so this is at most 0.3% of the run.
 const SAMPLES_PER_SECOND: f64 = 100.0;

@@ -24,16 +24,26 @@ pub struct GraphLaunch {
 impl Timeline {
     /// `graphs` are by correlation id.
     pub(super) fn lay_out(&mut self, graphs: &HashMap<i64, GraphLaunch>) {
+        let last = self.works.iter().filter_map(|work| work.correlation).max();
+        let own = graphs.iter().filter(|&(&id, _)| !self.is_cut || Some(id) <= last);
+        self.unfilled_graphs_ns = own
+            .map(|(_, launch)| duration(launch.span.0, launch.span.1))
+            .fold(0, u64::saturating_add);
         for places in Vec::from_iter(self.launches()) {
             let nodes = &mut self.works[places];
-            if let Some(launch) =
-                nodes[0].correlation.and_then(|id| graphs.get(&id)).filter(|_| !nodes[0].is_timed)
-            {
+            let Some(launch) = nodes[0].correlation.and_then(|id| graphs.get(&id)) else {
+                continue;
+            };
+            if !nodes[0].is_timed {
                 let is_unknown = nodes.iter().any(|node| node.length_ns == 0);
                 let name =
                     is_unknown.then(|| self.names.index(&format!("(graph {})", launch.graph)));
                 fill(nodes, launch.span, name);
             }
+            let filled_ns = nodes.iter().map(Work::ns).fold(0, u64::saturating_add);
+            self.unfilled_graphs_ns = self
+                .unfilled_graphs_ns
+                .saturating_sub(filled_ns.min(duration(launch.span.0, launch.span.1)));
         }
 
         let mut free = HashMap::<i64, i64>::default();

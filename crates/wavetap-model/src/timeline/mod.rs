@@ -99,6 +99,8 @@ pub struct Timeline {
     pub markers: Vec<Marker>,
     /// When managed memory was faulting or moving. Merged.
     pub migrations: Vec<Span>,
+    /// In a light recording, the time of whole graph launches that no work accounts for.
+    pub unfilled_graphs_ns: u64,
     /// The process has later work than this.
     pub is_cut: bool,
 }

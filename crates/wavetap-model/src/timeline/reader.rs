@@ -104,6 +104,7 @@ impl Timeline {
             calls: Vec::new(),
             markers: Vec::new(),
             migrations: Vec::new(),
+            unfilled_graphs_ns: 0,
             is_cut: false,
         }
     }

@@ -16,6 +16,8 @@ use crate::steady::{Cause, Study, heaviest};
 const LAUNCH_COST_LEFT: [f64; 3] = [0.5, 0.1, 0.0];
 /// How many times the stalls that the evidence describes all of them must take, for it to give the total too.
 const LEAST_UNEXPLAINED: f64 = 1.25;
+/// Stalls do not recur if one has more than this part of their time.
+const MOST_FROM_ONE: f64 = 0.9;
 /// Allocating and freeing, by parts of the functions' names.
 const ALLOCATING: [&str; 7] =
     ["alloc", "Alloc", "Free", "MemCreate", "MemMap", "CreateBuffer", "HostRegister"];
@@ -60,9 +62,11 @@ pub(super) fn host_wait(study: &Study) -> Option<Finding> {
 
 fn stall(study: &Study) -> Option<Finding> {
     let (all, chief) = pauses::chief(&study.pauses, Kind::is_stall);
-    // One stall may be anything, such as another program on the machine.
-    let example = usual(&chief)
-        .filter(|example| chief.len() >= 2 || example.kind == Kind::Saving || all.len() >= 4)?;
+    // One stall may be anything, such as another program on the machine. Tiny ones beside it do not change that.
+    let longest_ns = all.iter().map(|pause| pause.ns()).max()?;
+    let recurs = (chief.len() >= 2 || all.len() >= 4)
+        && longest_ns as f64 <= total_ns(&all) as f64 * MOST_FROM_ONE;
+    let example = usual(&chief).filter(|example| recurs || example.kind == Kind::Saving)?;
     let (place, how) = match example.kind {
         Kind::SlowCall(call) => {
             let call = study.timeline.name(call);

@@ -12,7 +12,8 @@ use wavetap_attribution::TimeAtLine;
 use wavetap_attribution::products::{Product, Products};
 use wavetap_base::{names, units, words};
 use wavetap_model::patterns::{Framework, Remedy};
-use wavetap_model::{CaveatKind, Model};
+use wavetap_model::timeline::{Timeline, Work};
+use wavetap_model::{CaveatKind, Loss, Model};
 use wavetap_store::schema::TableId;
 use wavetap_store::{Recording, Result};
 
@@ -136,11 +137,18 @@ impl Study<'_> {
 }
 
 /// Why neither the causes of idle time nor gains can be told, if they cannot.
-pub(crate) fn obstacle(model: &Model) -> Option<&'static str> {
+pub(crate) fn obstacle(model: &Model, timeline: &Timeline) -> Option<&'static str> {
     let is_timed = |table| matches!(table, TableId::Kernels | TableId::Copies | TableId::ApiCalls);
     let has =
         |kinds: &[CaveatKind]| model.caveats().iter().any(|caveat| kinds.contains(&caveat.kind));
-    if model.losses().iter().any(|loss| loss.kind.known().is_some_and(is_timed)) {
+    // A graph's time counts for a kernel of its own that has none, if it has such a kernel.
+    let work_ns = timeline.works.iter().map(Work::ns).fold(0, u64::saturating_add);
+    let are_graphs_filled = timeline.unfilled_graphs_ns <= work_ns / 10;
+    let leaves_holes = |loss: &Loss| {
+        loss.kind.known().is_some_and(is_timed)
+            && !(loss.is_within_timed_graphs() && are_graphs_filled)
+    };
+    if model.losses().iter().any(leaves_holes) {
         Some("records were lost, and what they held would look like idle time")
     } else if has(&[CaveatKind::CountedTimes, CaveatKind::InstrumentedTimes]) {
         Some("counter collection or memory analysis changed the timing. Record again without it")
@@ -155,7 +163,7 @@ pub(crate) fn obstacle(model: &Model) -> Option<&'static str> {
     }
 }
 
-/// Largest gain first. `whole_ns` is what a gain is a part of: all the steps, or else the run.
+/// Largest gain first, after a starved input. `whole_ns` is what a gain is a part of: all the steps, or else the run.
 pub(crate) fn of(
     study: &mut Study,
     idle: &BTreeMap<Cause, u64>,
@@ -208,6 +216,8 @@ pub(crate) fn of(
         })
     });
     let mut advice = Vec::from_iter(each);
-    advice.sort_by_key(|item| Reverse(item.gain_ns));
+    // The other gains are then to be had only after that one.
+    let comes_first = |item: &Advice| study.is_fed && item.id == "host_wait";
+    advice.sort_by_key(|item| Reverse((comes_first(item), item.gain_ns)));
     advice
 }

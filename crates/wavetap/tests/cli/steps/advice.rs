@@ -158,6 +158,23 @@ fn the_evidence_accounts_for_stalls_in_other_places_too() {
 }
 
 #[test]
+fn tiny_stalls_do_not_make_one_long_stall_recur() {
+    let job = Job::of(STEPS, |job, number| {
+        job.range("step", |job| {
+            job.kernels(20, 500.0, 5.0);
+            job.synchronize();
+            job.work(match number {
+                20 => 150_000.0,
+                _ if number % 8 == 7 => 1200.0,
+                _ => 0.0,
+            });
+            job.kernel("victim", 200.0);
+        })
+    });
+    assert!(!advice_ids(&job.summary()).contains(&"stall"), "{:#}", job.summary());
+}
+
+#[test]
 fn pageable_memory_is_inferred_from_a_call_that_blocks() {
     leads("pageable_copy", |job, _, is_faulty| {
         job.copy("HtoD", 64 << 20, if is_faulty { 8.0 } else { 50.0 }, is_faulty);
@@ -214,6 +231,47 @@ fn other_gains_are_those_that_are_left_once_a_starved_input_is_fed() {
     .summary();
     assert_eq!(advice_ids(&advice), ["host_wait", "misaligned_gemm"]);
     assert!(says(&advice["advice"][1], "once the input keeps up"));
+}
+
+#[test]
+fn a_starved_input_comes_before_a_larger_gain_that_waits_for_it() {
+    let summary = Job::of(STEPS, |job, _| {
+        job.work(3000.0);
+        job.copy("HtoD", 4096, 50.0, false);
+        job.kernels(300, 2.0, 30.0);
+    })
+    .summary();
+    assert_eq!(advice_ids(&summary), ["host_wait", "launch_bound"]);
+    assert!(us(&summary["advice"][1]["gain_ns"]) > us(&summary["advice"][0]["gain_ns"]));
+}
+
+#[test]
+fn a_light_recordings_conditional_graphs_are_advised_on_if_their_time_is_not_taken_for_idle() {
+    let job = Job::of(STEPS, |job, _| {
+        job.range("step", |job| {
+            job.work(8000.0);
+            job.copy("HtoD", 4096, 50.0, false);
+            job.graph(1, 5000.0);
+            job.kernel("after", 100.0);
+            job.synchronize();
+        })
+    });
+    let hidden = "UPDATE kernels SET timing = 'untimed', end_ns = start_ns, graph = 1";
+    for (nodes, advice) in [(hidden, &["host_wait"][..]), ("DELETE FROM kernels", &[])] {
+        let place = job.place();
+        place.wavetap(&["export", "rec", "--to", "sqlite", "-o", "light.db"]).succeeds();
+        let sql = format!(
+            "UPDATE runs SET json = json_set(json, '$.light', json('true')); \
+             INSERT INTO losses SELECT process, 'kernels', NULL, '{}' FROM processes; \
+             INSERT INTO graph_launches SELECT process, device, queue, correlation_id, 1, start_ns, end_ns, NULL \
+             FROM kernels WHERE name = 'kernel_0'; {nodes} WHERE name = 'kernel_0'",
+            wavetap_wire::light::CONDITIONAL_NODES_LOSS.replace('\'', "''")
+        );
+        ran(place.command("sqlite3").args(["light.db", &sql])).succeeds();
+        let summary = place.json(&["summary", "light.db"]);
+        assert_eq!(advice_ids(&summary), advice, "{summary:#}");
+        assert_eq!(summary["advice_withheld"].is_string(), advice.is_empty());
+    }
 }
 
 #[test]

@@ -9,6 +9,7 @@ use wavetap_vendor::cuda_direct::{
     COPY_NODE_OFFSET, Cuboid, EVENT_WITHOUT_TIME, FillNode, KernelNode, NODE_PARAMETERS_OFFSET,
     instantiate, node_type,
 };
+use wavetap_wire::light::CONDITIONAL_NODES_LOSS;
 use wavetap_wire::monotonic_ns;
 
 use super::contexts::{Context, Entered};
@@ -248,9 +249,7 @@ impl Graph {
                 "A CUDA graph was timed whole, and not kernel by kernel, because {obstacle}."
             ));
             if obstacle == HAS_CONDITIONS {
-                link::report_missing_kernels(
-                    "--light cannot count what a graph's conditional nodes run; record without it",
-                );
+                link::report_missing_kernels(CONDITIONAL_NODES_LOSS);
             }
         }
     }
