@@ -19,6 +19,7 @@ from run import peaks_by_quarter, watch_memory
 from turns import Contender, play
 
 LIGHT, STACKLESS = "--light", "--no-stacks"
+FLIGHT = [LIGHT, "--keep-last", "10s"]
 
 
 class Comparison(NamedTuple):
@@ -55,10 +56,10 @@ class Benchmarks(Harness):
 
     def windows(self) -> None:
         """What --light adds in an open window, over a closed one in the same process"""
-        for name in ("train", "gpt"):
+        for name, flags in (("train", [LIGHT]), ("gpt", [LIGHT]), ("train", FLIGHT)):
             command: Command = [sys.executable, ROOT / "bench/windows.py", self.seconds, *self.script(name)]
-            output = run(self.under_wavetap(command, LIGHT, "--capture-api", "--quiet"), {"WORKERS": "8"})
-            print(" ", name, next(line for line in output.splitlines() if "step_ms" in line), flush=True)
+            output = run(self.under_wavetap(command, *flags, "--capture-api", "--quiet"), {"WORKERS": "8"})
+            print(" ", name, *flags, next(line for line in output.splitlines() if "step_ms" in line), flush=True)
 
     def by_turns(self, name: str) -> Command:
         return [sys.executable, ROOT / "bench/turns.py", *self.script(name)]
@@ -105,8 +106,11 @@ class Benchmarks(Harness):
     def launch(self) -> None:
         """Launching an empty kernel, with a capture window open and closed by turns, and then in separate processes"""
         program = self.build(self.workloads / "launch.cu")
-        print(" ", run(self.under_wavetap([program, 1000, "windows"], LIGHT, "--capture-api", "--quiet")).strip())
-        self.against_untraced([program, 4000, "turns"], ["record", f"record {LIGHT}", "nsys"], self.processes, 10)
+        for flags in ([LIGHT], FLIGHT):
+            output = run(self.under_wavetap([program, 1000, "windows"], *flags, "--capture-api", "--quiet"))
+            print(" ", *flags, output.splitlines()[0])
+        modes = ["record", f"record {LIGHT}", " ".join(["record", *FLIGHT]), "nsys"]
+        self.against_untraced([program, 4000, "turns"], modes, self.processes, 10)
 
     def accuracy(self) -> None:
         """Each kernel's mean time under --light, against CUPTI's in other steps of the same process"""
@@ -134,14 +138,12 @@ class Benchmarks(Harness):
         program = self.build(self.workloads / "launch.cu")
         asked = ["nvidia-smi", "--query-compute-apps=name,used_memory", "--format=csv,noheader,nounits", "--loop=2"]
         with subprocess.Popen(asked, stdout=subprocess.PIPE, text=True) as gpu:
-            collector, traced = watch_memory(
-                self.under_wavetap([program, 20_000_000, "graph"], LIGHT, "--keep-last", "10s")
-            )
+            collector, traced = watch_memory(self.under_wavetap([program, 20_000_000, "graph"], *FLIGHT))
             gpu.terminate()
             on_gpu = [float(line.split()[-1]) for line in gpu.communicate()[0].splitlines() if str(program) in line]
         print(f"  program {peaks_by_quarter(traced)}, collector {peaks_by_quarter(collector)}")
         print(f"  GPU {peaks_by_quarter(on_gpu or [0])}, disk {self.recording_bytes() / 1e6:.0f}")
-        print(f"  rows of losses: {self.count('losses')}")
+        print(f"  losses: {self.query('SELECT * FROM losses')}")
 
     def stack_bytes(self) -> None:
         """The size of a recording of train.py, and peak megabytes in each quarter of 10 million launches from Python"""

@@ -3,6 +3,7 @@
 Run it under `wavetap record --light --capture-api`. A step of SCRIPT ends with torch.cuda.synchronize(). It prints what
 an open window adds to a step, in percent, with a 95% interval. The host's speed drifts, so each turn is one step.
 wavetap itself is stopped while the window is closed, so that its sampling of Python's threads is counted too.
+The whole budget for timing launches is spent in the open steps, so most steps are open.
 """
 
 import os
@@ -17,6 +18,7 @@ import torch
 from turns import keep_to_four_cores
 
 WARM_UP_SECONDS = 3
+ROUND = [False, True, True, True]
 
 
 def mean_and_margin(values: list[float], trimmed: float) -> str:
@@ -27,18 +29,18 @@ def mean_and_margin(values: list[float], trimmed: float) -> str:
     return f"{statistics.mean(kept):+.2f}% ± {1.96 * spread * len(values) ** 0.5 / len(kept):.2f}"
 
 
-def report(pairs: list[dict[bool, float]]) -> None:
-    base = statistics.mean(pair[False] for pair in pairs)
-    added = [(pair[True] - pair[False]) / base * 100 for pair in pairs]
+def report(rounds: list[dict[bool, list[float]]]) -> None:
+    base = statistics.mean(steps[False][0] for steps in rounds)
+    added = [(statistics.mean(steps[True]) - steps[False][0]) / base * 100 for steps in rounds]
     # Trimming drops the steps that the host disturbed, but also costs that are rare, such as a graph's twin.
     means = f"adds {mean_and_margin(added, 0)}, trimmed {mean_and_margin(added, 0.1)}"
-    print(f"step_ms {base * 1e3:.4f} {means} in {len(pairs)} pairs", flush=True)
+    print(f"step_ms {base * 1e3:.4f} {means} in {len(rounds)} rounds", flush=True)
 
 
 def main() -> None:
     seconds, sys.argv = float(sys.argv[1]), sys.argv[2:]
     synchronize = torch.cuda.synchronize
-    pairs: list[dict[bool, float]] = []
+    rounds: list[dict[bool, list[float]]] = []
     order: list[bool] = []
     is_on, began, step_began = False, 0.0, 0.0
 
@@ -47,18 +49,18 @@ def main() -> None:
         synchronize()
         now = time.perf_counter()
         began = began or now
-        if pairs:
-            pairs[-1][is_on] = now - step_began
+        if rounds:
+            rounds[-1][is_on].append(now - step_began)
         if not order:
             if now - began > WARM_UP_SECONDS + seconds:
-                report(pairs)
+                report(rounds)
                 os.kill(os.getppid(), signal.SIGCONT)
                 os._exit(0)
             if now - began < WARM_UP_SECONDS:
-                pairs.clear()
+                rounds.clear()
                 keep_to_four_cores()
-            pairs.append({})
-            order.extend(random.sample([False, True], 2))
+            rounds.append({False: [], True: []})
+            order.extend(random.sample(ROUND, len(ROUND)))
         is_on = order.pop()
         os.kill(os.getppid(), signal.SIGCONT if is_on else signal.SIGSTOP)
         (torch.cuda.profiler.start if is_on else torch.cuda.profiler.stop)()
