@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
-use wavetap_wire::light::{self, History, Light, Odds};
+use wavetap_wire::light::{self, Budget, History, Light, Odds};
 
 use crate::payload::Payload;
 use crate::{guard, link};
@@ -78,7 +78,11 @@ impl Group {
             let text = String::from_utf8_lossy(&text).to_ascii_lowercase();
             let mut history = History::default();
             let collectives = link::existing().map_or(&[][..], |link| &link.settings.collectives);
-            history.is_collective = collectives.iter().any(|part| text.contains(part));
+            history.budget = match collectives.iter().any(|part| text.contains(part)) {
+                true => Budget::Collectives,
+                false if is_kernel => Budget::Kernels,
+                false => Budget::Copies,
+            };
             // Even under fixed odds the first two are timed, so that every kernel has some time.
             let odds = light.sample_every.map_or(Odds::FIRST, |_| Odds { chance: 1.0, quota: 2 });
             let (odds, history) = (AtomicU64::new(pack(odds)), Mutex::new(history));

@@ -6,10 +6,6 @@
 use serde::{Deserialize, Serialize};
 pub use wavetap_vocabulary::CONDITIONAL_NODES_LOSS;
 
-/// A timed launch costs the host up to 30 µs, so this is at most 0.3% of the run.
-const SAMPLES_PER_SECOND: f64 = 100.0;
-/// A step's collectives are few, and each matters.
-const COLLECTIVES_PER_SECOND: f64 = 200.0;
 /// Work this long is always timed, since that costs a small part of its own time.
 const LONG_NS: f64 = 2.5e6;
 /// A group is timed in full until it has had this many samples.
@@ -35,11 +31,32 @@ pub fn size_class(size: u64) -> u8 {
     (2 * doubling + (size.max(2) >> (doubling - 1) & 1) as u32) as u8
 }
 
+/// What a group's samples are paid from.
+#[derive(Clone, Copy, Default, PartialEq, Debug)]
+pub enum Budget {
+    #[default]
+    Kernels,
+    /// A step's collectives are few, and each matters.
+    Collectives,
+    /// A copy that waits for the host varies so much that it would take every sample from the kernels.
+    Copies,
+}
+
+impl Budget {
+    /// A timed launch costs the host up to 30 µs, so 100 a second is at most 0.3% of the run.
+    fn samples_per_second(self) -> f64 {
+        match self {
+            Self::Kernels => 90.0,
+            Self::Collectives => 200.0,
+            Self::Copies => 10.0,
+        }
+    }
+}
+
 /// What has been seen of one group's launches.
 #[derive(Clone, Copy, Default, Debug)]
 pub struct History {
-    /// Collectives have a budget of their own.
-    pub is_collective: bool,
+    pub budget: Budget,
     samples: u32,
     mean_ns: f64,
     mean_square: f64,
@@ -98,15 +115,13 @@ impl Odds {
 /// The odds of each group, for a round of about `seconds`.
 pub fn share_budget(groups: &[History], seconds: f64) -> Vec<Odds> {
     let mut odds = vec![Odds::fixed(1); groups.len()];
-    for (is_collective, budget) in [(false, SAMPLES_PER_SECOND), (true, COLLECTIVES_PER_SECOND)] {
+    for budget in [Budget::Kernels, Budget::Collectives, Budget::Copies] {
         let sharing = || {
             let all = groups.iter().enumerate();
-            all.filter(|(_, group)| {
-                group.is_collective == is_collective && !group.is_always_timed()
-            })
+            all.filter(|(_, group)| group.budget == budget && !group.is_always_timed())
         };
         let active = sharing().filter(|(_, group)| group.per_second > 0.1).count().max(1);
-        let even = budget * EVEN_SHARE / active as f64;
+        let even = budget.samples_per_second() * EVEN_SHARE / active as f64;
         let chance = |group: &History, scale: f64| {
             (scale * group.spread_ns()).max(even / group.per_second).min(1.0)
         };
@@ -116,13 +131,14 @@ pub fn share_budget(groups: &[History], seconds: f64) -> Vec<Odds> {
             let scale = (low * high).sqrt();
             let spent: f64 =
                 sharing().map(|(_, group)| group.per_second * chance(group, scale)).sum();
-            *if spent > budget { &mut high } else { &mut low } = scale;
+            *if spent > budget.samples_per_second() { &mut high } else { &mut low } = scale;
         }
         for (index, group) in sharing() {
             let chance = chance(group, low);
             let expected = group.per_second * chance * seconds;
             // A step's collectives come all at once.
-            let burst = if is_collective { 8 * FIRST_SAMPLES } else { FIRST_SAMPLES };
+            let burst =
+                if budget == Budget::Collectives { 8 * FIRST_SAMPLES } else { FIRST_SAMPLES };
             odds[index] = match group.samples {
                 0 => Odds::FIRST,
                 _ => Odds { chance: chance as f32, quota: burst + (3.0 * expected) as u32 },
@@ -150,19 +166,30 @@ mod tests {
 
     #[test]
     fn the_budget_goes_where_times_vary_and_is_kept() {
-        let steady = group(50_000, &[20e3, 20e3]);
+        let steady = group(50_000, &[100e3, 100e3]);
         let spent =
-            samples_per_second(&[steady, group(50_000, &[2e3, 38e3]), group(50_000, &[2e3])]);
+            samples_per_second(&[steady, group(50_000, &[2e3, 58e3]), group(50_000, &[2e3])]);
         assert!(spent[1] > 4.0 * spent[0] && spent[0] > spent[2] && spent[2] > 5.0, "{spent:?}");
-        assert!((0.97..=1.0).contains(&(spent.iter().sum::<f64>() / SAMPLES_PER_SECOND)));
+        assert!(
+            (0.97..=1.0)
+                .contains(&(spent.iter().sum::<f64>() / Budget::Kernels.samples_per_second()))
+        );
     }
 
     #[test]
     fn rare_work_long_work_and_collectives_are_always_timed() {
-        let collective = History { is_collective: true, ..group(150, &[30e3]) };
+        let collective = History { budget: Budget::Collectives, ..group(150, &[30e3]) };
         let groups =
             [group(300_000, &[3e3, 9e3]), group(2, &[5e3]), group(350, &[2.6e6]), collective];
         assert_eq!(samples_per_second(&groups)[1..], [2.0, 350.0, 150.0]);
+    }
+
+    #[test]
+    fn a_copy_that_varies_takes_no_samples_from_kernels() {
+        let kernel = group(6000, &[100e3, 100e3]);
+        let copy = History { budget: Budget::Copies, ..group(600, &[1e4, 1e4, 5e6]) };
+        let spent = samples_per_second(&[kernel, copy]);
+        assert!(spent[0] > 85.0 && spent[1] <= 10.0, "{spent:?}");
     }
 
     #[test]
