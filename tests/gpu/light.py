@@ -61,7 +61,15 @@ class LightChecks(Harness):
         return result
 
     def check_light_lengths_after_copies(self):
-        return self.lengths_agree("lengths-after-copies")
+        to_host = "SELECT median(duration_ns) FROM copies"
+        to_host += " WHERE host_memory = 'pinned' AND bytes = 4 AND timing IS NOT 'untimed'"
+        self.hazard("lengths-after-copies")
+        [(exact,)] = self.query(to_host)
+        result = self.lengths_agree("lengths-after-copies")
+        [(estimate,)] = self.query(to_host)
+        result += f"; a copy to the host {estimate} ns for {exact}"
+        assert abs(estimate - exact) < 1500, result
+        return result
 
     def counts_equal_the_traces(self, *command, env=None, launches=LAUNCHES):
         counts = []

@@ -175,6 +175,7 @@ function_table! {
         fn cuPointerGetAttributes(c_uint, *const c_int, *const *mut u32, u64) -> c_int;
         fn cuModuleLoadData(*mut usize, *const c_char) -> c_int;
         fn cuModuleGetFunction(*mut usize, usize, *const c_char) -> c_int;
+        fn cuModuleGetGlobal_v2(*mut u64, *mut usize, usize, *const c_char) -> c_int;
         fn cuFuncGetName(*mut *const c_char, usize) -> c_int;
         fn cuKernelGetName(*mut *const c_char, usize) -> c_int;
         fn cuKernelGetFunction(*mut usize, usize) -> c_int;
@@ -182,6 +183,7 @@ function_table! {
         fn cuFuncGetAttribute(*mut c_int, c_int, usize) -> c_int;
         fn cuLaunchKernel(usize, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, usize, usize, usize) -> c_int;
         fn cuLaunchKernelEx(*const LaunchConfig, usize, usize, usize) -> c_int;
+        fn cuMemcpyDtoHAsync_v2(usize, u64, usize, usize) -> c_int;
         fn cuMemcpy3DAsync_v2(*const Cuboid, usize) -> c_int;
         fn cuMemsetD2D8Async(u64, u64, c_uint, u64, u64, usize) -> c_int;
         fn cuMemsetD2D16Async(u64, u64, c_uint, u64, u64, usize) -> c_int;

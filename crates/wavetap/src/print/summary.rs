@@ -315,6 +315,9 @@ pub fn text(summary: &Summary, style: Style) -> String {
             None => timed(&summary.kernels, "Kernel", shown, &kernel_name),
         },
         Block::Devices => devices(summary, style, &in_all("Device"), shown),
+        Block::Copies if summary.is_light() => {
+            copies(summary, &in_all("Copy, with any staging"), shown)
+        }
         Block::Copies => copies(summary, &in_all("Copy"), shown),
         Block::Calls => {
             timed(&summary.calls, &in_all("API call"), shown, &|name| style.fit(name, NAME_CHARS))

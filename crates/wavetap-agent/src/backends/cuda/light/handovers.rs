@@ -1,14 +1,43 @@
-//! Which streams last ran a copy.
+//! Keeps a stream's hand-over between the compute and copy engines out of a timed launch.
 //!
-//! An event that follows a copy is recorded by the copy engine. The time from there to a kernel's end includes the
-//! stream's hand-over to the compute engine: about 5 µs, and hundreds if another process is using the GPU.
+//! An event is recorded by the engine that ran the work before it. If the next work needs the other engine, the time
+//! to its end includes the hand-over: about 5 µs, and hundreds if another process is using the GPU. So a tiny piece
+//! of work of the same kind goes before the event.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use wavetap_vendor::cuda_direct::PER_THREAD_STREAM;
 
-/// A bit for each stream, by its hash. Streams that share one make a few samples too long, and nothing worse.
+use super::call;
+use super::instruments::Fixtures;
+
+#[derive(Clone, Copy)]
+pub enum LeadIn {
+    Kernel,
+    CopyToHost,
+}
+
+impl LeadIn {
+    /// # Safety
+    /// The stream must be a live one of the fixtures' context.
+    pub unsafe fn issue(self, fixtures: &Fixtures, stream: usize) {
+        let Fixtures { empty_kernel, spare_words: (on_device, on_host), .. } = *fixtures;
+        // SAFETY: the caller's promise. The kernel has no arguments, and the words are the agent's own.
+        unsafe {
+            match self {
+                Self::Kernel => {
+                    call!(cuLaunchKernel(empty_kernel, 1, 1, 1, 1, 1, 1, 0, stream, 0, 0))
+                }
+                Self::CopyToHost => {
+                    call!(cuMemcpyDtoHAsync_v2(on_host, on_device, size_of::<u64>(), stream))
+                }
+            };
+        }
+    }
+}
+
+/// Which streams last ran a copy: a bit for each, by its hash. Streams that share one make a few samples too long, and nothing worse.
 #[derive(Default)]
 pub struct Handovers(AtomicU64);
 

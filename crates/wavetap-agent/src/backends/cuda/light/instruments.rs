@@ -16,6 +16,7 @@ use crate::guard;
 
 /// `stamp` stores the device's clock.
 const KERNELS: &CStr = c".version 6.0\n.target sm_50\n.address_size 64
+    .visible .global .u64 wavetap_word;
     .visible .entry wavetap_nothing() { ret; }
     .visible .entry wavetap_stamp(.param .u64 place) {
         .reg .u64 address, now;
@@ -49,6 +50,8 @@ pub struct Fixtures {
     pub stream: usize,
     pub empty_kernel: usize,
     pub stamp_kernel: usize,
+    /// A word on the device, and one of pinned memory. Neither is ever read.
+    pub spare_words: (u64, usize),
     stamps: &'static [AtomicU64],
     stamps_address: u64,
     /// In order.
@@ -92,7 +95,8 @@ impl Instruments {
     /// # Safety
     /// The context must be current.
     pub unsafe fn new() -> Option<Self> {
-        let bytes = GATE_BYTES + MOST_STAMPS * size_of::<u64>();
+        let spare_offset = GATE_BYTES + MOST_STAMPS * size_of::<u64>();
+        let bytes = spare_offset + size_of::<u64>();
         let is_blocking =
             std::env::var_os("CUDA_LAUNCH_BLOCKING").is_some_and(|value| value != "0");
         // SAFETY: the caller's promise. The memory is new, zeroed, and never unmapped, so that no end of the
@@ -115,6 +119,15 @@ impl Instruments {
                 stream: ask!(cuStreamCreateWithPriority(_, NON_BLOCKING, highest))?,
                 empty_kernel: kernel(c"wavetap_nothing")?,
                 stamp_kernel: kernel(c"wavetap_stamp")?,
+                spare_words: (
+                    ask!(cuModuleGetGlobal_v2(
+                        _,
+                        std::ptr::null_mut(),
+                        module,
+                        c"wavetap_word".as_ptr()
+                    ))?,
+                    memory.addr() + spare_offset,
+                ),
                 stamps: std::slice::from_raw_parts(memory.byte_add(GATE_BYTES).cast(), MOST_STAMPS),
                 stamps_address: address + GATE_BYTES as u64,
                 taken_stamps: Mutex::default(),

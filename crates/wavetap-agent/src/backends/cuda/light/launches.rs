@@ -5,9 +5,10 @@ use std::time::Instant;
 
 use wavetap_vendor::cuda_direct::{LaunchConfig, Shape};
 use wavetap_wire::Table;
-use wavetap_wire::record::{Call, Effect, Transfer, Work};
+use wavetap_wire::record::{Call, Effect, Transfer, TransferKind, Work};
 
 use super::copies::Layout;
+use super::handovers::LeadIn;
 use super::known::{self, Stream};
 use super::pending::{Pending, Subject};
 use super::repeats::{Description, Unusual, pair};
@@ -190,12 +191,13 @@ impl Calling<'_> {
                 return self.captured(stream);
             };
             let kernel = function.launch(shape, stream.work());
+            let lead_in = follows_copy.then_some(LeadIn::Kernel);
             let is_gated = !(is_first && function.has_large_stack);
             self.issue(
                 stream,
                 Payload::Kernel(kernel),
                 (group, unusual),
-                Manner { is_gated, follows_copy },
+                Manner { is_gated, lead_in },
             )
         }
     }
@@ -240,7 +242,10 @@ impl Calling<'_> {
             let Some((stream, payload, group)) = found.flatten() else {
                 return self.captured(stream);
             };
-            self.issue(stream, payload, (group, unusual), Manner { is_gated, follows_copy: false })
+            // A small copy to the device would not use the copy engine, and so could lead in no other.
+            let is_to_host = transfer.kind == TransferKind::DeviceToHost as u32;
+            let lead_in = (is_gated && is_to_host).then_some(LeadIn::CopyToHost);
+            self.issue(stream, payload, (group, unusual), Manner { is_gated, lead_in })
         }
     }
 
@@ -338,7 +343,8 @@ impl Calling<'_> {
                 // A twin is slow to queue, and a wait for the rest of it would count as some node's time.
                 let follows_copy =
                     engine.handovers.note(stream.handle, stream.context.handle, false);
-                let manner = Manner { is_gated: twin.is_some(), follows_copy };
+                let lead_in = follows_copy.then_some(LeadIn::Kernel);
+                let manner = Manner { is_gated: twin.is_some(), lead_in };
                 timing::time(engine, stream, manner, launch)
             } else {
                 (launch(), None)

@@ -9,6 +9,7 @@ use super::Engine;
 use super::call;
 use super::contexts::BesideCaptures;
 use super::gates::Gates;
+use super::handovers::LeadIn;
 use super::instruments::Timer;
 use super::known::Stream;
 
@@ -23,8 +24,7 @@ static RESTS_UNTIL_NS: AtomicU64 = AtomicU64::new(0);
 #[derive(Clone, Copy)]
 pub struct Manner {
     pub is_gated: bool,
-    /// An empty kernel then takes the [hand-over](super::handovers) out of its time.
-    pub follows_copy: bool,
+    pub lead_in: Option<LeadIn>,
 }
 
 /// A launch that has been put between a timer's events.
@@ -83,7 +83,7 @@ pub unsafe fn between_events<R>(
 pub unsafe fn time(
     engine: &Engine,
     stream: Stream,
-    Manner { is_gated, follows_copy }: Manner,
+    Manner { is_gated, lead_in }: Manner,
     launch: impl FnOnce() -> i32,
 ) -> (i32, Option<Timed>) {
     let context = stream.context;
@@ -94,13 +94,11 @@ pub unsafe fn time(
         let taken = may_time.then(|| {
             let mut state = context.state();
             let timer = context.take_timer(engine, &mut state)?;
-            let fixtures = &state.instruments.as_ref()?.fixtures;
-            Some((timer, fixtures.gates, fixtures.empty_kernel))
+            Some((timer, state.instruments.as_ref()?.fixtures.clone()))
         });
-        let Some((timer, gates, empty_kernel)) = taken.flatten() else { return (launch(), None) };
-        if follows_copy {
-            call!(cuLaunchKernel(empty_kernel, 1, 1, 1, 1, 1, 1, 0, stream.handle, 0, 0));
-        }
+        let Some((timer, fixtures)) = taken.flatten() else { return (launch(), None) };
+        lead_in.inspect(|lead_in| lead_in.issue(&fixtures, stream.handle));
+        let gates = fixtures.gates;
         let (status, slack_ns) =
             between_events(timer, stream.handle, gates.filter(|_| is_gated), launch);
         // Where no launch can have a gate, the calibration has none either, and so allows for that.
