@@ -56,7 +56,7 @@ class Benchmarks(Harness):
 
     def windows(self) -> None:
         """What --light adds in an open window, over a closed one in the same process"""
-        for name, flags in (("train", [LIGHT]), ("gpt", [LIGHT]), ("train", FLIGHT)):
+        for name, flags in (("decode", [LIGHT]), ("train", [LIGHT]), ("gpt", [LIGHT]), ("train", FLIGHT)):
             command: Command = [sys.executable, ROOT / "bench/windows.py", self.seconds, *self.script(name)]
             output = run(self.under_wavetap(command, *flags, "--capture-api", "--quiet"), {"WORKERS": "8"})
             print(" ", name, *flags, next(line for line in output.splitlines() if "step_ms" in line), flush=True)
@@ -89,7 +89,7 @@ class Benchmarks(Harness):
 
     def decode(self) -> None:
         """A step replayed from a graph, in processes that take turns"""
-        self.against_untraced(self.by_turns("decode"), ["record", f"record {LIGHT}", "nsys"], 3, 6)
+        self.against_untraced(self.by_turns("decode"), ["record", f"record {LIGHT}", "nsys"], self.processes, 6)
 
     def train(self) -> None:
         """A step that is bound by launches, in processes that take turns"""
@@ -107,7 +107,7 @@ class Benchmarks(Harness):
         """Launching an empty kernel, with a capture window open and closed by turns, and then in separate processes"""
         program = self.build(self.workloads / "launch.cu")
         for flags in ([LIGHT], FLIGHT):
-            output = run(self.under_wavetap([program, 1000, "windows"], *flags, "--capture-api", "--quiet"))
+            output = run(self.under_wavetap([program, 4000, "windows"], *flags, "--capture-api", "--quiet"))
             print(" ", *flags, output.splitlines()[0])
         modes = ["record", f"record {LIGHT}", " ".join(["record", *FLIGHT]), "nsys"]
         self.against_untraced([program, 4000, "turns"], modes, self.processes, 10)
@@ -196,7 +196,7 @@ class Benchmarks(Harness):
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--seconds", type=int, default=30, help="of each run in windows and accuracy")
-    arguments.add_argument("--processes", type=int, default=6, help="of each contender in train and launch")
+    arguments.add_argument("--processes", type=int, default=6, help="of each contender in decode, train and launch")
     options = arguments.parse_args()
     benchmarks = Benchmarks(options)
     benchmarks.seconds, benchmarks.processes = options.seconds, options.processes

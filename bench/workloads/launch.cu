@@ -1,6 +1,6 @@
 // The host's cost of launching empty kernels.
 //   launch N [stream|graph]   1,000 launches to warm up, then five timed runs of N
-//   launch N windows          what a capture window adds, from 300 pairs of runs of N with one open and closed
+//   launch N windows          what a capture window adds, from 100 pairs of runs of N with one open and closed
 //   launch N turns            five timed runs of N for each line of input, as a process of bench/turns.py
 //   launch N kill MS          N launches and a sync, then SIGKILL after MS milliseconds
 //   launch US busy            SIGKILL after 3 s, with a full queue of kernels that last US microseconds
@@ -37,11 +37,14 @@ static void launch(int count, cudaStream_t stream) {
 }
 
 static void compare_windows(int count, cudaStream_t stream) {
-  double added[300];
-  for (int pair = 0; pair < 300; pair++) {
+  double added[100];
+  for (int pair = 0; pair < 100; pair++) {
     added[pair] = 0;
     for (const bool is_open : {pair % 2 == 0, pair % 2 == 1}) {
       is_open ? cudaProfilerStart() : cudaProfilerStop();
+      // The agent goes on recording until wavetap has seen that the window is closed. It looks every 5 ms.
+      for (const double switched = now_us(); now_us() - switched < 12e3;) launch(100, stream);
+      cudaStreamSynchronize(stream);
       const double start = now_us();
       launch(count, stream);
       cudaStreamSynchronize(stream);
@@ -50,7 +53,7 @@ static void compare_windows(int count, cudaStream_t stream) {
   }
   // These two ranks hold the true median 19 times in 20.
   std::sort(std::begin(added), std::end(added));
-  printf("an open window adds %.3f us (%.3f to %.3f)\n", added[150], added[133], added[167]);
+  printf("an open window adds %.3f us (%.3f to %.3f)\n", added[50], added[39], added[60]);
 }
 
 static double median_us(int count, cudaStream_t stream, cudaGraphExec_t executable) {
