@@ -22,7 +22,8 @@ type Function =
     unsafe extern "C" fn(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word) -> i32;
 
 /// What runs in place of a function. It is only ever given the arguments of a call of that function.
-pub struct Service(Box<dyn Fn(&Hook, &Arguments) -> Next + Send + Sync>);
+pub struct Service(Box<Serve>);
+type Serve = dyn Fn(&Hook, &Arguments) -> Next + Send + Sync;
 
 /// What a service leaves to its hook's entry.
 pub enum Next {
