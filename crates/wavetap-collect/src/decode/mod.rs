@@ -61,6 +61,8 @@ const IN_VENDOR_BUFFER: &str =
 const CORRUPT: &str = "the program overwrote wavetap's buffers, or they could not be read";
 const UNMAPPED: &str =
     "wavetap had no address space left for the process's buffers; raise `ulimit -v`";
+const CODE_NOT_KEPT: &str =
+    "Some kernels have no source lines, because their code could not be kept in TMPDIR";
 const STILL_RUNNING: &str = "the process was still running when the recording ended";
 
 /// What all processes' decoders have in common.
@@ -294,21 +296,36 @@ impl Decoder {
                 }
                 Record::Allocation(allocation, _) => {
                     let mut row = allocations::row(facts.id, tid, allocation, clock)?;
-                    row.device = (allocation.device != u32::MAX).then(|| definitions.device(facts.id, allocation.device, &mut shared.devices));
-                    row.stack_id = thread.attribution(row.start_ns).map(|ranges| work.stack_id(&ranges, slice, rows));
-                    row.python_stack_id = definitions.python.id_of_defined(thread.python_stack(row.start_ns), slice, rows);
+                    row.device = (allocation.device != u32::MAX).then(|| {
+                        definitions.device(facts.id, allocation.device, &mut shared.devices)
+                    });
+                    row.stack_id = thread
+                        .attribution(row.start_ns)
+                        .map(|ranges| work.stack_id(&ranges, slice, rows));
+                    row.python_stack_id = definitions.python.id_of_defined(
+                        thread.python_stack(row.start_ns),
+                        slice,
+                        rows,
+                    );
                     rows.allocations.push(row)
                 }
-                Record::CollectiveCall(call, _) => launches.collectives.add(tid, call, thread.windows, clock)?,
-                Record::CodePiece(piece, bytes) => code.add_piece(piece, bytes).unwrap_or_else(|error| {
-                    facts.note(Severity::Warning, &format!("Some kernels have no source lines, because their code could not be kept in TMPDIR: {error}."))
-                }),
+                Record::CollectiveCall(call, _) => {
+                    launches.collectives.add(tid, call, thread.windows, clock)?
+                }
+                Record::CodePiece(piece, bytes) => {
+                    if let Err(error) = code.add_piece(piece, bytes) {
+                        facts.note(Severity::Warning, &format!("{CODE_NOT_KEPT}: {error}."))
+                    }
+                }
                 Record::PcSamples(samples, tail) => code.add_samples(samples, tail),
                 Record::SamplesDropped(dropped, _) => {
-                    let device = definitions.device(facts.id, dropped.device as u32, &mut shared.devices);
+                    let device =
+                        definitions.device(facts.id, dropped.device as u32, &mut shared.devices);
                     rows.dropped_pc_samples.push(code::dropped_row(facts.id, device, dropped))
                 }
-                Record::InstructionCount(count, _) => code.add_count(facts.id, count, definitions, rows),
+                Record::InstructionCount(count, _) => {
+                    code.add_count(facts.id, count, definitions, rows)
+                }
                 Record::Chosen(launch, _) => {
                     shared.any_chosen = true;
                     counted.choose(launch.correlation)
