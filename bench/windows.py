@@ -54,7 +54,8 @@ def take_turns(seconds: float) -> Iterator[None]:
         for is_open, steps in STEPS_IF_OPEN.items():
             (torch.cuda.profiler.start if is_open else torch.cuda.profiler.stop)()
             yield from steps_for(SETTLING_SECONDS)
-            os.kill(os.getppid(), signal.SIGCONT if is_open else signal.SIGSTOP)
+            if not is_open:
+                os.kill(os.getppid(), signal.SIGSTOP)
             began = time.perf_counter()
             yield from [None] * steps
             step_seconds[is_open].append((time.perf_counter() - began) / steps)

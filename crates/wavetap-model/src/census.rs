@@ -75,7 +75,7 @@ impl Census {
     pub fn take_estimates(&mut self, estimates: Option<Arc<Estimates>>) {
         if let Some(estimates) = &estimates {
             self.launchers.values_mut().for_each(|launcher| launcher.kernel_ns = 0);
-            for part in estimates.parts().into_iter().filter(|part| part.is_kernel) {
+            for part in estimates.parts().filter(|part| part.is_kernel) {
                 self.launchers
                     .entry(part.process)
                     .and_modify(|launcher| launcher.kernel_ns += part.total.ns as u64);

@@ -71,8 +71,10 @@ impl Verdict {
         let can_advise = obstacle.is_none() && !excerpt.timeline.works.is_empty();
         let whole_ns = wall.max(study.total_ns);
         let lines = lines::of(recording, &study, &idle)?;
-        let steady =
-            are_steps.then(|| steady(&excerpt, model, &steps, &study, &idle, &lines)).flatten();
+        let has_stretches = steps.len() == 1 && !model.is_light() && obstacle.is_none();
+        let steady = are_steps
+            .then(|| steady(&excerpt, model, &steps, &study, &idle, &lines, has_stretches))
+            .flatten();
         let mut advice =
             if can_advise { advice::of(&mut study, &idle, job, whole_ns) } else { Vec::new() };
         advice.iter_mut().try_for_each(|item| item.locate(recording, &lines))?;
@@ -116,11 +118,10 @@ fn steady(
     study: &Study,
     idle: &BTreeMap<Cause, u64>,
     lines: &Lines,
+    has_stretches: bool,
 ) -> Option<Steady> {
     let Excerpt { timeline, rhythm, is_whole, steps: all } = excerpt;
     let (rhythm, times) = (rhythm.as_ref()?, || steps.iter().map(|step| step.ns()));
-    let has_stretches =
-        steps.len() == 1 && !model.is_light() && advice::obstacle(model, timeline).is_none();
     let idle_stretches = if has_stretches { study.idle_stretches(idle) } else { Vec::new() };
     let start_up = (model.start_ns(), rhythm.first_start);
     let mut idle = Vec::from_iter(idle.iter().map(|(&cause, &ns)| Idle {

@@ -264,7 +264,7 @@ impl Estimates {
     }
 
     /// In a fixed order, so that sums of them do not vary.
-    pub fn parts(&self) -> Vec<Part<'_>> {
+    pub fn parts(&self) -> impl Iterator<Item = Part<'_>> {
         let mut all = Vec::from_iter(&self.groups.all);
         all.sort_unstable_by_key(|(key, _)| **key);
         let parts = all.chunk_by(|a, b| a.0.differs_only_in_size(b.0)).map(|sizes| {
@@ -288,7 +288,7 @@ impl Estimates {
                 total,
             }
         });
-        Vec::from_iter(parts)
+        Vec::from_iter(parts).into_iter()
     }
 
     /// The measured time of a process's whole graph launches on a device.

@@ -21,14 +21,16 @@ pub struct GraphLaunch {
     pub span: Span,
 }
 
+impl GraphLaunch {
+    fn ns(&self) -> u64 {
+        duration(self.span.0, self.span.1)
+    }
+}
+
 impl Timeline {
     /// `graphs` are by correlation id.
     pub(super) fn lay_out(&mut self, graphs: &HashMap<i64, GraphLaunch>) {
-        let last = self.works.iter().filter_map(|work| work.correlation).max();
-        let own = graphs.iter().filter(|&(&id, _)| !self.is_cut || Some(id) <= last);
-        self.unfilled_graphs_ns = own
-            .map(|(_, launch)| duration(launch.span.0, launch.span.1))
-            .fold(0, u64::saturating_add);
+        let mut filled_ns = 0u64;
         for places in Vec::from_iter(self.launches()) {
             let nodes = &mut self.works[places];
             let Some(launch) = nodes[0].correlation.and_then(|id| graphs.get(&id)) else {
@@ -40,11 +42,14 @@ impl Timeline {
                     is_unknown.then(|| self.names.index(&format!("(graph {})", launch.graph)));
                 fill(nodes, launch.span, name);
             }
-            let filled_ns = nodes.iter().map(Work::ns).fold(0, u64::saturating_add);
-            self.unfilled_graphs_ns = self
-                .unfilled_graphs_ns
-                .saturating_sub(filled_ns.min(duration(launch.span.0, launch.span.1)));
+            let nodes_ns = nodes.iter().map(Work::ns).fold(0, u64::saturating_add);
+            filled_ns = filled_ns.saturating_add(nodes_ns.min(launch.ns()));
         }
+        // A timeline that is cut is given some later launches too.
+        let last = self.works.iter().filter_map(|work| work.correlation).max();
+        let own = graphs.iter().filter(|&(&id, _)| !self.is_cut || Some(id) <= last);
+        let graphs_ns = own.map(|(_, launch)| launch.ns()).fold(0, u64::saturating_add);
+        self.unfilled_graphs_ns = graphs_ns.saturating_sub(filled_ns);
 
         let mut free = HashMap::<i64, i64>::default();
         for work in &mut self.works {

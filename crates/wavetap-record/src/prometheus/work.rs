@@ -61,9 +61,7 @@ impl State {
 
     fn end_interval(&mut self) {
         let latest = std::mem::replace(&mut self.latest, self.whole.emptied());
-        for part in
-            Estimates::new(latest, &self.whole).parts().into_iter().filter(|part| part.is_kernel)
-        {
+        for part in Estimates::new(latest, &self.whole).parts().filter(|part| part.is_kernel) {
             let mut key = (part.device, names::short(part.name));
             if self.kernels.len() >= MOST_SERIES && !self.kernels.contains_key(&key) {
                 key.1 = OTHER_NAMES.into();

@@ -141,12 +141,12 @@ pub(crate) fn obstacle(model: &Model, timeline: &Timeline) -> Option<&'static st
     let is_timed = |table| matches!(table, TableId::Kernels | TableId::Copies | TableId::ApiCalls);
     let has =
         |kinds: &[CaveatKind]| model.caveats().iter().any(|caveat| kinds.contains(&caveat.kind));
-    // A graph's time counts for a kernel of its own that has none, if it has such a kernel.
-    let work_ns = timeline.works.iter().map(Work::ns).fold(0, u64::saturating_add);
-    let are_graphs_filled = timeline.unfilled_graphs_ns <= work_ns / 10;
+    // What conditional nodes ran leaves no hole, as long as the timeline accounts for their graphs' time.
+    let work_ns = || timeline.works.iter().map(Work::ns).fold(0, u64::saturating_add);
+    let are_graphs_filled = || timeline.unfilled_graphs_ns <= work_ns() / 10;
     let leaves_holes = |loss: &Loss| {
         loss.kind.known().is_some_and(is_timed)
-            && !(loss.is_within_timed_graphs() && are_graphs_filled)
+            && !(loss.is_within_timed_graphs() && are_graphs_filled())
     };
     if model.losses().iter().any(leaves_holes) {
         Some("records were lost, and what they held would look like idle time")
