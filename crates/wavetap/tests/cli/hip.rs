@@ -379,7 +379,7 @@ fn a_launch_that_is_given_a_configuration_has_its_shape() {
     let place = Place::new();
     ran(&mut Rocm::SEVEN.record(&place, &[], &["configured"])).succeeds();
     assert_eq!(
-        place.rows(&format!("SELECT a.name, grid_x, grid_y, grid_z, block_x, block_y, block_z, dynamic_shared_bytes FROM {WITH_CALLS}")),
+        place.rows(&format!("SELECT a.name, grid_x, grid_y, grid_z, block_x, block_y, block_z, dynamic_shared_bytes FROM {WITH_CALLS} ORDER BY correlation_id")),
         ["hipLaunchKernelExC,2,3,4,64,2,1,512", "hipDrvLaunchKernelEx,5,6,7,32,1,2,256"]
     );
     place.lost_nothing();

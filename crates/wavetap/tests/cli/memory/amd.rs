@@ -62,8 +62,12 @@ fn costs(place: &Place, comment: &str) -> Vec<String> {
     ))
 }
 
+/// In the order of the launches. `dispatch_id` has the order of HIP's reports, which varies from run to run.
 fn coverage(place: &Place) -> Vec<String> {
-    place.rows("SELECT kernel, coverage FROM memory_dispatches ORDER BY dispatch_id")
+    place.rows(
+        "SELECT kernel, coverage FROM memory_dispatches JOIN kernels USING (process, dispatch_id)
+         ORDER BY correlation_id",
+    )
 }
 
 fn agrees_with_oclgrind(place: &Place, printed: &str, model: &str) {
@@ -155,13 +159,13 @@ fn a_kernel_sees_memory_of_every_kind_as_its_earlier_work_leaves_it(rocm: Rocm) 
 fn stores_stay_private_and_a_graphs_kernels_are_inspected_too(rocm: Rocm) {
     let (place, output) = record(rocm, &["--launches", "1,3-4"], &["increments", "5"]);
     assert_eq!(output.stdout, "5\n");
+    assert_eq!(coverage(&place), ["increment,full"; 3]);
     assert_eq!(
-        place.rows("SELECT dispatch_id, coverage FROM memory_dispatches"),
-        ["1,full", "3,full", "4,full"]
-    );
-    assert_eq!(
-        place.rows("SELECT timing FROM kernels"),
-        ["instrumented", "\"\"", "instrumented", "instrumented", "\"\""]
+        place.rows(
+            "SELECT timing, coverage FROM kernels LEFT JOIN memory_dispatches USING (process, dispatch_id)
+             ORDER BY correlation_id"
+        ),
+        ["instrumented,full", ",", "instrumented,full", "instrumented,full", ","]
     );
 }
 
