@@ -32,18 +32,18 @@ class Comparison(NamedTuple):
 
 def report_errors(kernels: Sequence[Comparison]) -> None:
     """In the total, and in the kernels that hold 90% of it."""
-    total_ns, held_ns, errors_ns = sum(one.launches * one.exact_ns for one in kernels), 0.0, []
+    total_ns, held_ns, errors_ns, covered = sum(one.launches * one.exact_ns for one in kernels), 0.0, [], 0
     for one in sorted(kernels, key=lambda one: -one.launches * one.exact_ns):
         if held_ns < 0.9 * total_ns:
             errors_ns.append(one.estimated_ns - one.exact_ns)
+            covered += abs(errors_ns[-1]) <= one.margin * one.estimated_ns
             if abs(errors_ns[-1]) > max(1000, 0.06 * one.exact_ns):
                 error = f"{errors_ns[-1]:+.0f} of {one.exact_ns:.0f} ns, with a stated margin of {one.margin:.0%}"
                 print(f"    over 1 µs and 6% off: {error}: {one.name[:100]}")
         held_ns += one.launches * one.exact_ns
     total = sum(one.launches * one.estimated_ns for one in kernels) / total_ns - 1
-    print(
-        f"    total {total:+.1%}; median error of {len(errors_ns)}: {statistics.median(errors_ns):+.0f} ns", flush=True
-    )
+    median = f"median error of {len(errors_ns)}: {statistics.median(errors_ns):+.0f} ns"
+    print(f"    total {total:+.1%}; {median}; {covered} within their stated margins", flush=True)
 
 
 class Benchmarks(Harness):

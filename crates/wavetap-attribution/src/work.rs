@@ -144,7 +144,7 @@ fn each_row(
             });
         let one = Cost { launches: 1, ..Cost::default() };
         let cost = match lengths.as_mut().and_then(Iterator::next).flatten() {
-            Some(mean) => Cost { ns: mean.ns, margin_ns: mean.margin_ns, estimated: 1, ..one },
+            Some(mean) => Cost { ns: mean.ns, margin_ns: mean.margin_ns(), estimated: 1, ..one },
             None if timings.get(row) == Some(Timing::Untimed.into()) => Cost { untimed: 1, ..one },
             None => Cost { ns: duration(starts.value(row), ends.value(row)) as f64, ..one },
         };

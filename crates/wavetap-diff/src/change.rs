@@ -72,7 +72,9 @@ impl Change {
             (i128::from(b) - i128::from(a)).clamp(-i128::from(i64::MAX), i64::MAX.into()) as i64
         });
         let margin_ns = a.zip(b).and_then(|(a, b)| {
-            Some(margin(real_a?, [a.spread_ns? as f64, b.spread_ns? as f64]).round() as u64)
+            let by_chance = margin(real_a?, [a.spread_ns? as f64, b.spread_ns? as f64]);
+            // Two light recordings have the same bias, but a full trace has none.
+            Some(by_chance.hypot(a.bias_ns - b.bias_ns).round() as u64)
         });
         let mut change = Self {
             name: name.into(),

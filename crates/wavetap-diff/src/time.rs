@@ -34,6 +34,9 @@ pub struct Time {
     /// Without the slowest quarter of the stretches, where warming up and stalls are.
     #[serde(skip)]
     pub(crate) steady: Option<Pace>,
+    /// How far off the estimates may be because of the way that their samples were timed.
+    #[serde(skip)]
+    pub(crate) bias_ns: f64,
 }
 
 /// The time of one launch.
@@ -64,6 +67,7 @@ impl Time {
             count: 1,
             total_ns: self.total_ns.map(each),
             spread_ns: self.spread_ns.map(each),
+            bias_ns: self.bias_ns / self.count as f64,
             ..self
         }
     }
@@ -80,8 +84,9 @@ pub struct Tally {
     untimed: u64,
     disturbed: u64,
     estimated: u64,
-    /// Of the estimates together.
-    margin_ns: f64,
+    /// These two are of the estimates together.
+    luck_ns: f64,
+    bias_ns: f64,
     total: u64,
     /// The part of `total` that is inside another range of the same name.
     repeated: u64,
@@ -100,7 +105,8 @@ impl wavetap_model::Tally for Tally {
         };
         if let Sample::Estimated(length) = sample {
             self.estimated += 1;
-            self.margin_ns += length.margin_ns;
+            self.luck_ns += length.luck_ns;
+            self.bias_ns += length.bias_ns;
         }
         self.disturbed += u64::from(matches!(sample, Sample::Disturbed(_)));
         if self.timed >> self.length_bits == MOST_STRETCHES as u64 {
@@ -143,7 +149,7 @@ impl Tally {
         let (count, is_whole) = (self.timed + self.untimed, self.untimed == 0);
         let mut means = self.means();
         let widened = |pace: Pace| Pace {
-            spread_ns: pace.spread_ns.hypot(self.margin_ns / count as f64),
+            spread_ns: pace.spread_ns.hypot(self.luck_ns / count as f64),
             ..pace
         };
         let spread = Pace::of(&means).map(widened).filter(|_| is_whole).map(|pace| pace.spread_ns);
@@ -158,6 +164,7 @@ impl Tally {
             mean_ns: (self.timed > 0).then(|| self.total as f64 / self.timed as f64),
             spread_ns: spread.map(|spread| (spread * count as f64).round() as u64),
             steady: Pace::of(&means).map(widened),
+            bias_ns: self.bias_ns,
         })
     }
 }
@@ -171,6 +178,7 @@ pub struct Sum {
     disturbed: u64,
     estimated: u64,
     total: u64,
+    bias_ns: f64,
     spread: u64,
     /// The part of the total whose spread is known.
     total_with_spread: u64,
@@ -183,6 +191,7 @@ impl Sum {
         self.untimed += time.untimed;
         self.disturbed += time.disturbed;
         self.estimated += time.estimated;
+        self.bias_ns += time.bias_ns;
         self.total = self.total.saturating_add(total);
         if let Some(spread) = time.spread_ns {
             self.spread = self.spread.saturating_add(spread);
@@ -204,6 +213,7 @@ impl Sum {
             mean_ns: total_ns.map(|ns| ns as f64 / self.count as f64),
             spread_ns: (total_ns.is_some() && scale <= 2.0).then_some(spread_ns),
             steady: None,
+            bias_ns: self.bias_ns,
         })
     }
 }

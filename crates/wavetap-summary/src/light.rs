@@ -21,7 +21,7 @@ pub struct Sampling {
 impl From<Total> for Sampling {
     fn from(total: Total) -> Self {
         let is_known = total.unknown < total.launches;
-        Self { timed: total.timed, margin_ns: is_known.then_some(total.margin_ns.round() as u64) }
+        Self { timed: total.timed, margin_ns: is_known.then_some(total.margin_ns().round() as u64) }
     }
 }
 

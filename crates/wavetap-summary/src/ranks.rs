@@ -51,7 +51,7 @@ pub struct RankTimes {
     pub exposed_ns: Option<u64>,
     /// Work was reported too far out of order to add up exactly, or only a sample of it was timed.
     pub is_approximate: bool,
-    /// In a light recording, half the width of a 95% interval for `compute_ns`.
+    /// In a light recording, the sampling error of `compute_ns`. Ranks are timed alike, so they share the rest.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub margin_ns: Option<u64>,
 }
@@ -77,7 +77,7 @@ impl RankTimes {
             collective_ns: Some(collective.ns as u64),
             exposed_ns: None,
             is_approximate: true,
-            margin_ns: Some(compute.margin_ns as u64),
+            margin_ns: Some(compute.luck_ns as u64),
             ..Self::of(lane, true)
         }
     }

@@ -2,11 +2,12 @@
 //!
 //! Launches are grouped by process, device, name and size. Each untimed one counts at its group's mean.
 
+mod method;
 mod sample;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use wavetap_store::column::Nullable;
-use wavetap_store::schema::{Table, TableId, Timing, copies, graph_launches, kernels};
+use wavetap_store::schema::{Table, TableId, Timing, copies, devices, graph_launches, kernels};
 use wavetap_store::{RecordBatch, Recording, Result};
 
 use self::sample::{Sample, total_and_margin_ns};
@@ -53,14 +54,23 @@ pub struct Groups {
     all: HashMap<Key, Group>,
     /// The time of whole graph launches, by process and device.
     graphs_ns: HashMap<(i64, i64), u64>,
+    cuda_devices: HashSet<i64>,
 }
 
 /// For one untimed launch.
 #[derive(Clone, Copy, Default, Debug)]
 pub struct Length {
     pub ns: f64,
-    /// Its share, by time, of the margin of all its kernel's sizes.
-    pub margin_ns: f64,
+    /// Its share, by time, of the luck of all its kernel's sizes.
+    pub luck_ns: f64,
+    /// Its share of its group's bias, that of the timed launches included.
+    pub bias_ns: f64,
+}
+
+impl Length {
+    pub fn margin_ns(&self) -> f64 {
+        self.luck_ns.hypot(self.bias_ns)
+    }
 }
 
 /// Of several groups.
@@ -71,17 +81,25 @@ pub struct Total {
     /// Those of which nothing can be said, and which `ns` leaves out.
     pub unknown: u64,
     pub ns: f64,
-    /// Half the width of a 95% interval.
-    pub margin_ns: f64,
+    /// Half the width of a 95% interval, for the choice of the sample alone.
+    pub luck_ns: f64,
+    /// How far off the way of timing may be. That is much the same wherever the same work is timed in that way.
+    pub bias_ns: f64,
 }
 
 impl Total {
+    /// Half the width of a 95% interval.
+    pub fn margin_ns(&self) -> f64 {
+        self.luck_ns.hypot(self.bias_ns)
+    }
+
     pub fn add(&mut self, other: Self) {
         self.launches += other.launches;
         self.timed += other.timed;
         self.unknown += other.unknown;
         self.ns += other.ns;
-        self.margin_ns = self.margin_ns.hypot(other.margin_ns);
+        self.luck_ns = self.luck_ns.hypot(other.luck_ns);
+        self.bias_ns += other.bias_ns;
     }
 }
 
@@ -142,6 +160,7 @@ impl Default for Groups {
             names: ByName::new(usize::MAX),
             all: HashMap::default(),
             graphs_ns: HashMap::default(),
+            cuda_devices: HashSet::default(),
         }
     }
 }
@@ -159,9 +178,32 @@ impl Groups {
         Ok(self)
     }
 
-    /// With the same indexes for its names.
+    fn with_devices(mut self, recording: &Recording) -> Result<Self> {
+        for batch in recording.scan_past_damage(&devices::TABLE, |_| true, |_, _| {})? {
+            let batch = batch?;
+            let rows = devices::Columns(&batch);
+            let is_cuda = |&row: &usize| rows.api().get(row) == Some("cuda");
+            self.cuda_devices
+                .extend((0..batch.num_rows()).filter(is_cuda).map(|row| rows.device().value(row)));
+        }
+        Ok(self)
+    }
+
+    /// With the same devices, and the same indexes for its names.
     pub fn emptied(&self) -> Self {
-        Self { names: self.names.emptied(), ..Self::default() }
+        let cuda_devices = self.cuda_devices.clone();
+        Self { names: self.names.emptied(), cuda_devices, ..Self::default() }
+    }
+
+    /// Of a group's timed launches together with its untimed ones, if those have a length.
+    fn bias_ns(&self, key: &Key, untimed_ns: Option<f64>) -> f64 {
+        let Some(group) = self.all.get(key).filter(|_| self.cuda_devices.contains(&key.device))
+        else {
+            return 0.0;
+        };
+        let of = |launches: u64, ns: f64| launches as f64 * method::bias_ns(ns, key.is_in_graph);
+        of(group.timed, group.timed_ns as f64 / group.timed.max(1) as f64)
+            + untimed_ns.map_or(0.0, |ns| of(group.untimed, ns))
     }
 
     /// Takes rows of any table.
@@ -207,7 +249,7 @@ impl Estimates {
         if !recording.runs.values().any(|run| run.light) {
             return Ok(None);
         }
-        let whole = Groups::default().read(&recording.whole())?;
+        let whole = Groups::default().with_devices(&recording.whole())?.read(&recording.whole())?;
         let own = if recording.selection().is_narrowed() {
             whole.emptied().read(recording)?
         } else {
@@ -244,10 +286,12 @@ impl Estimates {
         lacking.sort_unstable_by_key(|(key, _)| *key);
         let mut lengths = HashMap::default();
         for sizes in lacking.chunk_by(|a, b| a.0.differs_only_in_size(&b.0)) {
-            let (total_ns, margin_ns) = total_and_margin_ns(sizes.iter().map(|(_, size)| *size));
-            for (key, (sample, _)) in sizes {
+            let (total_ns, luck_ns) = total_and_margin_ns(sizes.iter().map(|(_, size)| *size));
+            for (key, (sample, untimed)) in sizes {
                 let ns = sample.mean_ns().unwrap_or(0.0);
-                lengths.insert(*key, Length { ns, margin_ns: margin_ns * ns / total_ns.max(1.0) });
+                let luck_ns = luck_ns * ns / total_ns.max(1.0);
+                let bias_ns = groups.bias_ns(key, Some(ns)) / untimed;
+                lengths.insert(*key, Length { ns, luck_ns, bias_ns });
             }
         }
         Self { groups, lengths }
@@ -276,7 +320,8 @@ impl Estimates {
                 total.unknown += if length.is_some() { 0 } else { group.untimed };
                 total.ns +=
                     group.timed_ns as f64 + untimed * length.map_or(0.0, |length| length.ns);
-                total.margin_ns += untimed * length.map_or(0.0, |length| length.margin_ns);
+                total.luck_ns += untimed * length.map_or(0.0, |length| length.luck_ns);
+                total.bias_ns += self.groups.bias_ns(key, length.map(|length| length.ns));
             }
             let Key { is_kernel, name, process, device, is_in_graph, .. } = *sizes[0].0;
             Part {

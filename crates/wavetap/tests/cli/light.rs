@@ -1,4 +1,7 @@
-//! `record --light`, on PoCL and on AMD's runtimes.
+//! `record --light`, on PoCL and on AMD's runtimes, and the reading of what it records on CUDA.
+
+use wavetap_store::Run;
+use wavetap_store::schema::{Rows, Timing, kernels, processes};
 
 use crate::rocm::Rocm;
 use crate::support::{Place, build, kernels, ran};
@@ -71,11 +74,59 @@ fn hips_totals_are_estimated_from_the_launches_that_were_timed(rocm: Rocm) {
         let [truth, total, margin] =
             [&exact["total_ns"], &estimate["total_ns"], &estimate["margin_ns"]]
                 .map(|ns| ns.as_f64().unwrap_or(0.0));
+        // HIP times a sample as it does any launch, so a margin has nothing but luck in it.
+        assert!(mode != "graph" || margin == 0.0, "{estimate}");
         assert!(
             (total - truth).abs() <= 3.0 * margin + truth / 100.0,
             "{mode}: {estimate} for {exact}"
         );
     }
+}
+
+const LAUNCHES: i64 = 50_000;
+
+/// A kernel on a stream and one in a graph, each of which always takes as long.
+fn write_cuda(place: &Place, name: &str, light: bool, [on_stream_ns, in_graph_ns]: [i64; 2]) {
+    let mut rows = Rows::default();
+    rows.processes.push(processes::Row::default());
+    for dispatch_id in 0..2 * LAUNCHES {
+        let (name, ns, graph) = match dispatch_id % 2 {
+            0 => ("add", on_stream_ns, None),
+            _ => ("gemm", in_graph_ns, Some(1)),
+        };
+        let (is_timed, start_ns) = (!light || dispatch_id % 20 < 2, dispatch_id * 50_000);
+        rows.kernels.push(kernels::Row {
+            dispatch_id,
+            name,
+            start_ns,
+            end_ns: start_ns + if is_timed { ns } else { 0 },
+            graph,
+            timing: light.then(|| if is_timed { Timing::Sampled } else { Timing::Untimed }.into()),
+            weight: (light && is_timed).then_some(10.0),
+            ..Default::default()
+        });
+    }
+    crate::written::write(place, name, rows, Run { light, ..Run::default() });
+}
+
+#[test]
+fn cudas_margins_cover_the_error_of_its_timing_however_many_samples_there_are() {
+    let place = Place::new();
+    // An H100 has given these lengths under a full trace and under `--light`.
+    write_cuda(&place, "full", false, [1530, 34_780]);
+    write_cuda(&place, "light", true, [1290, 38_400]);
+    let summary = place.json(&["summary", "light"]);
+    let margin_ns = |kernel: usize| summary["kernels"][kernel]["margin_ns"].as_i64().unwrap();
+    assert_eq!([1, 0].map(|kernel| margin_ns(kernel) / LAUNCHES), [500, 4000]);
+
+    let exceeds = |a: &str, b: &str| {
+        let kernels = place.json(&["diff", a, b, "--whole"])["kernels"].clone();
+        [0, 1].map(|kernel| kernels[kernel]["exceeds_spread"].as_bool().unwrap())
+    };
+    assert_eq!(exceeds("full", "light"), [false; 2]);
+    // Two light recordings err alike, so between them a change of that size is real.
+    write_cuda(&place, "faster", true, [1050, 34_780]);
+    assert_eq!(exceeds("faster", "light"), [true; 2]);
 }
 
 #[test]

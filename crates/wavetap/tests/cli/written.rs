@@ -16,7 +16,8 @@ pub fn write(place: &Place, name: &str, mut rows: Rows, run: Run) {
     )
     .unwrap();
     writer.prepare().unwrap();
-    rows.devices.push(devices::Row { name: Some("NVIDIA H100 80GB HBM3"), ..Default::default() });
+    let (name, api) = (Some("NVIDIA H100 80GB HBM3"), Some("cuda"));
+    rows.devices.push(devices::Row { name, api, ..Default::default() });
     for (table, batch) in rows.take(|_| true).into_iter().filter(|(_, batch)| batch.num_rows() > 0)
     {
         if table.role == Role::Devices {
