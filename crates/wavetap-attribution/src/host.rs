@@ -22,6 +22,8 @@ pub struct TimeAtLine {
     pub line: PythonLine,
     /// The part of the time that was spent there, from 0 to 1.
     pub share: f64,
+    /// The innermost frame beneath the line's call that holds most of the line's time.
+    pub innermost: Option<String>,
 }
 
 /// Reads a recording's Python stacks once, to answer several questions.
@@ -126,16 +128,34 @@ impl HostLines {
 
     /// The line is chosen first, since one line may make several calls.
     fn heaviest(&self, weights: HashMap<Path, u64>, all: u64) -> Option<TimeAtLine> {
-        let mut lines = BTreeMap::<String, BTreeMap<Option<String>, u64>>::new();
+        type Stacks = Vec<(Path, u64)>;
+        let mut lines = BTreeMap::<String, BTreeMap<Option<String>, Stacks>>::new();
         for (path, weight) in weights.into_iter().filter(|(_, weight)| *weight > 0) {
             if let Some(PythonLine { line, call }) = self.stacks.line(&[path]) {
-                *lines.entry(line).or_default().entry(call).or_default() += weight;
+                lines.entry(line).or_default().entry(call).or_default().push((path, weight));
             }
         }
-        let total = |calls: &BTreeMap<_, u64>| calls.values().sum::<u64>();
-        let (line, calls) = lines.into_iter().max_by_key(|(_, calls)| total(calls))?;
-        let share = (total(&calls) as f64 / all as f64).min(1.0);
-        let (call, _) = calls.into_iter().max_by_key(|(_, weight)| *weight)?;
-        Some(TimeAtLine { line: PythonLine { line, call }, share })
+        let of_call = |stacks: &Stacks| stacks.iter().map(|(_, weight)| weight).sum::<u64>();
+        let of_line = |calls: &BTreeMap<_, Stacks>| calls.values().map(of_call).sum::<u64>();
+        let (line, calls) = lines.into_iter().max_by_key(|(_, calls)| of_line(calls))?;
+        let weight = of_line(&calls);
+        let (call, stacks) = calls.into_iter().max_by_key(|(_, stacks)| of_call(stacks))?;
+        Some(TimeAtLine {
+            line: PythonLine { line, call },
+            share: (weight as f64 / all as f64).min(1.0),
+            innermost: self.innermost(&stacks, (weight / 2 + 1).max(LEAST_SAMPLES)),
+        })
+    }
+
+    /// `least` is over half of the stacks' weight, so that only one frame at a depth can have it.
+    fn innermost(&self, stacks: &[(Path, u64)], least: u64) -> Option<String> {
+        let mut weights = HashMap::<_, u64>::default();
+        for &(path, weight) in stacks {
+            for frame in self.stacks.beneath_call(path).into_iter().enumerate() {
+                *weights.entry(frame).or_default() += weight;
+            }
+        }
+        let common = weights.into_iter().filter(|&(_, weight)| weight >= least);
+        common.max_by_key(|&((depth, _), _)| depth).map(|((_, frame), _)| self.stacks.label(frame))
     }
 }

@@ -12,6 +12,9 @@ const GENERATED_FOLDERS: [&str; 2] = ["/torchinductor_", "/torch_compile_cache/"
 pub const STRING: &str = "<string>";
 /// Code that a user typed has no file either.
 const TYPED: [&str; 4] = ["<stdin>", STRING, "<ipython-input", "<python-input"];
+/// Python's own modules in which a thread waits for another thread or process.
+const WAITING: [&str; 5] =
+    ["concurrent/", "multiprocessing/", "queue.py", "selectors.py", "threading.py"];
 
 static KNOWN_NAMES: LazyLock<HashSet<&str>> = LazyLock::new(|| {
     let lines = include_str!("libraries.txt").lines().filter(|line| !line.starts_with('#'));
@@ -38,6 +41,13 @@ pub fn is_library(file: &str, function: &str) -> bool {
     let module = file.split(['/', '\\']).next().unwrap_or(file).trim_end_matches(".py");
     let is_private = module.starts_with('_') && module != "__main__";
     within_installation(file).is_some() || is_launcher || is_private || KNOWN_NAMES.contains(module)
+}
+
+/// Whether a library's file is one that its users would not know: a private module, or one that only waits.
+pub fn is_plumbing(file: &str) -> bool {
+    let module = within_installation(file).unwrap_or(file);
+    WAITING.iter().any(|waiting| module.starts_with(waiting))
+        || module.split('/').any(|part| part.starts_with('_') && !part.starts_with("__"))
 }
 
 /// The folder that all the absolute paths are in, with its last slash.

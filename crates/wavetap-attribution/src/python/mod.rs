@@ -143,15 +143,20 @@ impl PythonStacks {
         format!("{function} ({}{line})", short.unwrap_or(file))
     }
 
+    fn frames(&self, paths: &[Path]) -> Vec<&Frame> {
+        let mut frames = Vec::from_iter(paths.iter().flat_map(|&path| self.table.trie.list(path)));
+        if !self.folding.keeps_all_frames && !self.folding.claims(files::STRING) {
+            drop_generated(&mut frames);
+        }
+        frames
+    }
+
     /// The frames to show of stacks that follow one another, outermost first: the user's own, and the
     /// library's function that the last of those called.
     pub fn folded(&self, paths: &[Path]) -> Vec<&Frame> {
-        let mut frames = Vec::from_iter(paths.iter().flat_map(|&path| self.table.trie.list(path)));
+        let mut frames = self.frames(paths);
         if self.folding.keeps_all_frames {
             return frames;
-        }
-        if !self.folding.claims(files::STRING) {
-            drop_generated(&mut frames);
         }
         let Some(last_own) = frames.iter().rposition(|frame| !frame.is_library) else {
             frames.retain(|frame| frame.says_what_was_called());
@@ -161,6 +166,20 @@ impl PythonStacks {
         frames.retain(|frame| !frame.is_library);
         frames.extend(called.iter().find(|frame| frame.says_what_was_called()).or(called.first()));
         frames
+    }
+
+    /// The frames that say more than the function which the user's line called, outermost first. They matter
+    /// where that function runs the whole loop, as a trainer's `fit` does.
+    pub fn beneath_call(&self, path: Path) -> Vec<&Frame> {
+        let frames = self.frames(&[path]);
+        let last_own = frames.iter().rposition(|frame| !frame.is_library);
+        let called = frames.into_iter().skip(last_own.map_or(usize::MAX, |own| own + 1));
+        let mut called = called.filter(|frame| frame.says_what_was_called());
+        let Some(call) = called.next() else { return Vec::new() };
+        // A library's nested functions are mostly its decorators' wrappers.
+        let is_plumbing =
+            |frame: &Frame| frame.function.contains("<locals>") || files::is_plumbing(&frame.file);
+        called.filter(|frame| frame.file != call.file && !is_plumbing(frame)).collect()
     }
 
     /// `None` if the stacks are empty.

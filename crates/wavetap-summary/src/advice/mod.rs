@@ -73,10 +73,12 @@ impl Advice {
             _ => return Ok(()),
         };
         self.python = lines.get(&cause).cloned();
-        if let Some(TimeAtLine { line, share }) = &self.python {
+        if let Some(TimeAtLine { line, share, innermost }) = &self.python {
+            let mut place = line.to_string();
+            place.extend(innermost.iter().map(|frame| format!(", and mostly in {frame}")));
             self.evidence += &match cause {
-                Cause::Sync => format!(" The costliest wait is at {line}."),
-                _ => format!(" For {:.0}% of that time, Python is at {line}.", share * 100.0),
+                Cause::Sync => format!(" The costliest wait is at {place}."),
+                _ => format!(" For {:.0}% of that time, Python is at {place}.", share * 100.0),
             };
         }
         Ok(())

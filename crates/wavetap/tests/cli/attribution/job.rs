@@ -49,7 +49,7 @@ impl Job {
             let [function, file, line] = Vec::from_iter(frame.split(' ')).try_into().unwrap();
             let folder = match file {
                 _ if file.starts_with("torch/") => "/env/lib/python3.12/site-packages/",
-                _ if file.starts_with('<') => "",
+                _ if file.starts_with(['<', '/']) => "",
                 _ => "/home/me/job/",
             };
             let (file, line) = (&format!("{folder}{file}"), line.parse().ok());

@@ -254,6 +254,39 @@ fn the_line_that_a_thread_was_at_comes_from_samples_or_else_from_its_calls() {
 }
 
 #[test]
+fn where_a_library_runs_the_loop_its_slow_function_is_named() {
+    let innermost = |stacks: &[(usize, &[&str])]| {
+        let (mut job, mut time_ns) = (Job::new(), 0);
+        for &(samples, frames) in stacks {
+            let trainer =
+                ["<module> train.py 9", "fit torch/trainer.py 5", "run torch/trainer.py 8"];
+            let under = job.python(&[&trainer, frames].concat());
+            for _ in 0..samples {
+                job.sample(under, time_ns);
+                time_ns += 10 * MS;
+            }
+        }
+        let place = job.write();
+        let lines = HostLines::of(&Recording::open(&place.path("rec")).unwrap()).unwrap();
+        lines.during(0, MAIN, &[(0, time_ns)]).unwrap().unwrap().innermost
+    };
+    let (next, collate) = ("__next__ torch/loader.py 7", "collate torch/batch.py 3");
+    let [loading, collating] = ["__next__ (torch/loader.py:7)", "collate (torch/batch.py:3)"]
+        .map(|frame| Some(frame.to_owned()));
+    assert_eq!(innermost(&[(6, &[next, collate]), (4, &[next])]), collating);
+    assert_eq!(innermost(&[(5, &[next, collate]), (5, &[next])]), loading);
+    assert_eq!(innermost(&[(2, &[next, collate]), (1, &[])]), None);
+    for plumbing in [
+        "wait /usr/lib/python3.12/threading.py 1",
+        "dispatch torch/_src/core.py 1",
+        "timed.<locals>.run torch/batch.py 1",
+    ] {
+        assert_eq!(innermost(&[(9, &[next, plumbing])]), loading, "{plumbing}");
+    }
+    assert_eq!(innermost(&[(9, &[next, "__getitem__ data.py 4"])]), None);
+}
+
+#[test]
 fn awkward_names_stay_text_in_every_format() {
     let (mut job, name) = (Job::new(), "=a;b\u{1b}[2J\n\"c");
     let under = job.ranges(MAIN, MS, &[name]);
