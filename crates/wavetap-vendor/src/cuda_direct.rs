@@ -148,6 +148,7 @@ pub struct Cuboid {
 function_table! {
     /// Handles are all `usize`.
     Direct {
+        fn cuDeviceGetCount(*mut c_int) -> c_int;
         fn cuCtxGetCurrent(*mut usize) -> c_int;
         fn cuCtxPushCurrent_v2(usize) -> c_int;
         fn cuCtxPopCurrent_v2(*mut usize) -> c_int;

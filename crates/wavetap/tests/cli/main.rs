@@ -1,5 +1,5 @@
 //! The executable, run as a user runs it: on real PoCL and NVIDIA's real NVTX headers, on AMD's real
-//! HIP runtime over a stand-in driver, and for CUDA on buffers that a real CUPTI filled.
+//! HIP runtime over a stand-in driver, and for CUDA on buffers that a real CUPTI filled and on a stand-in driver.
 //! `scripts/test` installs what these need.
 
 #[macro_use]
@@ -20,6 +20,7 @@ mod hsa;
 mod import;
 mod layers;
 mod light;
+mod light_cuda;
 mod memory;
 mod nvtx;
 mod opencl;

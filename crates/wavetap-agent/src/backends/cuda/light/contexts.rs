@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard, Once};
 use std::time::{Duration, Instant};
 
 use wavetap_vendor::cuda_direct::RELAXED_CAPTURE;
@@ -110,9 +110,13 @@ impl Context {
             let _entered = Entered::new(handle)?;
             let (mut id, index) = (0, ask!(cuCtxGetDevice(_))?);
             call!(cuCtxGetId(handle, &mut id));
-            describe_device(index)
-                .into_iter()
-                .for_each(|device| link::define_device(engine.ids, device));
+            // All of them, so that the recording numbers them as CUDA does, whichever is used first.
+            static DESCRIBED: Once = Once::new();
+            DESCRIBED.call_once(|| {
+                let devices =
+                    (0..ask!(cuDeviceGetCount(_)).unwrap_or(0)).filter_map(describe_device);
+                devices.for_each(|device| link::define_device(engine.ids, device));
+            });
             let mut state = State { instruments: Instruments::new(), ..State::default() };
             if state.instruments.is_none() {
                 link::warn(

@@ -20,6 +20,8 @@ pub struct Node {
     pub place: usize,
     /// `None` for a node that is no work. Its `Work` is blank.
     pub payload: Option<Payload>,
+    /// That of a kernel's own context, if the driver gives one. Other work is taken to run where the graph is launched.
+    pub device: Option<u16>,
     pub is_enabled: bool,
 }
 
@@ -60,7 +62,7 @@ impl Contents {
     /// # Safety
     /// The node and the context must be live.
     unsafe fn add(&mut self, engine: &Engine, context: &Context, handle: usize, place: usize) {
-        let mut kind = -1;
+        let (mut kind, mut own_context) = (-1, None);
         // SAFETY: the caller's promise, and each node is asked only what its type has.
         let read = unsafe {
             call!(cuGraphNodeGetType(handle, &mut kind));
@@ -71,8 +73,10 @@ impl Contents {
                     if ![0, context.handle].contains(&node.context) {
                         self.obstacle.get_or_insert("its kernels run in several contexts");
                     }
+                    own_context =
+                        (node.context != 0).then(|| Context::of(engine, node.context)).flatten();
                     is_read
-                        .then(|| Some(kernel(engine, context, &node)))
+                        .then(|| Some(kernel(engine, own_context.unwrap_or(context), &node)))
                         .ok_or("one of its kernels could not be read")
                 }
                 node_type::COPY => {
@@ -104,7 +108,13 @@ impl Contents {
         if self.obstacle.is_none() || read.is_err_and(|obstacle| obstacle == HAS_CONDITIONS) {
             self.obstacle = read.err();
         }
-        self.nodes.push(Node { handle, place, payload: read.ok().flatten(), is_enabled: true });
+        self.nodes.push(Node {
+            handle,
+            place,
+            payload: read.ok().flatten(),
+            device: own_context.map(|own| own.device),
+            is_enabled: true,
+        });
     }
 }
 
@@ -113,8 +123,11 @@ pub fn of_launch(nodes: &[Node], launch: Work) -> impl Iterator<Item = (usize, P
     nodes.iter().enumerate().filter(|(_, node)| node.is_enabled).filter_map(
         move |(position, node)| {
             let mut payload = node.payload?;
-            *payload.work_mut() =
-                Work { graph_node: graph::node_id(launch.graph, position), ..launch };
+            *payload.work_mut() = Work {
+                graph_node: graph::node_id(launch.graph, position),
+                device: node.device.unwrap_or(launch.device),
+                ..launch
+            };
             Some((position, payload))
         },
     )
