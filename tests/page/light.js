@@ -74,3 +74,11 @@ test("the timeline keeps the timed sample apart from the launches, and adds neit
     assert.deepEqual(await user.column(".panel table", "Count"), ["640", "320"]);
     assert.deepEqual(await user.column(".panel table", "Time in the span"), ["–", "–"]);
   }));
+
+test("kernels that were never timed are given no time, and the step is not called idle", () =>
+  visit(page, ["untimed.db"], async (user) => {
+    await user.open();
+    await user.shows("main", "A steady step takes", "most kernels were never timed");
+    assert.deepEqual(await user.column(".card:has(h2:has-text('Kernels in a step')) table", "Time"), ["–", "–"]);
+    assert.doesNotMatch(await page.textContent("main"), /runs kernels/);
+  }));

@@ -90,7 +90,7 @@ export function steadyCard(recording, steady) {
       h("span", { class: "grow figure" }, "A steady step takes ", h("b", {}, time(steady.step_ns))),
       typical && h("a", { class: "button", href: typical }, "Typical step →"),
     ],
-    stepParts(steady, evidence),
+    steady.gpu_ns > 0 && stepParts(steady, evidence),
     note(basis),
   );
 }
@@ -114,7 +114,11 @@ const relativeMargin = ({ margin_ns, total_ns }) =>
  */
 export function kernelsInStep({ by_kernel, gpu_ns, kernels: launches, is_estimate }, kernels) {
   const find = kernelFinder(kernels);
-  const rows = by_kernel.map((row) => ({ ...row, kernel: find(row.name), share: (100 * row.ns) / gpu_ns }));
+  const rows = by_kernel.map((row) => {
+    const kernel = find(row.name);
+    const ns = row.ns > 0 || kernel.mean_ns != null ? row.ns : null;
+    return { ...row, kernel, ns, share: ns == null ? null : (100 * ns) / gpu_ns };
+  });
   return (
     rows.length > 0 &&
     card(

@@ -150,12 +150,17 @@ pub(crate) fn obstacle(model: &Model, timeline: &Timeline) -> Option<&'static st
         loss.kind.known().is_some_and(is_timed)
             && !(loss.is_within_timed_graphs() && are_graphs_filled())
     };
+    let kernels = || timeline.works.iter().filter(|work| work.is_kernel());
+    let are_most_unknown =
+        || kernels().filter(|work| work.ns() == 0).count() * 2 > kernels().count();
     if model.losses().iter().any(leaves_holes) {
         Some("records were lost, and what they held would look like idle time")
     } else if has(&[CaveatKind::CountedTimes, CaveatKind::InstrumentedTimes]) {
         Some("counter collection or memory analysis changed the timing. Record again without it")
     } else if has(&[CaveatKind::NoStarts, CaveatKind::Untimed, CaveatKind::UnknownTimes]) {
         Some("some kernels' times are not known")
+    } else if model.is_light() && are_most_unknown() {
+        Some("most kernels were never timed, and their time would look like idle time")
     } else if model.waited_ns.saturating_mul(50)
         > model.wall().map_or(u64::MAX, |(start, end)| end.abs_diff(start))
     {

@@ -218,24 +218,20 @@ fn unfinished(summary: &Summary, style: Style, shown: usize) -> String {
 fn devices(summary: &Summary, style: Style, noun: &str, shown: usize) -> String {
     let rows = summary.devices.iter().map(|device| {
         let is_estimate = device.sampling.is_some();
+        let is_known = device.busy_ns > 0 || !is_estimate;
         let share = |whole: Option<u64>| {
-            let whole =
-                whole.filter(|&whole| whole > 0 && (device.idle_ns.is_some() || is_estimate));
+            let whole = whole.filter(|&whole| {
+                whole > 0 && is_known && (device.idle_ns.is_some() || is_estimate)
+            });
             about(is_estimate && whole.is_some()).to_owned()
                 + &percent(
                     whole.map(|whole| (device.busy_ns as f64 / whole as f64 * 100.0).min(100.0)),
                 )
         };
+        let mark =
+            if device.busy_is_lower_bound && !is_estimate { "≥ " } else { about(is_estimate) };
         vec![
-            format!(
-                "{}{}",
-                if device.busy_is_lower_bound && !is_estimate {
-                    "≥ "
-                } else {
-                    about(is_estimate)
-                },
-                units::time(device.busy_ns)
-            ),
+            or_dash(is_known.then_some(device.busy_ns), |ns| mark.to_owned() + &units::time(ns)),
             or_dash(device.idle_ns, units::time),
             share(device.captured_ns.or(summary.wall_ns)),
             share(device.active_ns),

@@ -8,7 +8,7 @@ use wavetap_model::steps::FoundBy;
 use wavetap_summary::steady::Steady;
 use wavetap_summary::{Summary, Verdict};
 
-use super::{about, margin, percent, section, wrapped};
+use super::{about, margin, or_dash, percent, section, wrapped};
 use crate::print::aligned;
 
 pub const NO_STEPS: &str =
@@ -84,7 +84,7 @@ fn parts(steady: &Steady) -> String {
 
 pub fn text(summary: &Summary) -> String {
     match &summary.verdict.steady {
-        Some(steady) if steady.by_kernel.is_empty() => format!("\n{}", pace(steady)),
+        Some(steady) if steady.gpu_ns == 0 => format!("\n{}", pace(steady)),
         Some(steady) => format!("\n{}{}", pace(steady), parts(steady)),
         None if summary.verdict.has_no_period => format!("\n{NO_STEPS}\n"),
         None => String::new(),
@@ -117,9 +117,11 @@ pub fn kernels(
         let all = in_all.get(&*kernel.name);
         let is_estimate =
             all.and_then(|all| Some(all.sampling?.timed < all.time.count)) == Some(true);
+        let is_known = kernel.ns > 0 || all.is_none_or(|all| all.time.mean_ns.is_some());
+        let ns = is_known.then_some(kernel.ns);
         let mut cells = vec![
-            about(is_estimate).to_owned() + &units::time(kernel.ns),
-            percent(Some(kernel.ns as f64 * 100.0 / steady.gpu_ns.max(1) as f64)),
+            or_dash(ns, |ns| about(is_estimate).to_owned() + &units::time(ns)),
+            percent(ns.map(|ns| ns as f64 * 100.0 / steady.gpu_ns.max(1) as f64)),
             units::number(kernel.launches),
             all.map_or("-".into(), |all| units::count(all.time.count)),
             name(&kernel.name),

@@ -145,6 +145,9 @@ fn a_light_recordings_estimates_are_marked_in_chromium() {
         record.env("PYTHONPATH", repository("python")).env("WAVETAP_JOB", "job").env("RANK", rank);
         ran(&mut record).succeeds();
     }
+    place.wavetap(&["export", "light", "--to", "sqlite", "-o", "untimed.db"]).succeeds();
+    let untime = "UPDATE kernels SET timing = 'untimed', weight = NULL, end_ns = start_ns";
+    ran(place.command("sqlite3").args(["untimed.db", untime])).succeeds();
     browse(&place, "light", &[]);
 }
 
