@@ -1,6 +1,7 @@
 //! What marks the start of a step, and the cutting of a timeline at those starts.
 
 use std::cell::OnceCell;
+use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::ops::Range;
 
@@ -22,23 +23,51 @@ pub enum FoundBy {
 #[derive(Clone)]
 pub enum Rule {
     Marker(String),
-    Period(Period),
+    /// Of one device's launches, or of all.
+    Period(Period, Option<i64>),
 }
 
-/// With the works of each.
-fn launches(timeline: &Timeline) -> (Vec<Launch>, Vec<Range<usize>>) {
+/// The period of a process's launches, whose launches it is of, and how many steps it makes.
+///
+/// Threads that drive a device each take turns at random, so only one device's launches repeat. But a device may do
+/// its part of a step several times, and then only all the launches together show the step.
+fn find_period(timeline: &Timeline) -> Option<(Period, Option<i64>, usize)> {
+    let of = |device| {
+        let (launches, _) = launches(timeline, device);
+        let period = Period::find(&launches, !timeline.is_cut)?;
+        Some((period, device, period.starts(&launches).len()))
+    };
+    let mut counts = BTreeMap::<i64, usize>::new();
+    for works in timeline.works.chunk_by(|a, b| a.device == b.device) {
+        *counts.entry(works[0].device).or_default() += works.len();
+    }
+    let most = counts.values().copied().max()?;
+    let mut busy = counts.iter().filter(|&(_, count)| counts.len() > 1 && count * 2 >= most);
+    let of_one = busy.find_map(|(&device, _)| of(Some(device)));
+    let is_longer = |steps: usize| of_one.is_none_or(|(.., own_steps)| steps * 3 < own_steps * 2);
+    of(None).filter(|&(.., steps)| is_longer(steps)).or(of_one)
+}
+
+/// Those that give `device` work, or all, with the works of each.
+fn launches(timeline: &Timeline, device: Option<i64>) -> (Vec<Launch>, Vec<Range<usize>>) {
     // By name and not by index, so that a rule holds for every stretch of the process.
     let hasher = foldhash::quality::FixedState::default();
     let tokens = Vec::from_iter(timeline.names.iter().map(|(name, _)| hasher.hash_one(name)));
+    let token =
+        |work: &Work| tokens[work.name as usize].wrapping_mul((work.device as u64) << 1 | 1);
     let mut waits = timeline.calls.iter().filter(|call| call.synchronizes).peekable();
     let mut last_launched = timeline.works.first().map_or(0, |work| work.launched);
-    let each = timeline.launches().map(|places| {
+    let is_on_device = |places: &Range<usize>| {
+        device
+            .is_none_or(|own| timeline.works[places.clone()].iter().any(|work| work.device == own))
+    };
+    let each = timeline.launches().filter(is_on_device).map(|places| {
         let works = &timeline.works[places.clone()];
         let launched = works[0].launched;
         let waited = std::iter::from_fn(|| waits.next_if(|call| call.start < launched)).count() > 0;
         let reaches_host = |work: &Work| work.transfer.is_some_and(|copy| copy.reaches_host());
         let launch = Launch {
-            token: works.iter().map(|work| tokens[work.name as usize]).fold(0, u64::wrapping_add),
+            token: works.iter().map(token).fold(0, u64::wrapping_add),
             works: works.len(),
             device_ns: works.iter().map(Work::ns).fold(0, u64::saturating_add),
             pause_ns: duration(std::mem::replace(&mut last_launched, launched), launched),
@@ -56,23 +85,17 @@ impl Rule {
 
     pub fn find(timeline: &Timeline, trusts_markers: bool) -> Option<Self> {
         let found = OnceCell::new();
-        let period = || {
-            *found.get_or_init(|| {
-                let (launches, _) = launches(timeline);
-                let period = Period::find(&launches, !timeline.is_cut)?;
-                Some((period, period.starts(&launches).len()))
-            })
-        };
-        let choose = || markers::choose(timeline, || period().map(|(_, count)| count));
+        let period = || *found.get_or_init(|| find_period(timeline));
+        let choose = || markers::choose(timeline, || period().map(|(.., count)| count));
         let marker = trusts_markers.then(choose).flatten();
         let marker = marker.map(|series| Self::Marker(series.name));
-        marker.or_else(|| period().map(|(period, _)| Self::Period(period)))
+        marker.or_else(|| period().map(|(period, device, _)| Self::Period(period, device)))
     }
 
     pub fn marker(&self) -> Option<&str> {
         match self {
             Self::Marker(name) => Some(name),
-            Self::Period(_) => None,
+            Self::Period(..) => None,
         }
     }
 
@@ -105,13 +128,21 @@ impl Rule {
                 }
                 (markers.iter().map(|marker| at(marker.start)).collect(), end)
             }
-            Self::Period(period) => {
-                let (launches, places) = launches(timeline);
+            &Self::Period(period, device) => {
+                let (launches, places) = launches(timeline, device);
                 let starts = period.starts(&launches);
                 let at =
                     |launch: usize| (works[places[launch].start].launched, places[launch].start);
-                let last = (starts.last()? + period.length).min(places.len()) - 1;
-                (starts.into_iter().map(at).collect(), (at(last).0, places[last].end))
+                let &last_start = starts.last()?;
+                let last = (last_start + period.length).min(places.len()) - 1;
+                // Other devices' work may follow, as it did in the step before.
+                let others = last_start
+                    .checked_sub(1)
+                    .map_or(0, |before| places[last_start].start - places[before].end);
+                (
+                    starts.into_iter().map(at).collect(),
+                    (at(last).0, (places[last].end + others).min(all)),
+                )
             }
         };
         let last_work = end.1.checked_sub(1).map(|last| works[last].launched.saturating_add(1));

@@ -1,110 +1,190 @@
 //! Guesses when a light recording's untimed work ran, so that steps and idle time can be estimated.
 //!
 //! Each piece runs for its estimated length, once it has been launched and its queue is free. Timed work, whole
-//! graph launches and the host's waits are fixed points, which keep the error from building up. Waits between
-//! queues are not known.
+//! graph launches and the host's waits are fixed points, which keep the error from building up.
+//!
+//! A recording does not say which queue the host waited for, nor when one queue waited for another. Both are inferred
+//! from how long the fixed points were held up.
 
 use foldhash::HashMap;
 use wavetap_store::Span;
+use wavetap_store::schema::{HostMemory, TransferKind};
 
 use super::{Timeline, Work};
-use crate::duration;
+use crate::{duration, median};
 
 /// From a call's start until an idle device starts its work.
 const LAUNCH_NS: i64 = 5_000;
 const BETWEEN_NS: i64 = 1_000;
+/// A wait that lasts this long, or work that starts this much later than it could have, was held up by earlier work.
+const HELD_NS: u64 = 50_000;
+/// From the end of work until a wait for it returns, where no timed work shows that, and at most.
+const USUAL_WAKE_NS: u64 = 5_000;
+const LONGEST_WAKE_NS: u64 = 100_000;
+/// A backlog of work takes at most this many times as long as its estimate. A longer hold-up has another cause.
+const MOST_STRETCH: f64 = 4.0;
+/// A wait is taken to be for one of this many queues, which were the last to be used.
+const RECENT_QUEUES: usize = 64;
 
-/// A whole launch of a graph.
+/// With its device.
+type Queue = (i64, i64);
+
 #[derive(Clone, Copy)]
-pub struct GraphLaunch {
-    pub graph: i64,
-    pub span: Span,
+enum Scope {
+    /// The call is a copy, and waits for itself.
+    OwnCopy,
+    /// The call is a copy to the host that took long. It may have waited for itself, or only for room in its queue.
+    Unknown,
+    Queue,
+    Device,
 }
 
-impl GraphLaunch {
-    fn ns(&self) -> u64 {
-        duration(self.span.0, self.span.1)
+/// A call in which the host waits for some work.
+struct Wait {
+    /// The place of the last work that was launched before it, or by it.
+    last: usize,
+    span: Span,
+    scope: Scope,
+}
+
+/// What is known of a work's end.
+struct Limits {
+    /// The run of work that it would end, with no break and no fixed point, if each piece waited for the one launched before.
+    backlog: Span,
+    /// The host had waited for it by then.
+    deadline: i64,
+    /// For how long the host's waits that follow its launch were held up.
+    host_held: Option<Span>,
+}
+
+impl Work {
+    fn own_queue(&self) -> Queue {
+        (self.device, self.queue)
     }
 }
 
 impl Timeline {
-    /// `graphs` are by correlation id.
-    pub(super) fn lay_out(&mut self, graphs: &HashMap<i64, GraphLaunch>) {
-        let mut filled_ns = 0u64;
-        for places in Vec::from_iter(self.launches()) {
-            let nodes = &mut self.works[places];
-            let Some(launch) = nodes[0].correlation.and_then(|id| graphs.get(&id)) else {
-                continue;
-            };
-            if !nodes[0].is_timed {
-                let is_unknown = nodes.iter().any(|node| node.length_ns == 0);
-                let name =
-                    is_unknown.then(|| self.names.index(&format!("(graph {})", launch.graph)));
-                fill(nodes, launch.span, name);
-            }
-            let nodes_ns = nodes.iter().map(Work::ns).fold(0, u64::saturating_add);
-            filled_ns = filled_ns.saturating_add(nodes_ns.min(launch.ns()));
-        }
-        // A timeline that is cut is given some later launches too.
-        let last = self.works.iter().filter_map(|work| work.correlation).max();
-        let own = graphs.iter().filter(|&(&id, _)| !self.is_cut || Some(id) <= last);
-        let graphs_ns = own.map(|(_, launch)| launch.ns()).fold(0, u64::saturating_add);
-        self.unfilled_graphs_ns = graphs_ns.saturating_sub(filled_ns);
+    pub(super) fn lay_out(&mut self) {
+        let (limits, wake_ns) = self.place_early();
+        self.settle(&limits, wake_ns);
+    }
 
-        let mut free = HashMap::<i64, i64>::default();
-        for work in &mut self.works {
-            let free = free.entry(work.queue).or_insert(i64::MIN);
-            if !work.is_timed {
+    /// In order. Waits for events are left out, since an event may follow any work.
+    fn waits(&self) -> Vec<Wait> {
+        let synchronizing = self.calls.iter().filter(|call| call.synchronizes).filter_map(|call| {
+            let name = self.name(call.name);
+            let is_for_device = name.contains("Ctx") || name.contains("Device");
+            let scope = if is_for_device { Scope::Device } else { Scope::Queue };
+            let last = self.first_launched_from(call.start).checked_sub(1)?;
+            (!name.contains("Event")).then_some(Wait { last, span: (call.start, call.end), scope })
+        });
+        let copying = self.works.iter().enumerate().filter_map(|(last, work)| {
+            let call = self.call_of(work).filter(|_| work.is_copy(TransferKind::DeviceToHost))?;
+            let scope = match work.transfer?.host_memory {
+                Some(HostMemory::Pageable) => Scope::OwnCopy,
+                _ => (duration(call.start, call.end) >= HELD_NS).then_some(Scope::Unknown)?,
+            };
+            Some(Wait { last, span: (call.start, call.end), scope })
+        });
+        let mut waits = Vec::from_iter(copying.chain(synchronizing));
+        waits.sort_by_key(|wait| wait.last);
+        waits
+    }
+
+    /// Starts each work as soon as its own queue allows. Also gives the time that the host takes to wake.
+    fn place_early(&mut self) -> (Vec<Limits>, u64) {
+        let mut waits = self.waits().into_iter().peekable();
+        let mut limits = Vec::<Limits>::with_capacity(self.works.len());
+        let (mut last_of_queue, mut recent) = (HashMap::default(), Vec::new());
+        let (mut backlog, mut wakes_ns) = ((i64::MIN, i64::MIN), Vec::new());
+        for place in 0..self.works.len() {
+            let before = last_of_queue.insert(self.works[place].own_queue(), place);
+            let free = before.map_or(i64::MIN, |at| self.works[at].end.min(limits[at].deadline));
+            let work = &mut self.works[place];
+            if work.is_timed {
+                backlog = (work.end, work.end);
+            } else {
                 work.start =
                     work.launched.saturating_add(LAUNCH_NS).max(free.saturating_add(BETWEEN_NS));
                 work.end = work.start.saturating_add_unsigned(work.length_ns);
+                let its_turn = backlog.1.saturating_add(BETWEEN_NS);
+                backlog = if work.start > its_turn {
+                    (work.start, work.end)
+                } else {
+                    (backlog.0, its_turn.saturating_add_unsigned(work.length_ns))
+                };
             }
-            *free = work.end;
-        }
+            limits.push(Limits { backlog, deadline: i64::MAX, host_held: None });
+            recent.retain(|&at| Some(at) != before);
+            recent.insert(0, place);
+            recent.truncate(RECENT_QUEUES);
 
-        let (mut next_start, deadlines) = (HashMap::<i64, i64>::default(), self.deadlines());
-        for (place, work) in self.works.iter_mut().enumerate().rev() {
-            let next_start = next_start.entry(work.queue).or_insert(i64::MAX);
-            let deadline =
-                deadlines.get(&place).map_or(*next_start, |&waited| waited.min(*next_start));
-            if !work.is_timed && work.end > deadline {
-                work.start = deadline.saturating_sub_unsigned(work.length_ns).max(work.launched);
-                work.end = deadline.max(work.start);
+            while let Some(wait) = waits.next_if(|wait| wait.last == place) {
+                let (start, end) = wait.span;
+                let waited_for = self.waited_for(&wait, &recent, &limits);
+                for &at in &waited_for {
+                    limits[at].deadline = limits[at].deadline.min(end);
+                }
+                if duration(start, end) >= HELD_NS {
+                    let held = limits[place].host_held.get_or_insert(wait.span);
+                    held.1 = held.1.max(end);
+                    let timed =
+                        waited_for.last().map(|&at| &self.works[at]).filter(|work| work.is_timed);
+                    wakes_ns.extend(timed.map(|work| duration(work.end, end)));
+                }
+                if backlog.1 > end {
+                    backlog = (end, end);
+                }
             }
+        }
+        (limits, median(wakes_ns).unwrap_or(USUAL_WAKE_NS).min(LONGEST_WAKE_NS))
+    }
+
+    /// A wait is for the queue or the device that would have ended it most nearly on time, which may be one with no work.
+    /// `recent` has the last work of each queue, and the result is a part of it, in the order of their ends.
+    fn waited_for(&self, wait: &Wait, recent: &[usize], limits: &[Limits]) -> Vec<usize> {
+        let is_for_queue = match wait.scope {
+            Scope::OwnCopy => return vec![wait.last],
+            Scope::Unknown => return Vec::new(),
+            Scope::Queue => true,
+            Scope::Device => false,
+        };
+        let group =
+            |at: usize| (self.works[at].device, is_for_queue.then_some(self.works[at].queue));
+        let (start, end) = wait.span;
+        let end_of = |at: usize| self.works[at].end.min(limits[at].deadline);
+        let mut running = Vec::from_iter(recent.iter().copied().filter(|&at| end_of(at) > start));
+        running.sort_by_key(|&at| (group(at), end_of(at)));
+        let error_ns = |group: &[usize]| group.last().map_or(start, |&at| end_of(at)).abs_diff(end);
+        let groups = running.chunk_by(|&a, &b| group(a) == group(b)).chain([&[][..]]);
+        groups.min_by_key(|group| error_ns(group)).unwrap_or_default().to_vec()
+    }
+
+    /// Has work end later where that explains why something was held up, and earlier where it must have ended sooner.
+    fn settle(&mut self, limits: &[Limits], wake_ns: u64) {
+        let (mut next_start, mut next_held) = (HashMap::<Queue, i64>::default(), None);
+        for (work, limits) in self.works.iter_mut().zip(limits).rev() {
+            let next_start = next_start.entry(work.own_queue()).or_insert(i64::MAX);
+            let ready = if work.is_timed { work.launched } else { work.start };
+            if !work.is_timed {
+                let host_held = limits
+                    .host_held
+                    .map(|(start, end)| (start, end.saturating_sub_unsigned(wake_ns)));
+                let (from, to) = limits.backlog;
+                let held = host_held.or(next_held).filter(|held| held.0 < to);
+                let backlog_ns = duration(from, to).max(1) as f64;
+                let latest = from.saturating_add((backlog_ns * MOST_STRETCH) as i64);
+                let end = held.map_or(work.end, |held| held.1.min(latest).max(work.end));
+                let end = end.min(limits.deadline).min(*next_start);
+                // What waiting for other queues cannot explain, the whole backlog has overrun its estimate by.
+                let stretch = (duration(from, end) as f64 / backlog_ns).max(1.0);
+                work.start =
+                    end.saturating_sub((work.length_ns as f64 * stretch) as i64).max(work.launched);
+                work.end = end.max(work.start);
+            }
+            let was_held = duration(ready, work.start) >= HELD_NS;
+            next_held = was_held.then(|| (work.launched, work.start.saturating_sub(BETWEEN_NS)));
             *next_start = work.start;
         }
-    }
-
-    /// By its place, when work must have ended, since its thread had waited for it by then.
-    fn deadlines(&self) -> HashMap<usize, i64> {
-        let waits = self
-            .calls
-            .iter()
-            .filter(|call| call.synchronizes && !self.name(call.name).contains("Event"));
-        let each = waits.rev().filter_map(|wait| {
-            let last = self.first_launched_from(wait.start).checked_sub(1)?;
-            (self.call_of(&self.works[last])?.thread == wait.thread).then_some((last, wait.end))
-        });
-        each.collect()
-    }
-}
-
-/// Has a graph's nodes take up its launch, one after another. Those with no estimate share what the others leave,
-/// under the graph's `name`.
-fn fill(nodes: &mut [Work], (start, end): Span, name: Option<u32>) {
-    let whole_ns = duration(start, end);
-    if let Some(name) = name {
-        let left_ns = whole_ns.saturating_sub(nodes.iter().map(Work::ns).sum());
-        let each_ns = left_ns / nodes.iter().filter(|node| node.length_ns == 0).count() as u64;
-        for node in nodes.iter_mut().filter(|node| node.length_ns == 0 && node.is_kernel()) {
-            (node.name, node.length_ns) = (name, each_ns);
-        }
-    }
-    let scale = whole_ns as f64 / nodes.iter().map(Work::ns).sum::<u64>().max(1) as f64;
-    let mut now = 0.0;
-    for node in nodes {
-        node.start = start.saturating_add(now as i64);
-        node.end = node.start.saturating_add((node.length_ns as f64 * scale.min(1.0)) as i64);
-        (now, node.is_timed) = (now + node.length_ns as f64 * scale, true);
     }
 }

@@ -1,6 +1,7 @@
 //! A stretch of one process's life in memory, with each kernel and copy joined to the call that
 //! launched it. Steps, helper threads and the causes of idle time are all read from this.
 
+mod graphs;
 mod layout;
 mod reader;
 
@@ -43,6 +44,7 @@ pub struct Work {
     /// Its place among the calls.
     pub call: Option<u32>,
     pub correlation: Option<i64>,
+    pub device: i64,
     pub queue: i64,
     pub stack: Option<i64>,
 }

@@ -12,7 +12,7 @@ use wavetap_store::schema::{
 };
 use wavetap_store::{RecordBatch, Recording, Result, Scan, Span, merged};
 
-use super::layout::GraphLaunch;
+use super::graphs::GraphLaunch;
 use super::{Call, Marker, Timeline, Transfer, Work, synchronizes};
 use crate::estimates::{self, Estimates};
 use crate::totals::PerText;
@@ -20,8 +20,11 @@ use crate::{ByName, duration};
 
 /// Every table is read with its process and its times, and these columns.
 const TABLES: [(&Table, &[&str]); 6] = [
-    (&kernels::TABLE, &["queue", "correlation_id", "stack_id", "name"]),
-    (&copies::TABLE, &["queue", "correlation_id", "stack_id", "kind", "bytes", "host_memory"]),
+    (&kernels::TABLE, &["device", "queue", "correlation_id", "stack_id", "name"]),
+    (
+        &copies::TABLE,
+        &["device", "queue", "correlation_id", "stack_id", "kind", "bytes", "host_memory"],
+    ),
     (&api_calls::TABLE, &["tid", "correlation_id", "name"]),
     (&ranges::TABLE, &["tid", "range_id", "kind", "domain", "name"]),
     (&page_faults::TABLE, &[]),
@@ -184,7 +187,8 @@ impl Stretch {
         let mut names =
             PerText::new(copies.as_ref().map_or_else(|| rows.name(), |(kind, ..)| kind.texts));
         let (starts, ends, queues) = (rows.start_ns(), rows.end_ns(), rows.queue());
-        let (correlations, stacks) = (rows.correlation_id(), rows.stack_id());
+        let (devices, correlations, stacks) =
+            (rows.device(), rows.correlation_id(), rows.stack_id());
         let most = self.most * OTHERS_PER_WORK;
         self.rows(batch, self.span, |timeline, key, row| {
             let (start, end) = (starts.value(row), ends.value(row).max(starts.value(row)));
@@ -216,6 +220,7 @@ impl Stretch {
                 launched: start,
                 call: None,
                 correlation,
+                device: devices.value(row),
                 queue: queues.value(row),
                 stack: stacks.get(row),
             });
@@ -391,7 +396,8 @@ impl Reader<'_> {
             timeline.is_cut = next.is_some();
             timeline.join();
             if self.sources.estimates.is_some() {
-                timeline.lay_out(&graphs);
+                timeline.fill_graphs(&graphs);
+                timeline.lay_out();
             }
             if timeline.is_cut {
                 *earlier = timeline.only_markers();

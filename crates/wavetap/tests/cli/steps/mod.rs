@@ -5,6 +5,7 @@ mod attribution;
 mod choosing;
 mod finding;
 mod gate;
+mod queues;
 mod real;
 mod simulation;
 

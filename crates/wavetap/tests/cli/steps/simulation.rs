@@ -1,6 +1,7 @@
-//! A host and a GPU with one stream, whose timeline is written as PyTorch's profiler would write it.
+//! A host and its GPUs' streams, whose timeline is written as PyTorch's profiler would write it.
 //! Times are microseconds. A job can be run with a fault and without, which gives the true gain.
 
+use std::collections::BTreeMap;
 use std::fs;
 
 use serde_json::{Value, json};
@@ -10,11 +11,17 @@ use crate::support::Place;
 const CALL: f64 = 4.0;
 const BETWEEN_KERNELS: f64 = 1.0;
 
+/// A device, and a stream that no other device has.
+pub type Queue = (u64, u64);
+
 #[derive(Default)]
 pub struct Job {
     pub thread: u64,
+    /// Where work goes, and what `synchronize` waits for.
+    pub queue: Queue,
     host: f64,
-    device: f64,
+    /// When each queue is free.
+    free: BTreeMap<Queue, f64>,
     calls: u64,
     events: Vec<String>,
 }
@@ -22,18 +29,22 @@ pub struct Job {
 impl Job {
     /// `step` is given its number, from 0.
     pub fn of(steps: usize, mut step: impl FnMut(&mut Self, usize)) -> Self {
-        let mut job = Self { thread: 1, host: 1000.0, ..Self::default() };
+        let mut job = Self { thread: 1, queue: (0, 7), host: 1000.0, ..Self::default() };
         (0..steps).for_each(|number| step(&mut job, number));
         job
     }
 
     /// From the start until both the host and the GPU are done.
     pub fn length(&self) -> f64 {
-        self.host.max(self.device) - 1000.0
+        self.free.values().copied().fold(self.host, f64::max) - 1000.0
+    }
+
+    fn free(&mut self) -> &mut f64 {
+        self.free.entry(self.queue).or_default()
     }
 
     fn event(&mut self, category: &str, name: &str, (start, end): (f64, f64), more: &str) {
-        let (pid, tid) = if more.contains("stream") { (0, 7) } else { (100, self.thread) };
+        let (pid, tid) = if more.contains("stream") { self.queue } else { (100, self.thread) };
         self.events.push(format!(
             r#"{{"ph":"X","cat":"{category}","name":{},"pid":{pid},"tid":{tid},"ts":{start:.3},"dur":{:.3},"args":{{{more}}}}}"#,
             json!(name),
@@ -49,10 +60,12 @@ impl Job {
     }
 
     fn enqueue(&mut self, category: &str, name: &str, length: f64, more: &str) {
-        let start = (self.host + CALL).max(self.device + BETWEEN_KERNELS);
-        self.device = start + length;
-        let place = format!(r#""device":0,"stream":7,"correlation":{}{more}"#, self.calls);
-        self.event(category, name, (start, self.device), &place);
+        let start = (self.host + CALL).max(*self.free() + BETWEEN_KERNELS);
+        *self.free() = start + length;
+        let (device, stream) = self.queue;
+        let place =
+            format!(r#""device":{device},"stream":{stream},"correlation":{}{more}"#, self.calls);
+        self.event(category, name, (start, start + length), &place);
     }
 
     pub fn work(&mut self, length: f64) {
@@ -91,14 +104,31 @@ impl Job {
             1.0 + bytes as f64 / rate / 1e3,
             &more,
         );
-        self.call_until(
-            "cudaMemcpyAsync",
-            if blocks { self.device + 1.0 } else { self.host + CALL },
-        );
+        let end = if blocks { *self.free() + 1.0 } else { self.host + CALL };
+        self.call_until("cudaMemcpyAsync", end);
     }
 
     pub fn synchronize(&mut self) {
-        self.call_until("cudaStreamSynchronize", self.host.max(self.device) + 2.0);
+        let end = self.host.max(*self.free());
+        self.call_until("cudaStreamSynchronize", end + 2.0);
+    }
+
+    pub fn synchronize_device(&mut self) {
+        let own = self.free.iter().filter(|((device, _), _)| *device == self.queue.0);
+        let end = own.map(|(_, &free)| free).fold(self.host, f64::max);
+        self.call_until("cudaDeviceSynchronize", end + 2.0);
+    }
+
+    pub fn on(&mut self, queue: Queue) -> &mut Self {
+        self.queue = queue;
+        self
+    }
+
+    /// Has the queue wait for what another has been given so far, as an event does.
+    pub fn after(&mut self, other: Queue) -> &mut Self {
+        let other = self.free.get(&other).copied().unwrap_or(0.0);
+        *self.free() = self.free().max(other);
+        self
     }
 
     pub fn range(&mut self, name: &str, inside: impl FnOnce(&mut Self)) {
