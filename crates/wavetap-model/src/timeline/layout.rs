@@ -57,6 +57,17 @@ struct Limits {
     host_held: Option<Span>,
 }
 
+impl Limits {
+    fn backlog_ns(&self) -> f64 {
+        duration(self.backlog.0, self.backlog.1).max(1) as f64
+    }
+
+    /// If the backlog overran its estimate by as much as it may.
+    fn latest_end(&self) -> i64 {
+        self.backlog.0.saturating_add((self.backlog_ns() * MOST_STRETCH) as i64)
+    }
+}
+
 impl Work {
     fn own_queue(&self) -> Queue {
         (self.device, self.queue)
@@ -156,7 +167,15 @@ impl Timeline {
         let mut running = Vec::from_iter(recent.iter().copied().filter(|&at| end_of(at) > start));
         running.sort_by_key(|&at| (group(at), end_of(at)));
         let error_ns = |group: &[usize]| group.last().map_or(start, |&at| end_of(at)).abs_diff(end);
-        let groups = running.chunk_by(|&a, &b| group(a) == group(b)).chain([&[][..]]);
+        // A wait that was held up was for some work, if only for work that outlasted its estimate.
+        let may_have_overrun = |&at: &usize| {
+            !self.works[at].is_timed
+                && limits[at].latest_end().min(limits[at].deadline) >= end
+                && running.iter().all(|&other| group(other) != group(at))
+        };
+        let may_be_for_none = duration(start, end) < HELD_NS || recent.iter().any(may_have_overrun);
+        let none = may_be_for_none.then_some(&[][..]);
+        let groups = running.chunk_by(|&a, &b| group(a) == group(b)).chain(none);
         groups.min_by_key(|group| error_ns(group)).unwrap_or_default().to_vec()
     }
 
@@ -172,12 +191,11 @@ impl Timeline {
                     .map(|(start, end)| (start, end.saturating_sub_unsigned(wake_ns)));
                 let (from, to) = limits.backlog;
                 let held = host_held.or(next_held).filter(|held| held.0 < to);
-                let backlog_ns = duration(from, to).max(1) as f64;
-                let latest = from.saturating_add((backlog_ns * MOST_STRETCH) as i64);
-                let end = held.map_or(work.end, |held| held.1.min(latest).max(work.end));
+                let end =
+                    held.map_or(work.end, |held| held.1.min(limits.latest_end()).max(work.end));
                 let end = end.min(limits.deadline).min(*next_start);
                 // What waiting for other queues cannot explain, the whole backlog has overrun its estimate by.
-                let stretch = (duration(from, end) as f64 / backlog_ns).max(1.0);
+                let stretch = (duration(from, end) as f64 / limits.backlog_ns()).max(1.0);
                 work.start =
                     end.saturating_sub((work.length_ns as f64 * stretch) as i64).max(work.launched);
                 work.end = end.max(work.start);

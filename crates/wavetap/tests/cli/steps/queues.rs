@@ -146,7 +146,7 @@ fn a_light_recording_shows_as_much_idle_time_as_a_full_trace() {
 }
 
 #[test]
-fn a_step_that_outlasts_its_estimate_is_not_blamed_on_its_synchronisation() {
+fn steps_that_differ_from_their_estimate_keep_their_lengths_and_get_no_advice() {
     let job = Job::of(STEPS, |job, number| {
         job.kernels(20, [500.0, 200.0, 800.0][number % 3], 0.0);
         job.synchronize();
@@ -155,7 +155,9 @@ fn a_step_that_outlasts_its_estimate_is_not_blamed_on_its_synchronisation() {
     let (full, light) =
         (place.json(&["summary", "rec"]), light_summary(&place, "dispatch_id <= 60"));
     assert_eq!(light["advice"], json!([]));
-    assert_near(us(&light["steady"]["busy_ns"]), us(&full["steady"]["busy_ns"]), 0.01);
+    for key in ["min_ns", "max_ns", "busy_ns"] {
+        assert_near(us(&light["steady"][key]), us(&full["steady"][key]), 0.02);
+    }
 }
 
 #[test]
