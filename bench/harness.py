@@ -127,9 +127,9 @@ class Harness:
     def query(self, sql: str) -> list[tuple[Any, ...]]:
         return [tuple(row.values()) for row in self.json("query", sql)]
 
-    def json(self, *arguments: str | Path) -> Any:
-        """What a command says of the recording."""
-        command: Command = [self.wavetap, arguments[0], self.recording, *arguments[1:], "--format", "json"]
+    def json(self, *arguments: str | Path, of: Path | None = None) -> Any:
+        """What a command says of the recording, or of another."""
+        command: Command = [self.wavetap, arguments[0], of or self.recording, *arguments[1:], "--format", "json"]
         done = subprocess.run(words(command), capture_output=True, text=True, check=False)
         if done.returncode:
             raise RuntimeError(done.stderr[-1500:])
