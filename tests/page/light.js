@@ -21,7 +21,7 @@ for (const subject of [["light", "--baseline", "light"], ["light.html"]]) {
       areEstimates(await user.column("table", "Time"));
       areEstimates(await user.column(".card:has(h2:has-text('Kernels in a step')) table", "Time"));
       areEstimates(await user.column(".card:has(h2:text('Ranges')) table", "On device"));
-      await user.shows(".tiles", "Device busy≈ ", "In kernels≈ ", "960 launches");
+      await user.shows(".tiles", "Sum of work≈ ", "In kernels≈ ", "960 launches");
       await user.shows(".stacks", "idle time not known");
       assert.doesNotMatch(await page.textContent("main"), /Longest waits|Idle between work/);
 

@@ -43,10 +43,14 @@ function headline({ summary, tables, name_counts }, kernels) {
   const isKnown =
     summary.devices.length > 0 && summary.devices.every((use) => use.idle_ns != null || use.margin_ns != null);
   const seen = summary.devices.reduce((sum, use) => sum + Number(use.captured_ns ?? summary.wall_ns), 0);
-  const share = isKnown && seen > 0 ? Math.min(100, (100 * busy) / seen) : null;
+  const share = isKnown && seen > 0 ? Math.min(isLight(summary) ? Infinity : 100, (100 * busy) / seen) : null;
   return tiles([
     [summary.imported ? "First to last event" : "Wall time", time(summary.wall_ns), ending],
-    ["Device busy", estimateIf(isLight(summary), percent(share)), amount(summary.devices.length, "device")],
+    [
+      isLight(summary) ? "Sum of work" : "Device busy",
+      estimateIf(isLight(summary), percent(share)),
+      amount(summary.devices.length, "device"),
+    ],
     [
       "In kernels",
       timeOfAll(kernels),
@@ -87,7 +91,7 @@ function whereTimeWent({ devices, wall_ns, imported }, kernels) {
         busy_ns > 0 && [
           busy_is_lower_bound && "at least ",
           estimateIf(margin_ns != null, time(busy_ns), margin_ns),
-          " busy, ",
+          margin_ns == null ? " busy, " : " of work, ",
         ],
         idle_ns == null ? "idle time not known" : `${time(idle_ns)} idle`,
       ];

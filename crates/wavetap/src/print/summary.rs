@@ -223,25 +223,32 @@ fn devices(summary: &Summary, style: Style, noun: &str, shown: usize) -> String 
             let whole = whole.filter(|&whole| {
                 whole > 0 && is_known && (device.idle_ns.is_some() || is_estimate)
             });
-            about(is_estimate && whole.is_some()).to_owned()
-                + &percent(
-                    whole.map(|whole| (device.busy_ns as f64 / whole as f64 * 100.0).min(100.0)),
-                )
+            let share = whole.map(|whole| device.busy_ns as f64 / whole as f64 * 100.0);
+            about(is_estimate && share.is_some()).to_owned()
+                + &percent(share.map(|share| if is_estimate { share } else { share.min(100.0) }))
         };
         let mark =
             if device.busy_is_lower_bound && !is_estimate { "≥ " } else { about(is_estimate) };
-        vec![
-            or_dash(is_known.then_some(device.busy_ns), |ns| mark.to_owned() + &units::time(ns)),
-            or_dash(device.idle_ns, units::time),
+        let busy =
+            or_dash(is_known.then_some(device.busy_ns), |ns| mark.to_owned() + &units::time(ns));
+        let idle = (!summary.is_light()).then(|| or_dash(device.idle_ns, units::time));
+        let rest = [
             share(device.captured_ns.or(summary.wall_ns)),
             share(device.active_ns),
             style.fit(
                 &format!("{}: {}", device.label, device.name.as_deref().unwrap_or("unknown")),
                 40,
             ),
-        ]
+        ];
+        [busy].into_iter().chain(idle).chain(rest).collect()
     });
-    section(&["Busy", "Idle", "Share busy", "Share busy once started"], noun, shown, rows)
+    // A light recording does not show which work overlapped, so its sum is not the busy time.
+    let header: &[&str] = if summary.is_light() {
+        &["Sum of work", "Of the run", "Once started"]
+    } else {
+        &["Busy", "Idle", "Share busy", "Share busy once started"]
+    };
+    section(header, noun, shown, rows)
 }
 
 fn copies(summary: &Summary, noun: &str, shown: usize) -> String {

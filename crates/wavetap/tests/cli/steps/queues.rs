@@ -161,6 +161,21 @@ fn steps_that_differ_from_their_estimate_keep_their_lengths_and_get_no_advice() 
 }
 
 #[test]
+fn work_that_overlaps_is_not_called_busy_time() {
+    let job = Job::of(STEPS, |job, _| {
+        job.on(MAIN).kernel("one", 400.0);
+        job.on(SIDE).kernel("other", 400.0);
+        job.synchronize_device();
+        job.work(86.0);
+    });
+    let place = job.place();
+    light_summary(&place, "dispatch_id <= 8");
+    let said =
+        place.wavetap(&["summary", "light.db"]).succeeds().prints(&["Sum of work", "≈ 161.1%"]);
+    assert!(!said.stdout.contains("Share busy"), "{}", said.stdout);
+}
+
+#[test]
 fn kernels_that_were_never_timed_are_not_taken_for_idle_time() {
     let place = Job::of(STEPS, |job, _| one_thread_for_all_gpus(job)).place();
     let summary = light_summary(&place, "false");
