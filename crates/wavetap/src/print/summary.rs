@@ -216,8 +216,8 @@ fn unfinished(summary: &Summary, style: Style, shown: usize) -> String {
 }
 
 fn devices(summary: &Summary, style: Style, noun: &str, shown: usize) -> String {
+    let is_estimate = summary.is_light();
     let rows = summary.devices.iter().map(|device| {
-        let is_estimate = device.sampling.is_some();
         let is_known = device.busy_ns > 0 || !is_estimate;
         let share = |whole: Option<u64>| {
             let whole = whole.filter(|&whole| {
@@ -231,7 +231,7 @@ fn devices(summary: &Summary, style: Style, noun: &str, shown: usize) -> String 
             if device.busy_is_lower_bound && !is_estimate { "≥ " } else { about(is_estimate) };
         let busy =
             or_dash(is_known.then_some(device.busy_ns), |ns| mark.to_owned() + &units::time(ns));
-        let idle = (!summary.is_light()).then(|| or_dash(device.idle_ns, units::time));
+        let idle = (!is_estimate).then(|| or_dash(device.idle_ns, units::time));
         let rest = [
             share(device.captured_ns.or(summary.wall_ns)),
             share(device.active_ns),
@@ -243,7 +243,7 @@ fn devices(summary: &Summary, style: Style, noun: &str, shown: usize) -> String 
         [busy].into_iter().chain(idle).chain(rest).collect()
     });
     // A light recording does not show which work overlapped, so its sum is not the busy time.
-    let header: &[&str] = if summary.is_light() {
+    let header: &[&str] = if is_estimate {
         &["Sum of work", "Of the run", "Once started"]
     } else {
         &["Busy", "Idle", "Share busy", "Share busy once started"]

@@ -70,11 +70,14 @@ impl Contents {
                 node_type::KERNEL => {
                     let mut node = KernelNode::default();
                     let is_read = call!(cuGraphKernelNodeGetParams_v2(handle, &mut node));
-                    if ![0, context.handle].contains(&node.context) {
-                        self.obstacle.get_or_insert("its kernels run in several contexts");
-                    }
-                    own_context =
-                        (node.context != 0).then(|| Context::of(engine, node.context)).flatten();
+                    own_context = match node.context {
+                        0 => None,
+                        same if same == context.handle => Some(context),
+                        other => {
+                            self.obstacle.get_or_insert("its kernels run in several contexts");
+                            Context::of(engine, other)
+                        }
+                    };
                     is_read
                         .then(|| Some(kernel(engine, own_context.unwrap_or(context), &node)))
                         .ok_or("one of its kernels could not be read")
