@@ -44,6 +44,7 @@ fn main() {
     for input in [
         "Cargo.toml",
         "crates/wavetap-agent",
+        "crates/wavetap-cpython",
         "crates/wavetap-interpreter",
         "crates/wavetap-vendor",
         "crates/wavetap-vocabulary",
