@@ -25,6 +25,7 @@ STEPS = 400
 ALWAYS_TIMED = 8
 SAMPLE_EVERY = 100
 CALL_US = 4
+START_US = 1000.0
 
 
 class Job:
@@ -32,9 +33,11 @@ class Job:
 
     def __init__(self, seed: int, spread: float) -> None:
         self.random, self.spread = random.Random(seed), spread
-        self.host = 1000.0
+        self.host = START_US
         self.free = [0.0] * self.random.randint(1, 4)
         self.events: list[dict[str, Any]] = []
+        # As --light would record them: the kind, the stream, the start and the end.
+        self.waits: list[tuple[str, int | None, float, float]] = []
         actions = [self.choose_action(place) for place in range(self.random.randint(6, 30))]
         for _ in range(STEPS):
             start = self.host
@@ -70,6 +73,9 @@ class Job:
 
     def follow(self, stream: int, other: int) -> None:
         self.free[stream] = max(self.free[stream], self.free[other])
+        for kind, queue in (("event_recorded", other), ("queue_for_event", stream)):
+            self.waits.append((kind, queue, self.host, self.host))
+            self.host += 0.01
 
     def pause(self, length: float) -> None:
         self.host += length
@@ -78,17 +84,26 @@ class Job:
         name = "cudaDeviceSynchronize" if stream is None else "cudaStreamSynchronize"
         end = max(self.host, max(self.free) if stream is None else self.free[stream]) + 2
         self.add("cuda_runtime", name, self.host, end, correlation=len(self.events))
+        self.waits.append(("host_for_device" if stream is None else "host_for_queue", stream, self.host, end))
         self.host = end + 1
 
 
-def thin(database: Path, chances: random.Random) -> None:
+def thin(database: Path, job: Job) -> None:
     with closing(sqlite3.connect(database)) as connection, connection:
         launches = "SELECT rowid, row_number() OVER (PARTITION BY name ORDER BY start_ns) FROM kernels"
         weights = [
-            (1 if number <= ALWAYS_TIMED else SAMPLE_EVERY if chances.randrange(SAMPLE_EVERY) == 0 else None, row)
+            (1 if number <= ALWAYS_TIMED else SAMPLE_EVERY if job.random.randrange(SAMPLE_EVERY) == 0 else None, row)
             for row, number in connection.execute(launches)
         ]
         connection.executemany("UPDATE kernels SET timing = 'sampled', weight = ? WHERE rowid = ?", weights)
+        process, first_ns = connection.execute("SELECT process, min(start_ns) FROM api_calls").fetchone()
+        connection.executemany(
+            "INSERT INTO waits (process, device, event, kind, queue, start_ns, end_ns) VALUES (?, 0, 1, ?, ?, ?, ?)",
+            (
+                (process, kind, queue, *(first_ns + round((time - START_US) * 1000) for time in times))
+                for kind, queue, *times in job.waits
+            ),
+        )
         connection.executescript("""
             UPDATE runs SET json = json_set(json, '$.light', json('true'));
             UPDATE kernels SET timing = 'untimed', start_ns = call.start_ns, end_ns = call.start_ns
@@ -104,7 +119,7 @@ def compare(harness: Harness, job: Job) -> tuple[float, set[str], set[str]]:
     light.unlink(missing_ok=True)
     run([harness.wavetap, "import", trace, "-o", harness.recording])
     run([harness.wavetap, "export", harness.recording, "--to", "sqlite", "-o", light])
-    thin(light, job.random)
+    thin(light, job)
     full, estimated = harness.json("summary"), harness.json("summary", of=light)
     error = (estimated["steady"]["busy_ns"] - full["steady"]["busy_ns"]) / full["steady"]["step_ns"] * 100
     right, given = ({advice["id"] for advice in summary["advice"]} for summary in (full, estimated))

@@ -67,6 +67,24 @@ static void rounds(long count) {
   }
 }
 
+// A kernel waits for a fill on another stream, and the host then waits in each way that it can.
+static void waits(long count) {
+  void* buffer;
+  hipEvent_t filled;
+  hipStream_t blocking = (start(), new_stream()), filling;
+  CHECK(hipStreamCreateWithFlags(&filling, hipStreamNonBlocking) | hipEventCreate(&filled) | hipMalloc(&buffer, 4096));
+  while (count--) {
+    CHECK(hipMemsetAsync(buffer, 0, 4096, filling));
+    CHECK(hipEventRecord(filled, filling));
+    CHECK(hipStreamWaitEvent(blocking, filled, 0));
+    launch(blocking, 1, 1), launch(NULL, 1, 2);
+    CHECK(hipEventSynchronize(filled));
+    CHECK(hipStreamSynchronize(blocking));
+    CHECK(hipDeviceSynchronize());
+    usleep(1000);
+  }
+}
+
 static void stage_stub(void) {}
 static void** fat_binary;
 static void unregister(void) { __hipUnregisterFatBinary(fat_binary); }
@@ -308,7 +326,7 @@ static void timed(long count) {
 int main(int, char** argv) {
   return run_mode(argv, (struct mode[]){{"ticks", ticks}, {"no-sync", no_sync}, {"mixed", mixed}, {"graph", graph},
       {"threads", threads}, {"_exit", quick}, {"exec", replaced}, {"killed", killed}, {"hung", hung}, {"rounds", rounds}, {"slow", slow}, {"fork", forked},
-      {"steps", steps}, {"profiled", profiled}, {"stream-hangs", stream_hangs},
+      {"steps", steps}, {"waits", waits}, {"profiled", profiled}, {"stream-hangs", stream_hangs},
       {"branching-graph", branching_graph}, {"long-graph", long_graph},
       {"readback", readback}, {"value-waits", value_waits}, {"peers", peers},
       {"configured", configured}, {"destructor", destructor}, {"rival", rival}, {"timed", timed}, {NULL, NULL}});

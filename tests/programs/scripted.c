@@ -7,7 +7,7 @@
 static struct opencl cl;
 static cl_kernel tick, tock, spin;
 static cl_command_queue queues[2], queue;
-static cl_event gate;
+static cl_event gate, signalled;
 static nvtxRangeId_t started;
 static pthread_t noisy[2];
 static _Atomic int is_over;
@@ -49,6 +49,11 @@ static void act(const char* word, const char* value) {
   ON("hold") clEnqueueBarrierWithWaitList(queue, 1, (gate = clCreateUserEvent(cl.context, NULL), &gate), NULL);
   ON("gated") clEnqueueTask(queue, tick, 1, (gate = clCreateUserEvent(cl.context, NULL), &gate), NULL);
   ON("release") clSetUserEventStatus(gate, number);
+  // One kernel has an event, for which one kernel, this queue or the host can then wait.
+  ON("signal") clEnqueueTask(queue, tick, 0, NULL, &signalled);
+  ON("follow") clEnqueueTask(queue, tock, 1, &signalled, NULL);
+  ON("barrier") clEnqueueBarrierWithWaitList(queue, 1, &signalled, NULL);
+  ON("await") clWaitForEvents(1, &signalled);
   ON("noise") for (int i = 0; i < 2; i++) pthread_create(&noisy[i], NULL, make_noise, NULL);
   ON("push") nvtxRangePushA(value);
   ON("pop") nvtxRangePop();

@@ -70,6 +70,20 @@ static void exchange(long rounds) {
   }
 }
 
+// A kernel on the second device waits for one on the first, and the host then waits in each way that it can.
+static void waits(long rounds) {
+  CUevent produced;
+  CUstream blocking;
+  CHECK(cuStreamCreateWithPriority(&blocking, CU_STREAM_DEFAULT, 0));
+  CHECK(cuCtxSetCurrent(contexts[0]) | cuEventCreate(&produced, 0));
+  while (rounds--) {
+    launch(shared, streams[0], SHORT_NS);
+    CHECK(cuEventRecord(produced, streams[0]) | cuStreamWaitEvent(blocking, produced, 0));
+    launch(shared, blocking, SHORT_NS);
+    CHECK(cuEventSynchronize(produced) | cuStreamSynchronize(blocking) | cuCtxSynchronize());
+  }
+}
+
 // A short kernel on one device and then a long one on another, or on the same.
 static CUgraphExec chain(int first, int second) {
   CUgraph graph;
@@ -120,5 +134,5 @@ int main(int argc, char** argv) {
   EACH_DEVICE CHECK(cuStreamCreateWithPriority(&streams[device], CU_STREAM_NON_BLOCKING, 0));
   return run_mode(argv, (struct mode[]){{"turns", turns}, {"others-streams", others_streams}, {"threads", threads},
                                         {"looked-up", looked_up}, {"reset", reset}, {"exchange", exchange}, {"graphs", graphs},
-                                        {"spanning-graph", spanning_graph}, {"blocked", blocked}, {"hang", hang}, {0}});
+                                        {"spanning-graph", spanning_graph}, {"blocked", blocked}, {"hang", hang}, {"waits", waits}, {0}});
 }

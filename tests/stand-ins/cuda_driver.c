@@ -53,7 +53,7 @@ struct CUgraph_st {
 // One of: a wait for a word, an event, a graph, or a length.
 struct work {
   struct work* next;
-  long long queued_ns, ns;
+  long long not_before_ns, ns;
   volatile unsigned *word, value;
   CUevent event;
   CUgraph graph;
@@ -62,6 +62,7 @@ struct work {
 struct CUstream_st {
   struct owner owner;
   unsigned long long id;
+  unsigned flags;
   long long busy_until_ns;
   struct work *first, *last;
 };
@@ -126,7 +127,7 @@ static long long run_node(CUgraph graph, int index, long long start_ns, long lon
 static void advance(CUstream stream) {
   for (struct work* work; (work = stream->first); stream->first = work->next, free(work)) {
     if (work->word && (int)(*work->word - work->value) < 0) return;
-    long long ready_ns = work->word ? now_ns() : work->queued_ns, ends_ns[MOST_NODES] = {0};
+    long long ready_ns = work->word ? now_ns() : work->not_before_ns, ends_ns[MOST_NODES] = {0};
     long long start_ns = ready_ns > stream->busy_until_ns ? ready_ns : stream->busy_until_ns;
     stream->busy_until_ns = start_ns + work->ns;
     for (int index = 0; work->graph && index < work->graph->node_count; index++)
@@ -141,7 +142,7 @@ static void lock_and_advance(void) {
 }
 
 static CUresult queue(CUstream stream, struct work work) {
-  work.queued_ns = now_ns();
+  if (work.not_before_ns < now_ns()) work.not_before_ns = now_ns();
   struct work* queued = memcpy(malloc(sizeof work), &work, sizeof work);
   lock_and_advance();
   if (work.event) work.event->queued++;
@@ -200,7 +201,8 @@ CUresult cuCtxGetId(CUcontext context, unsigned long long* id) { ANSWER(id, cont
 CUresult cuCtxGetStreamPriorityRange(int* lowest, int* highest) { return CUDA_SUCCESS; }
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) { return CUDA_SUCCESS; }
 
-CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned flags, int priority) { ANSWER(stream, new_stream(stack[depth])); }
+CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned flags, int priority) { ANSWER(&(*stream = new_stream(stack[depth]))->flags, flags); }
+CUresult cuStreamGetFlags(CUstream stream, unsigned* flags) { ANSWER(flags, stream_of(stream)->flags); }
 CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) { ANSWER(context, stream_of(stream)->owner.context); }
 CUresult cuStreamGetId(CUstream stream, unsigned long long* id) { ANSWER(id, stream_of(stream)->id); }
 CUresult cuStreamQuery(CUstream stream) { return is_idle(stream_of(stream)) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY; }
@@ -218,6 +220,26 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
   CUcontext context = context_of(event->owner);
   REQUIRE(context == stream_of(stream)->owner.context);
   return queue(stream_of(stream), (struct work){.ns = EVENT_NS[context->device], .event = event});
+}
+
+// Only for an event that is behind no gate.
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
+  lock_and_advance();
+  REQUIRE(!event->queued);
+  long long ns = event->ns;
+  pthread_mutex_unlock(&lock);
+  return queue(stream_of(stream), (struct work){.not_before_ns = ns});
+}
+
+CUresult cuEventSynchronize(CUevent event) {
+  while (!has_happened(event)) usleep(20);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSynchronize(void) {
+  for (int index = 0; index < stream_count; index++)
+    if (streams[index].owner.id == stack[depth]->id) wait_for(&streams[index]);
+  return CUDA_SUCCESS;
 }
 
 // Device memory is only an address, with its device in the top bits. Pinned memory has the same address on a device.
@@ -363,7 +385,6 @@ CUresult cuGraphRemoveDependencies(CUgraph graph, const CUgraphNode* from, const
 UNUSED(cuCtxFromGreenCtx)
 UNUSED(cuStreamIsCapturing)
 UNUSED(cuStreamGetCaptureInfo_v3)
-UNUSED(cuStreamWaitEvent)
 UNUSED(cuLaunchKernelEx)
 UNUSED(cuMemcpyDtoHAsync_v2)
 UNUSED(cuMemcpy3DAsync_v2)

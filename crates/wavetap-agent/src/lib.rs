@@ -37,6 +37,7 @@ mod choice;
 mod allocations;
 mod markers;
 mod module_images;
+mod waits;
 
 mod operators;
 

@@ -5,8 +5,8 @@
 
 pub use wavetap_vocabulary::{
     AccessKind, AllocationOperation, Allocator, Collective, Coverage, Domain, Ending, HostMemory,
-    Instruction, LossSlot, PauseReason, RangeKind, SampleKind, Severity, Space, Timing,
-    TransferKind, Vocabulary, WindowCause, Word, WorkKind, WorkState,
+    Instruction, LossSlot, PauseReason, QueueKind, RangeKind, SampleKind, Severity, Space, Timing,
+    TransferKind, Vocabulary, WaitKind, WindowCause, Word, WorkKind, WorkState,
 };
 
 use crate::column::{Choice, Real, Series, Text};
@@ -68,6 +68,23 @@ tables! {
         status: Option<Choice>,
         arguments: Option<Text>,
         python_stack_id: Option<Choice>,
+    }
+
+    Waits = waits, Role::Lookup => {
+        process: Series,
+        kind: Word<WaitKind>,
+        device: Option<Choice>,
+        queue: Option<Choice>,
+        event: Option<Series>,
+        start_ns: Series,
+        end_ns: Series,
+    }
+
+    Queues = queues, Role::Lookup => {
+        process: Series,
+        device: Choice,
+        queue: Choice,
+        kind: Word<QueueKind>,
     }
 
     Copies = copies, Role::Traced(LossSlot::Copies) => {

@@ -63,7 +63,9 @@ impl Key {
             TableId::Kernels | TableId::Copies | TableId::GraphLaunches | TableId::PageFaults => {
                 Some(Self::DeviceTime)
             }
-            TableId::ApiCalls | TableId::Allocations | TableId::Ranges => Some(Self::HostTime),
+            TableId::ApiCalls | TableId::Allocations | TableId::Ranges | TableId::Waits => {
+                Some(Self::HostTime)
+            }
             TableId::Samples => Some(Self::SampleTime),
             _ => has_dispatch.then_some(Self::Dispatch),
         }

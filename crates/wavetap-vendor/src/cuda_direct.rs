@@ -160,6 +160,7 @@ function_table! {
         fn cuStreamCreateWithPriority(*mut usize, c_uint, c_int) -> c_int;
         fn cuStreamGetCtx(usize, *mut usize) -> c_int;
         fn cuStreamGetId(usize, *mut u64) -> c_int;
+        fn cuStreamGetFlags(usize, *mut c_uint) -> c_int;
         fn cuStreamIsCapturing(usize, *mut c_int) -> c_int;
         fn cuStreamGetCaptureInfo_v3(usize, *mut c_int, *mut u64, *mut usize, *mut *const usize, *mut usize, *mut usize) -> c_int;
         fn cuStreamQuery(usize) -> c_int;

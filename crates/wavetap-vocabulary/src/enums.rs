@@ -54,6 +54,24 @@ vocabulary! {
         OutOfMemory = "out_of_memory",
     }
 
+    /// Who waits, and for what.
+    WaitKind {
+        /// No wait, but the start of one: from now on an event stands for a queue's work so far.
+        EventRecorded = "event_recorded",
+        QueueForEvent = "queue_for_event",
+        HostForEvent = "host_for_event",
+        HostForQueue = "host_for_queue",
+        HostForDevice = "host_for_device",
+    }
+
+    /// Of the streams of CUDA and HIP that wait for others unasked.
+    QueueKind {
+        /// Its work waits for the earlier work of its device's blocking streams.
+        Default = "default",
+        /// Its work waits for the earlier work of its device's default stream.
+        Blocking = "blocking",
+    }
+
     /// A library that hands out parts of the memory that it has from the driver.
     Allocator {
         PyTorch = "pytorch",

@@ -22,6 +22,7 @@ mod ranges;
 mod relaunches;
 mod trails;
 mod unfinished;
+mod waits;
 mod windows;
 mod work;
 
@@ -32,7 +33,8 @@ use wavetap_wire::Table;
 use wavetap_wire::definition::{self, Definition};
 use wavetap_wire::memory::Inspecting;
 use wavetap_wire::record::{
-    Call, LaunchPattern, Record, Records, Severity, TransferPattern, UNKNOWN,
+    Call, LaunchPattern, OrderedQueue, QueueKind, Record, Records, Severity, TransferPattern,
+    UNKNOWN,
 };
 
 use self::calls::Calls;
@@ -47,6 +49,7 @@ pub use self::limits::RangeWatch;
 use self::memory::Inspections;
 use self::ranges::Ranges;
 use self::relaunches::{Launched, Patterns};
+use self::waits::OrderedQueues;
 use self::windows::Windows;
 use self::work::WorkQueue;
 use crate::drain::{End, Update};
@@ -94,6 +97,7 @@ pub struct Decoder {
     calls: Calls,
     code: Code,
     patterns: Patterns,
+    queues: OrderedQueues,
 }
 
 impl Decoder {
@@ -108,6 +112,7 @@ impl Decoder {
             calls: Calls::new(process),
             code: Code::default(),
             patterns: Patterns::default(),
+            queues: OrderedQueues::default(),
         }
     }
 
@@ -210,9 +215,11 @@ impl Decoder {
             calls,
             code,
             patterns,
+            queues,
         } = self;
         let (clock, slice, rows, watch) =
             (&shared.clock, shared.output.slice, &mut shared.output.rows, &mut shared.range_watch);
+        queues.list_in(facts.id, slice, rows);
         let mut thread = ranges.thread(tid, clock, windows);
         for record in Records(words) {
             match record.ok()? {
@@ -252,6 +259,18 @@ impl Decoder {
                 }
                 Record::QueueProgress(progress, _) => {
                     work.unfinished.note_progress(progress, shared.now_ns)
+                }
+                Record::Wait(wait, _) => {
+                    let device = (wait.device != u32::MAX)
+                        .then(|| definitions.device(facts.id, wait.device, &mut shared.devices));
+                    let row = waits::row(facts.id, device, wait, clock)?;
+                    if thread.windows.overlap(row.start_ns, row.start_ns) {
+                        rows.waits.push(row);
+                    }
+                }
+                Record::OrderedQueue(OrderedQueue { queue, device, kind }, _) => {
+                    let device = definitions.device(facts.id, device, &mut shared.devices);
+                    queues.add(facts.id, (device, queue as i64), QueueKind::from_code(kind)?, rows)
                 }
                 Record::ThreadEnd(end, _) => {
                     patterns.end_thread(tid);

@@ -3,6 +3,7 @@
 
 mod graphs;
 mod layout;
+mod order;
 mod reader;
 
 use std::ops::Range;

@@ -7,19 +7,20 @@ use foldhash::HashMap;
 use wavetap_base::{names, search};
 use wavetap_store::column::Nullable;
 use wavetap_store::schema::{
-    RangeKind, Table, Timing, TransferKind, api_calls, copies, graph_launches, kernels,
-    page_faults, processes, ranges,
+    QueueKind, RangeKind, Table, Timing, TransferKind, api_calls, copies, graph_launches, kernels,
+    page_faults, processes, queues, ranges, waits,
 };
 use wavetap_store::{RecordBatch, Recording, Result, Scan, Span, merged};
 
 use super::graphs::GraphLaunch;
+use super::order::{Queue, Wait};
 use super::{Call, Marker, Timeline, Transfer, Work, synchronizes};
 use crate::estimates::{self, Estimates};
 use crate::totals::PerText;
 use crate::{ByName, duration};
 
 /// Every table is read with its process and its times, and these columns.
-const TABLES: [(&Table, &[&str]); 6] = [
+const TABLES: [(&Table, &[&str]); 7] = [
     (&kernels::TABLE, &["device", "queue", "correlation_id", "stack_id", "name"]),
     (
         &copies::TABLE,
@@ -29,6 +30,7 @@ const TABLES: [(&Table, &[&str]); 6] = [
     (&ranges::TABLE, &["tid", "range_id", "kind", "domain", "name"]),
     (&page_faults::TABLE, &[]),
     (&graph_launches::TABLE, &["correlation_id", "graph"]),
+    (&waits::TABLE, &["kind", "device", "queue", "event"]),
 ];
 /// A call that neither launches nor waits is kept only if it takes this long.
 const NOTABLE_CALL_NS: i64 = 20_000;
@@ -42,6 +44,8 @@ pub struct Sources {
     /// By table and run.
     scans: BTreeMap<(&'static str, u64), Scan>,
     run_of: HashMap<i64, u64>,
+    /// By process.
+    queue_kinds: HashMap<i64, HashMap<Queue, QueueKind>>,
     estimates: Option<Arc<Estimates>>,
 }
 
@@ -63,7 +67,19 @@ impl Sources {
                 run_of.extend(ids.map(|&process| (process, run)));
             }
         }
-        Ok(Self { scans, run_of, estimates })
+        let mut queue_kinds = HashMap::<_, HashMap<_, _>>::default();
+        for (_, scan) in recording.scan_by_run(&queues::TABLE, |_| true)? {
+            for batch in scan {
+                let batch = batch?;
+                let rows = queues::Columns(&batch);
+                for row in 0..batch.num_rows() {
+                    let queue = (rows.device().value(row), rows.queue().value(row));
+                    let kinds = queue_kinds.entry(rows.process().value(row)).or_default();
+                    kinds.extend(rows.kind().value(row).known().map(|kind| (queue, kind)));
+                }
+            }
+        }
+        Ok(Self { scans, run_of, queue_kinds, estimates })
     }
 
     pub(crate) fn run_of(&self, process: i64) -> Option<u64> {
@@ -328,6 +344,34 @@ impl Reader<'_> {
         self.sources.scans.get(&(table.name, self.run?)).map(|scan| scan.near(span))
     }
 
+    /// For each timeline.
+    fn read_waits(&self, stretch: &mut Stretch, span: Span) -> Result<Vec<Vec<Wait>>> {
+        let (mut all, most) =
+            (vec![Vec::new(); stretch.timelines.len()], stretch.most * OTHERS_PER_WORK);
+        for batch in self.scan(&waits::TABLE, span).into_iter().flatten() {
+            let batch = batch?;
+            let rows = waits::Columns(&batch);
+            let (kinds, devices, queues, events) =
+                (rows.kind(), rows.device(), rows.queue(), rows.event());
+            let (starts, ends) = (rows.start_ns(), rows.end_ns());
+            stretch.rows(&batch, span, |_, at, row| {
+                if let Some(kind) = kinds.value(row).known() {
+                    let (device, queue, event) =
+                        (devices.get(row), queues.get(row), events.get(row));
+                    let wait = Wait {
+                        kind,
+                        device,
+                        queue,
+                        event,
+                        span: (starts.value(row), ends.value(row)),
+                    };
+                    push_within(&mut all[at.unwrap_or(0) as usize], most, wait);
+                }
+            });
+        }
+        Ok(all)
+    }
+
     /// The `most` works that start first from `from` on, and when the next one starts.
     pub fn read(&mut self, from: i64, most: usize) -> Result<(Vec<Timeline>, Option<i64>)> {
         let timelines = self.earlier.iter().map(Timeline::only_markers).collect();
@@ -388,16 +432,19 @@ impl Reader<'_> {
             });
         }
 
+        let waits = self.read_waits(&mut stretch, (open_at, until))?;
+
         let next = (until < i64::MAX).then_some(until);
-        for ((timeline, earlier), graphs) in
-            stretch.timelines.iter_mut().zip(&mut self.earlier).zip(graphs)
+        for (((timeline, earlier), graphs), waits) in
+            stretch.timelines.iter_mut().zip(&mut self.earlier).zip(graphs).zip(waits)
         {
             timeline.markers.retain(|marker| marker.start < until);
             timeline.is_cut = next.is_some();
             timeline.join();
             if self.sources.estimates.is_some() {
                 timeline.fill_graphs(&graphs);
-                timeline.lay_out();
+                let kinds = self.sources.queue_kinds.get(&timeline.process);
+                timeline.lay_out(&timeline.order(waits, kinds.unwrap_or(&HashMap::default())));
             }
             if timeline.is_cut {
                 *earlier = timeline.only_markers();

@@ -159,6 +159,25 @@ pub fn known_names() -> impl Iterator<Item = &'static str> {
     classes::words(include_str!("hip_names.txt"))
 }
 
+/// Like null, these handles stand for another stream on each device. The second does on each thread too.
+pub const LEGACY_STREAM: u64 = 1;
+pub const PER_THREAD_STREAM: u64 = 2;
+
+/// Each field with its part of the words that a call's arguments were read into.
+pub fn values<'a>(
+    fields: &'a [Field],
+    mut words: &'a [u32],
+) -> impl Iterator<Item = (&'a Field, &'a [u32])> {
+    fields.iter().map_while(move |field| {
+        Some((field, words.split_off(..if field.held == Held::Dimensions { 3 } else { 2 })?))
+    })
+}
+
+/// A value that is not `Held::Dimensions`.
+pub fn word(halves: &[u32]) -> u64 {
+    u64::from(halves[1]) << 32 | u64::from(halves[0])
+}
+
 /// How an argument is held in `hip_api_data_t`.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub enum Held {

@@ -2,7 +2,8 @@
 
 use bytemuck::{Pod, Zeroable};
 pub use wavetap_vocabulary::{
-    AllocationOperation, Collective, Domain, HostMemory, Severity, TransferKind, WorkState,
+    AllocationOperation, Collective, Domain, HostMemory, QueueKind, Severity, TransferKind,
+    WaitKind, WorkState,
 };
 
 /// Stands for a number that the vendor does not report.
@@ -243,6 +244,26 @@ bodies! {
         work: Work,
         /// 1 if the graph's stamped twin ran.
         is_twin: u64,
+    }
+
+    /// Under `--light`, a call that orders work. Its event and its queue may be `UNKNOWN`.
+    Wait {
+        start: u64,
+        end: u64,
+        event: u64,
+        queue: u64,
+        /// `u32::MAX` if it is not known.
+        device: u32,
+        /// A `WaitKind`.
+        kind: u32,
+    }
+
+    /// Under `--light`, a queue that waits for others unasked. It may be sent many times.
+    OrderedQueue {
+        queue: u64,
+        device: u32,
+        /// A `QueueKind`.
+        kind: u32,
     }
 
     /// Whether a queue has finished a launch, and so all those before it, or is stuck at or before that launch.

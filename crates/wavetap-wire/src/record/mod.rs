@@ -138,6 +138,8 @@ records! {
         31 => LaunchPattern,
         32 => Relaunch,
         33 => TransferPattern,
+        34 => Wait,
+        35 => OrderedQueue,
     } else |tag, bytes| Finding::parse(tag, bytes).map(Self::Finding);
     Finding(Finding<'a>),
     /// A push of the domain and name last pushed with this slot, one level deeper.

@@ -83,6 +83,58 @@ fn hips_totals_are_estimated_from_the_launches_that_were_timed(rocm: Rocm) {
     }
 }
 
+/// The last `count` waits, each with the work on its queue, and with 1 if it has the last event that was recorded.
+pub fn last_waits(place: &Place, count: usize) -> Vec<String> {
+    place.rows(&format!(
+        "SELECT kind, device, (SELECT min(name) FROM kernels k WHERE (k.device, k.queue) = (w.device, w.queue)), \
+         event = (SELECT event FROM waits WHERE kind = 'event_recorded' ORDER BY start_ns DESC) \
+         FROM (SELECT * FROM waits ORDER BY start_ns DESC LIMIT {count}) w ORDER BY start_ns"
+    ))
+}
+
+#[test]
+fn opencls_waits_are_recorded_with_their_queues_and_events() {
+    let scripted = build("scripted", "scripted", &["-lOpenCL"]);
+    let script = [
+        &scripted, "opencl", "tick=3", "signal", "queue=1", "follow", "barrier", "await", "finish",
+    ];
+    assert_eq!(
+        last_waits(&light(&[], &script), 100),
+        [
+            "event_recorded,0,tick,1",
+            "queue_for_event,0,tock,1",
+            "queue_for_event,0,tock,1",
+            "host_for_event,,,1",
+            "host_for_queue,0,tock,"
+        ]
+    );
+    assert_eq!(Place::with(&script).count("waits"), 0);
+}
+
+#[each_rocm]
+fn hips_waits_are_recorded_with_their_queues_and_events(rocm: Rocm) {
+    let place = Place::new();
+    ran(&mut rocm.record(&place, &["--light"], &["waits", "100"])).succeeds();
+    assert_eq!(
+        last_waits(&place, 5),
+        [
+            "event_recorded,0,,1",
+            "queue_for_event,0,tick,1",
+            "host_for_event,,,1",
+            "host_for_queue,0,tick,",
+            "host_for_device,0,,"
+        ]
+    );
+    assert_eq!(
+        place.count(
+            "waits WHERE kind = 'event_recorded' AND queue NOT IN (SELECT queue FROM copies)"
+        ),
+        0
+    );
+    let kinds = "SELECT DISTINCT kind, global_x FROM queues LEFT JOIN kernels USING (device, queue) ORDER BY 1";
+    assert_eq!(place.rows(kinds), ["blocking,64", "default,128"]);
+}
+
 const LAUNCHES: i64 = 50_000;
 
 /// A kernel on a stream and one in a graph, each of which always takes as long.

@@ -4,6 +4,7 @@
 use std::path::Path;
 use std::process::Command;
 
+use crate::light::last_waits;
 use crate::support::{Place, Running, build, eventually, ran};
 
 /// A sample can be a little long if the program's thread is kept waiting as it launches.
@@ -54,6 +55,24 @@ fn copies_between_gpus_are_peer_copies() {
         record("exchange", "200").rows(copies),
         ["0,peer_to_peer,50000,200,1", "1,peer_to_peer,50000,200,1"]
     );
+}
+
+#[test]
+fn waits_are_recorded_with_their_queues_and_events() {
+    let place = record("waits", "50");
+    assert_eq!(
+        last_waits(&place, 5),
+        [
+            "event_recorded,0,short,1",
+            "queue_for_event,1,short,1",
+            "host_for_event,,,1",
+            "host_for_queue,1,short,",
+            "host_for_device,0,,"
+        ]
+    );
+    assert_eq!(place.count("waits"), 5 * 50);
+    let kinds = "SELECT DISTINCT device, kind, name FROM queues LEFT JOIN kernels USING (device, queue) ORDER BY 1";
+    assert_eq!(place.rows(kinds), ["0,default,", "1,blocking,short"]);
 }
 
 #[test]

@@ -11,6 +11,7 @@ use wavetap_vendor::{LoadedObject, find_object};
 
 use super::hip_calls::{self, Functions};
 use super::hip_light::Sampling;
+use super::hip_orders::Streams;
 use super::hip_work::{self, Outstanding};
 use super::hook::{Callback, Hook};
 use crate::backend::ExitStage;
@@ -32,6 +33,7 @@ pub struct Runtime {
     pub functions: OnceLock<Functions>,
     pub outstanding: Outstanding,
     pub sampling: Sampling,
+    pub streams: Streams,
 }
 
 static RUNTIMES: [OnceLock<Runtime>; MOST_RUNTIMES] = [const { OnceLock::new() }; MOST_RUNTIMES];
@@ -60,7 +62,7 @@ pub fn hook(library: &LoadedObject) {
             Err("does not show its version, on which the layout of its tracer hook depends".into())
         }
     };
-    let (reported, functions, outstanding, sampling) = Default::default();
+    let (reported, functions, outstanding, sampling, streams) = Default::default();
     let _ = RUNTIMES[index].set(Runtime {
         index,
         path: library.path.into(),
@@ -72,6 +74,7 @@ pub fn hook(library: &LoadedObject) {
         functions,
         outstanding,
         sampling,
+        streams,
     });
 }
 

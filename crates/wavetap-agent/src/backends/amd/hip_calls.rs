@@ -9,10 +9,11 @@ use wavetap_vendor::rocm::hip::{self, COPY, DISPATCH, FUNCTION_ID_LIMIT, Field, 
 use wavetap_vendor::rocm::hsa;
 use wavetap_wire::definition::{Definition, Function};
 use wavetap_wire::record::{Call, Domain, Effect, UNKNOWN};
-use wavetap_wire::{ApiFilter, Obeyed, Switch, Table};
+use wavetap_wire::{Obeyed, Settings, Switch, Table};
 
 use super::hip::{DECLINE, Runtime};
 use super::hip_light::Launch;
+use super::hip_orders::Ordering;
 use super::{CALL, IDS};
 use crate::payload::Payload;
 use crate::ring::Ring;
@@ -34,6 +35,8 @@ struct Traced {
     /// Even while paused, since it changes what later work means.
     must_be_heard: bool,
     switch: Option<Switch>,
+    /// Only under `--light`.
+    ordering: Option<Ordering>,
 }
 
 /// By operation id.
@@ -41,7 +44,7 @@ pub struct Functions(Vec<Option<Traced>>);
 
 impl Functions {
     /// Ids differ between releases, so the runtime is asked for its names.
-    fn define(runtime: &Runtime, filter: &ApiFilter) -> Self {
+    fn define(runtime: &Runtime, settings: &Settings) -> Self {
         let Some(name_of) = runtime.function("hipApiName") else { return Self(Vec::new()) };
         let all_arguments: Vec<_> = hip::arguments().collect();
         let describe = |operation: u32| {
@@ -55,12 +58,13 @@ impl Functions {
             let (effect, by_default) = hip::classify(name);
             let (id, shown) = (
                 IDS.small(runtime.index as u32 * FUNCTION_ID_LIMIT + operation),
-                filter.wants(name, by_default),
+                settings.api.wants(name, by_default),
             );
             let sets_device = name == "hipSetDevice";
             let frees_handles = matches!(name, "hipModuleUnload" | "hipStreamDestroy");
             let must_be_heard = sets_device || frees_handles;
-            let needed = shown || effect != Effect::Nothing || must_be_heard;
+            let ordering = settings.light.as_ref().and(Ordering::of(name));
+            let needed = shown || effect != Effect::Nothing || must_be_heard || ordering.is_some();
             let arguments = all_arguments
                 .iter()
                 .find(|(function, _)| needed && *function == name)
@@ -86,6 +90,7 @@ impl Functions {
                 launches_graph: name == "hipGraphLaunch",
                 must_be_heard,
                 switch,
+                ordering,
             })
         };
         Self((0..FUNCTION_ID_LIMIT).map(describe).collect())
@@ -105,7 +110,7 @@ fn first_call(runtime: &'static Runtime) -> Option<&'static Functions> {
             runtime.major.unwrap_or(0),
             runtime.path.display()
         ));
-        Functions::define(runtime, &link.settings.api)
+        Functions::define(runtime, &link.settings)
     }))
 }
 
@@ -141,7 +146,8 @@ pub unsafe fn enter(
             call.asked.set(0);
             let correlation = call.next_correlation();
             let is_drawn = link.settings.light.is_some()
-                && function.effect == Effect::Kernel
+                && function.effect != Effect::Nothing
+                && !function.launches_graph
                 && !link.gate().is_idle();
             if function.effect != Effect::Nothing && !is_drawn && !link.gate().is_idle() {
                 // Before the call, since a blocking one's work is reported before it returns.
@@ -160,7 +166,7 @@ pub unsafe fn enter(
     )
 }
 
-/// Decides whether `--light` times a launch, now that its arguments have been filled in.
+/// Decides whether `--light` times a call's work, now that its arguments have been filled in.
 ///
 /// # Safety
 /// `data` must be what `enter` accepted.
@@ -172,7 +178,10 @@ pub unsafe fn draw(runtime: &'static Runtime, operation: u32, data: *mut TraceDa
         unsafe { ((*data).correlation, read_arguments(data, &function.arguments, &mut words)) };
     let launch = Launch::read(function.id, &function.arguments, arguments);
     match launch.and_then(|launch| runtime.sampling.draw(light, launch, correlation)) {
-        None => runtime.outstanding.expect(correlation, function.effect, false),
+        None => {
+            runtime.outstanding.expect(correlation, function.effect, false);
+            runtime.streams.expect(runtime, correlation, &function.arguments, arguments);
+        }
         untimed => CALL.with(|call| call.untimed.set(untimed)),
     }
     Some(())
@@ -234,14 +243,27 @@ pub unsafe fn exit(runtime: &'static Runtime, operation: u32, data: *mut TraceDa
         CALL.with(|call| call.device.set(words[0]));
     } else if function.must_be_heard {
         runtime.sampling.forget_handles();
+        runtime.streams.forget_handle(&function.arguments, &words);
+    } else if let Some(ordering) = function.ordering {
+        send_order(runtime, ordering, &function.arguments, &words, start);
     }
     match effect.unwrap_or(Effect::Nothing) {
         Effect::Nothing if function.effect == Effect::Nothing => {}
         Effect::Nothing => {
             runtime.outstanding.forget(correlation);
             runtime.sampling.forget(correlation);
+            runtime.streams.forget(correlation);
         }
         _ => runtime.work_issued(),
+    }
+}
+
+#[inline(never)]
+fn send_order(runtime: &Runtime, ordering: Ordering, fields: &[Field], words: &[u32], start: u64) {
+    if let Some((order, link)) =
+        runtime.streams.order(ordering, fields, words).zip(link::existing())
+    {
+        order.send(start, link.settings.clock.now());
     }
 }
 

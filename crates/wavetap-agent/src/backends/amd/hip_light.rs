@@ -6,7 +6,7 @@
 use std::sync::Mutex;
 
 use foldhash::HashMap;
-use wavetap_vendor::rocm::hip::{Field, Held};
+use wavetap_vendor::rocm::hip::{self, Field};
 use wavetap_wire::light::{Light, size_class};
 use wavetap_wire::record::{Argument, Kernel, Work};
 
@@ -16,8 +16,6 @@ use crate::payload::Payload;
 use crate::{guard, ring};
 
 const MOST_KNOWN: usize = 1 << 16;
-/// Handles up to this one stand for another stream on each device or thread.
-const LAST_DEFAULT_STREAM: u64 = 2;
 
 /// A stream's handle and, for a default one, the function, thread and device that it was given with.
 type Place = (u64, Option<(u16, u32, u32)>);
@@ -45,14 +43,11 @@ pub struct Sampling(Mutex<State>);
 
 impl Launch {
     /// From the words of a call's arguments. `None` if they do not name a function.
-    pub fn read(function_id: u16, fields: &[Field], mut words: &[u32]) -> Option<Self> {
+    pub fn read(function_id: u16, fields: &[Field], words: &[u32]) -> Option<Self> {
         let (mut function, mut stream, mut sizes) = (None, None, [1u64; 3]);
-        for field in fields {
-            let own =
-                words.split_off(..if matches!(field.held, Held::Dimensions) { 3 } else { 2 })?;
-            let (value, volume) = (u64::from(own[1]) << 32 | u64::from(own[0]), || {
-                own.iter().map(|&size| u64::from(size)).fold(1, u64::saturating_mul)
-            });
+        for (field, own) in hip::values(fields, words) {
+            let value = hip::word(own);
+            let volume = || own.iter().map(|&size| u64::from(size)).fold(1, u64::saturating_mul);
             match (field.meaning, field.name) {
                 (Argument::Grid, _) => sizes[0] = volume(),
                 (Argument::Block, _) => sizes[1] = volume(),
@@ -64,7 +59,7 @@ impl Launch {
         }
         thread_local!(static TID: u32 = ring::current_tid());
         let tid = || TID.try_with(|tid| *tid).unwrap_or(0);
-        let owner = (stream? <= LAST_DEFAULT_STREAM)
+        let owner = (stream? <= hip::PER_THREAD_STREAM)
             .then(|| (function_id, tid(), CALL.with(|call| call.device.get())));
         let threads = if sizes[2] > 1 { sizes[2] } else { sizes[0].saturating_mul(sizes[1]) };
         Some(Self { function: function?, place: (stream?, owner), threads })

@@ -160,6 +160,9 @@ fn report_replay() {
 /// A kernel's name must be a live C string.
 pub unsafe fn receive(runtime: &Runtime, operation: u32, activity: Activity) -> c_int {
     let work = work_of(runtime, operation, &activity);
+    if link::existing().is_some_and(|link| link.settings.light.is_some()) {
+        runtime.streams.learn(&work);
+    }
     let send_transfer =
         |kind, bytes| thread::send(Some(Table::Copies), &Transfer::new(work, kind, bytes), &[]);
     match operation {

@@ -7,6 +7,7 @@ mod copy_times;
 mod hip;
 mod hip_calls;
 mod hip_light;
+mod hip_orders;
 mod hip_work;
 mod hook;
 mod hsa;

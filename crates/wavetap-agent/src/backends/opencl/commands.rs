@@ -165,9 +165,13 @@ impl Command {
                     Payload::Kernel(describe_kernel(layer, shape, work, queue.device, arguments))
                 }
             };
-            let has_waited = self.blocking.is_some_and(|position| arguments[position] as u32 != 0);
-            Enqueued { queue, payload, has_waited }
+            Enqueued { queue, payload, has_waited: self.waits(arguments) }
         }
+    }
+
+    /// Whether a call with these arguments returns only once its work is done.
+    pub fn waits(self, arguments: &[usize]) -> bool {
+        self.blocking.is_some_and(|position| arguments[position] as u32 != 0)
     }
 }
 

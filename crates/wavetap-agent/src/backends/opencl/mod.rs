@@ -8,6 +8,7 @@ mod disguise;
 mod extensions;
 mod layerless;
 mod meter;
+mod orders;
 mod pending;
 mod queues;
 mod runtime;

@@ -7,8 +7,10 @@ use wavetap_wire::record::{Call, Effect, UNKNOWN};
 use super::commands::{self, Command, Draw, Issue};
 use super::counters::Counters;
 use super::disguise::{self, Disguise};
+use super::orders::{self, Ordering};
 use super::runtime::{SUCCESS, entry};
 use super::{LAYER, Layer, allocations, layerless, simulator};
+use crate::waits::Order;
 use crate::wrapping::{Next, Status, wrapper};
 use crate::{guard, link, thread};
 
@@ -18,6 +20,7 @@ struct Description {
     index: usize,
     status: Status,
     command: Option<Command>,
+    ordering: Option<Ordering>,
     disguise: Option<Disguise>,
 }
 
@@ -47,7 +50,8 @@ unsafe fn trace(
     // An event costs little until it is asked for its times, and it shows where a queue is stuck.
     let needs_event = !matches!(draw, Some(Draw::Untimed))
         || link.is_some_and(|link| link.triggers.watches_queues);
-    if command.is_some() && needs_event && arguments[event_argument] == 0 {
+    let lends_event = command.is_some() && needs_event && arguments[event_argument] == 0;
+    if lends_event {
         arguments[event_argument] = &raw mut own_event as usize;
     }
 
@@ -65,7 +69,10 @@ unsafe fn trace(
     let inspected = command.and_then(admit).flatten();
 
     let shown = layer.shown[function.index];
-    let clock = link.filter(|_| shown || command.is_some()).map(|link| link.settings.clock);
+    let ordering =
+        function.ordering.filter(|_| link.is_some_and(|link| link.settings.light.is_some()));
+    let is_stamped = shown || command.is_some() || ordering.is_some();
+    let clock = link.filter(|_| is_stamped).map(|link| link.settings.clock);
     let start = clock.map(|clock| clock.now());
     let result = match function.disguise {
         // SAFETY: the caller's promise.
@@ -114,6 +121,18 @@ unsafe fn trace(
         thread.ring.send(table, &call, bytemuck::cast_slice(issued.as_slice()));
     });
 
+    if let Some(ordering) = ordering.filter(|_| status == Some(SUCCESS)) {
+        if lends_event {
+            arguments[event_argument] = 0;
+        }
+        let blocks = command.is_some_and(|command| command.waits(arguments));
+        let send = |order: Order| order.send(start, end);
+        // SAFETY: the call succeeded, so its arguments are valid.
+        guard::guarded(|| unsafe {
+            ordering.read(layer, &arguments[..=event_argument], blocks, send)
+        });
+    }
+
     if let Some(enqueued) = enqueued {
         if !needs_event {
             guard::guarded(|| enqueued.count(layer, start));
@@ -121,7 +140,8 @@ unsafe fn trace(
         }
         // SAFETY: the call succeeded, so its arguments are valid and it has stored an event.
         guard::guarded(|| unsafe {
-            let event = *(arguments[event_argument] as *const usize);
+            let event =
+                if lends_event { own_event } else { *(arguments[event_argument] as *const usize) };
             if let Some(passage) = &mut passage {
                 passage.count(layer, arguments[0], event, correlation);
             }
@@ -153,6 +173,7 @@ macro_rules! wrappers {
                     index: entry(stringify!($name)),
                     status: Status::$status,
                     command: commands::find(stringify!($name)),
+                    ordering: orders::find(stringify!($name)),
                     disguise: disguise::find(stringify!($name)),
                 };
                 wrapper!($count, next_function(DESCRIPTION.index), |arguments, next| {

@@ -9,6 +9,8 @@ use crate::support::{Place, ran};
 const STEPS: usize = 60;
 const MAIN: Queue = (0, 7);
 const SIDE: Queue = (0, 8);
+const DEFAULT: Queue = (0, 5);
+const BLOCKING: Queue = (0, 6);
 const GPUS: [Queue; 4] = [(0, 10), (1, 11), (2, 12), (3, 13)];
 
 fn synchronize_all(job: &mut Job) {
@@ -77,7 +79,7 @@ fn steps_are_found_however_the_gpus_threads_take_turns() {
 }
 
 /// Of what `--light` would have recorded of `rec`, had it timed no copy, and only the kernels that `timed` picks.
-fn light_summary(place: &Place, timed: &str) -> Value {
+fn light_summary(job: &Job, place: &Place, timed: &str) -> Value {
     place.wavetap(&["export", "rec", "--to", "sqlite", "-o", "light.db"]).succeeds();
     let sql = format!(
         "UPDATE runs SET json = json_set(json, '$.light', json('true')); \
@@ -85,9 +87,15 @@ fn light_summary(place: &Place, timed: &str) -> Value {
          FROM api_calls call WHERE call.correlation_id = copies.correlation_id; \
          UPDATE kernels SET timing = 'sampled', weight = 1; \
          UPDATE kernels SET timing = 'untimed', weight = NULL, start_ns = call.start_ns, end_ns = call.start_ns \
-         FROM api_calls call WHERE call.correlation_id = kernels.correlation_id AND NOT ({timed})"
+         FROM api_calls call WHERE call.correlation_id = kernels.correlation_id AND NOT ({timed}); \
+         INSERT INTO queues SELECT process, 0, {}, 'default' FROM processes; \
+         INSERT INTO queues SELECT process, 0, {}, 'blocking' FROM processes; {}",
+        DEFAULT.1,
+        BLOCKING.1,
+        job.waits_as_sql()
     );
-    ran(place.command("sqlite3").args(["light.db", &sql])).succeeds();
+    std::fs::write(place.path("thin.sql"), sql).unwrap();
+    ran(place.command("sqlite3").args(["-bail", "light.db", ".read thin.sql"])).succeeds();
     place.json(&["summary", "light.db"])
 }
 
@@ -126,7 +134,22 @@ fn a_light_recording_shows_as_much_idle_time_as_a_full_trace() {
         job.work(1200.0);
         job.synchronize_device();
     };
+    let streams_take_turns_while_the_host_works = |job: &mut Job| {
+        job.on(MAIN).kernel("produce", 900.0);
+        job.on(SIDE).after(MAIN).kernel("consume", 900.0);
+        job.work(1850.0);
+        job.synchronize_device();
+    };
+    let streams_take_turns_unasked = |job: &mut Job| {
+        job.on(BLOCKING).kernel("produce", 600.0);
+        job.on(DEFAULT).implicitly_after(BLOCKING).kernel("exchange", 600.0);
+        job.on(BLOCKING).implicitly_after(DEFAULT).kernel("consume", 600.0);
+        job.work(1850.0);
+        job.synchronize_device();
+    };
     let steps = [
+        streams_take_turns_while_the_host_works,
+        streams_take_turns_unasked,
         waits_for_one_stream_of_two,
         waits_for_an_unused_stream,
         waits_for_each_stream,
@@ -137,9 +160,10 @@ fn a_light_recording_shows_as_much_idle_time_as_a_full_trace() {
         gpus_take_turns_until_a_read,
     ];
     for (index, step) in steps.into_iter().enumerate() {
-        let place = Job::of(STEPS, |job, _| job.range("step", step)).place();
+        let job = Job::of(STEPS, |job, _| job.range("step", step));
+        let place = job.place();
         let timed = "dispatch_id % 97 = 0 OR dispatch_id IN (SELECT min(dispatch_id) FROM kernels GROUP BY name, device)";
-        let (full, light) = (place.json(&["summary", "rec"]), light_summary(&place, timed));
+        let (full, light) = (place.json(&["summary", "rec"]), light_summary(&job, &place, timed));
         assert_eq!(advice_ids(&light), advice_ids(&full), "job {index}");
         assert_near(us(&light["steady"]["busy_ns"]), us(&full["steady"]["busy_ns"]), 0.02);
     }
@@ -153,7 +177,7 @@ fn steps_that_differ_from_their_estimate_keep_their_lengths_and_get_no_advice() 
     });
     let place = job.place();
     let (full, light) =
-        (place.json(&["summary", "rec"]), light_summary(&place, "dispatch_id <= 60"));
+        (place.json(&["summary", "rec"]), light_summary(&job, &place, "dispatch_id <= 60"));
     assert_eq!(light["advice"], json!([]));
     for key in ["min_ns", "max_ns", "busy_ns"] {
         assert_near(us(&light["steady"][key]), us(&full["steady"][key]), 0.02);
@@ -169,7 +193,7 @@ fn work_that_overlaps_is_not_called_busy_time() {
         job.work(86.0);
     });
     let place = job.place();
-    light_summary(&place, "dispatch_id <= 8");
+    light_summary(&job, &place, "dispatch_id <= 8");
     let said =
         place.wavetap(&["summary", "light.db"]).succeeds().prints(&["Sum of work", "≈ 161.1%"]);
     assert!(!said.stdout.contains("Share busy"), "{}", said.stdout);
@@ -177,8 +201,9 @@ fn work_that_overlaps_is_not_called_busy_time() {
 
 #[test]
 fn kernels_that_were_never_timed_are_not_taken_for_idle_time() {
-    let place = Job::of(STEPS, |job, _| one_thread_for_all_gpus(job)).place();
-    let summary = light_summary(&place, "false");
+    let job = Job::of(STEPS, |job, _| one_thread_for_all_gpus(job));
+    let place = job.place();
+    let summary = light_summary(&job, &place, "false");
     assert_eq!(summary["advice"], json!([]));
     let said = place
         .wavetap(&["summary", "light.db"])

@@ -24,6 +24,9 @@ pub struct Job {
     free: BTreeMap<Queue, f64>,
     calls: u64,
     events: Vec<String>,
+    first_call: Option<f64>,
+    /// As `--light` would record them: the kind, the device, the queue, the start and the end.
+    waits: Vec<Value>,
 }
 
 impl Job {
@@ -56,6 +59,7 @@ impl Job {
     fn call_until(&mut self, name: &str, end: f64) {
         let (span, id) = ((self.host, end), format!(r#""correlation":{}"#, self.calls));
         self.event("cuda_runtime", name, span, &id);
+        self.first_call.get_or_insert(self.host);
         (self.host, self.calls) = (end + 1.0, self.calls + 1);
     }
 
@@ -110,12 +114,14 @@ impl Job {
 
     pub fn synchronize(&mut self) {
         let end = self.host.max(*self.free());
+        self.note_wait("host_for_queue", self.queue, end + 2.0);
         self.call_until("cudaStreamSynchronize", end + 2.0);
     }
 
     pub fn synchronize_device(&mut self) {
         let own = self.free.iter().filter(|((device, _), _)| *device == self.queue.0);
         let end = own.map(|(_, &free)| free).fold(self.host, f64::max);
+        self.note_wait("host_for_device", self.queue, end + 2.0);
         self.call_until("cudaDeviceSynchronize", end + 2.0);
     }
 
@@ -126,9 +132,37 @@ impl Job {
 
     /// Has the queue wait for what another has been given so far, as an event does.
     pub fn after(&mut self, other: Queue) -> &mut Self {
+        for (kind, queue) in [("event_recorded", other), ("queue_for_event", self.queue)] {
+            self.note_wait(kind, queue, self.host);
+            self.host += 0.01;
+        }
+        self.implicitly_after(other)
+    }
+
+    /// The same with no call, as between a default stream and a blocking one.
+    pub fn implicitly_after(&mut self, other: Queue) -> &mut Self {
         let other = self.free.get(&other).copied().unwrap_or(0.0);
         *self.free() = self.free().max(other);
         self
+    }
+
+    fn note_wait(&mut self, kind: &str, (device, queue): Queue, end: f64) {
+        self.waits.push(json!([kind, device, queue, self.host, end]));
+    }
+
+    /// SQL that gives an export of this job the rows of `waits`.
+    pub fn waits_as_sql(&self) -> String {
+        let ns = |column| {
+            format!("round((value ->> {column} - {}) * 1000) + first_ns", self.first_call.unwrap())
+        };
+        format!(
+            "INSERT INTO waits (process, kind, device, queue, event, start_ns, end_ns) \
+             SELECT process, value ->> 0, value ->> 1, value ->> 2, 1, {}, {} \
+             FROM json_each('{}'), (SELECT process, min(start_ns) first_ns FROM api_calls);",
+            ns(3),
+            ns(4),
+            json!(self.waits)
+        )
     }
 
     pub fn range(&mut self, name: &str, inside: impl FnOnce(&mut Self)) {

@@ -6,15 +6,17 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
-use wavetap_vendor::cuda_direct::{PER_THREAD_STREAM, Shape, function_attribute};
+use wavetap_vendor::cuda_direct::{
+    LEGACY_STREAM, NON_BLOCKING, PER_THREAD_STREAM, Shape, function_attribute,
+};
 use wavetap_wire::light::size_class;
-use wavetap_wire::record::{Kernel, Work};
+use wavetap_wire::record::{Kernel, QueueKind, Work};
 
 use super::contexts::{Context, Entered};
 use super::{Engine, ask, call};
-use crate::link;
 use crate::lottery::Group;
 use crate::payload::Payload;
+use crate::{link, waits};
 
 const MOST_REMEMBERED: usize = 1 << 14;
 /// A kernel that needs more stack than this may make the driver wait for the device, to make room.
@@ -84,16 +86,18 @@ impl Stream {
 
     #[cold]
     unsafe fn look_up(engine: &Engine, handle: usize) -> Option<Self> {
-        let (mut context, mut id) = (0, 0);
+        let (mut context, mut id, mut flags) = (0, 0, 0);
         // SAFETY: the caller's promise.
         unsafe {
             (call!(cuStreamGetCtx(handle, &mut context)) && call!(cuStreamGetId(handle, &mut id)))
                 .then_some(())?;
-            Some(Self {
-                handle,
-                queue: engine.ids.queue(id),
-                context: Context::of(engine, context)?,
-            })
+            let (queue, context) = (engine.ids.queue(id), Context::of(engine, context)?);
+            if handle == LEGACY_STREAM {
+                waits::describe((queue, context.device), QueueKind::Default);
+            } else if call!(cuStreamGetFlags(handle, &mut flags)) && flags & NON_BLOCKING == 0 {
+                waits::describe((queue, context.device), QueueKind::Blocking);
+            }
+            Some(Self { handle, queue, context })
         }
     }
 }

@@ -110,7 +110,7 @@ impl Calling<'_> {
 
     /// `None` if the call will fail, or only add a node to a graph.
     #[inline(always)]
-    unsafe fn stream(&self, known: &mut known::Known, given: usize) -> Option<Stream> {
+    pub unsafe fn stream(&self, known: &mut known::Known, given: usize) -> Option<Stream> {
         let handle = self.stream_handle(given);
         let mut is_capturing = 0;
         // SAFETY: the caller's promise.

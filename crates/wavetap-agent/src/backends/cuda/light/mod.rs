@@ -10,6 +10,7 @@ mod instruments;
 mod known;
 mod launches;
 mod nodes;
+mod orders;
 mod pace;
 mod pending;
 mod progress;
@@ -155,14 +156,8 @@ unsafe fn serve<'a>(engine: &Engine, role: Role, begin: impl FnOnce() -> Calling
             (Role::Transfer(layout), false) => return begin().transfer(layout),
             (Role::LaunchGraph, is_idle) => begin().graph(!is_idle),
             (Role::Change(change), _) => engine.follow(change, begin()),
-            (Role::Plain { waits }, false) => {
-                let calling = begin();
-                if waits && engine.watches_queues {
-                    let streams = known::with(|known| known.per_thread_streams());
-                    streams.into_iter().for_each(|stream| progress::mark(engine, stream));
-                }
-                calling.plain()
-            }
+            (Role::Plain, false) => begin().plain(),
+            (Role::Order(ordering), false) => begin().order(ordering),
             (Role::Unknown(table), false) => {
                 let calling = begin();
                 let reason = format!(

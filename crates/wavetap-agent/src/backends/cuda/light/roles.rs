@@ -5,6 +5,7 @@ use wavetap_wire::record::Effect;
 use wavetap_wire::{Switch, Table};
 
 use super::copies::Layout;
+use super::orders::Ordering;
 use crate::backends::cuda::graph::Update;
 
 /// Of a function that is not a launch of one kernel.
@@ -14,9 +15,8 @@ pub enum Role {
     /// It issues work that is not understood.
     Unknown(Table),
     /// It is only recorded.
-    Plain {
-        waits: bool,
-    },
+    Plain,
+    Order(Ordering),
     LaunchGraph,
     /// It changes what later calls mean, and so is heard even while capture is paused.
     Change(Change),
@@ -56,14 +56,12 @@ impl Role {
     /// `name` has its version, such as `_v2`.
     pub fn of(name: &str) -> Option<Self> {
         let known = Layout::of(name).map(Self::Transfer).or(Change::of(name).map(Self::Change));
-        known.or(match classify(public_name(name)) {
+        known.or(Ordering::of(name).map(Self::Order)).or(match classify(public_name(name)) {
             _ if name == "cuGraphLaunch" => Some(Self::LaunchGraph),
             _ if !name.starts_with("cu") => None,
             (Effect::Kernel, _) => Some(Self::Unknown(Table::Kernels)),
             (Effect::Work, _) => Some(Self::Unknown(Table::Copies)),
-            (_, is_recorded) => {
-                is_recorded.then_some(Self::Plain { waits: name.contains("Synchronize") })
-            }
+            (_, is_recorded) => is_recorded.then_some(Self::Plain),
         })
     }
 }

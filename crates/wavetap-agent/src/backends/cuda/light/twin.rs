@@ -17,12 +17,13 @@ use super::nodes::{self, Node};
 use super::pace::Pace;
 use super::{ask, call};
 use crate::backends::cuda::graph::{EdgeKind, edges};
+use crate::lottery;
 use crate::ring::Ring;
 
 pub const LEADING_STAMPS: usize = 6;
-/// They all store to one place. On H100s, a stamp of a single block made some matrix products in clusters that
-/// followed it 3 µs slower.
-const STAMP_BLOCKS: u32 = 4;
+/// A stamp's size decides which multiprocessors the next kernel starts on. Each H100 has some sizes after which a matrix
+/// product in clusters is up to 3 µs slower, so sizes are drawn at random, which makes that rare. The blocks all store to one place.
+const MOST_STAMP_BLOCKS: f32 = 8.0;
 /// The least time that a node is given, whatever the error in a stamp's.
 const SHORTEST_NS: u64 = 300;
 /// With less free, the program may need what a twin would take.
@@ -93,9 +94,10 @@ impl Blueprint {
                 .then_some(())?;
             let add_stamp = |stamp: usize, after: Option<usize>| {
                 let address = stamps.device_address(stamp);
+                let blocks = 1 + (lottery::throw() * MOST_STAMP_BLOCKS) as u32;
                 let (arguments, shape) = (
                     [&raw const address],
-                    Shape { grid: [STAMP_BLOCKS, 1, 1], block: [1; 3], shared_bytes: 0 },
+                    Shape { grid: [blocks, 1, 1], block: [1; 3], shared_bytes: 0 },
                 );
                 let node = KernelNode {
                     function: fixtures.stamp_kernel,
