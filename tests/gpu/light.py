@@ -71,6 +71,24 @@ class LightChecks(Harness):
         assert abs(estimate - exact) < 1500, result
         return result
 
+    def busy_shares(self, *command):
+        """In percent of a step, under a full trace and under --light, each with its advice and that advice's gains."""
+        results = []
+        for flags in ([], ["--light"]):
+            run(self.under_wavetap(command, *flags))
+            summary = self.json("summary")
+            percent = 100 / summary["steady"]["step_ns"]
+            gains = {advice["id"]: round(advice["gain_ns"] * percent) for advice in summary["advice"]}
+            results.append((round(summary["steady"]["busy_ns"] * percent, 1), gains))
+        return results
+
+    def check_light_streams(self):
+        program = self.build(HERE / "programs/streams.cu")
+        results = [self.busy_shares(program, seed) for seed in range(8)]
+        results.append(self.busy_shares(sys.executable, HERE / "programs/frameworks.py", "side_stream"))
+        assert all(abs(full[0] - light[0]) < 5 for full, light in results), results
+        return results
+
     def counts_equal_the_traces(self, *command, env=None, launches=LAUNCHES):
         counts = []
         for flags in ([], ["--light"]):

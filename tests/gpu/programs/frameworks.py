@@ -48,6 +48,25 @@ def many_sizes():
                     ones[:size].copy_(source[:size], non_blocking=True)
 
 
+def side_stream():
+    """A second stream copies and sorts each batch. The host has work of its own, and waits only as a step ends."""
+    import time
+
+    import torch
+
+    model = torch.nn.Sequential(*(torch.nn.Linear(2048, 2048) for _ in range(4))).cuda()
+    source, side = torch.randn(2048, 2048).pin_memory(), torch.cuda.Stream()
+    for _ in range(200):
+        with torch.cuda.nvtx.range("step"):
+            with torch.cuda.stream(side):
+                batch = source.cuda(non_blocking=True).sort().values
+            torch.cuda.current_stream().wait_stream(side)
+            loss = model(batch).square().mean()
+            loss.backward()
+            time.sleep(0.006)
+            loss.item()
+
+
 def workers():
     import torch  # noqa: F401 (forked workers inherit it)
 
