@@ -56,8 +56,11 @@ class Benchmarks(Harness):
 
     def windows(self) -> None:
         """What --light adds in an open window, over a closed one in the same process"""
-        for name, flags in (("decode", [LIGHT]), ("train", [LIGHT]), ("gpt", [LIGHT]), ("train", FLIGHT)):
-            command: Command = [sys.executable, ROOT / "bench/windows.py", self.seconds, *self.script(name)]
+        trainings = [("train", flags) for flags in ([LIGHT], [LIGHT, STACKLESS], FLIGHT)]
+        for name, flags in [("decode", [LIGHT]), ("gpt", [LIGHT]), *trainings]:
+            # A graph's steps hardly vary.
+            seconds = self.seconds // 4 if name == "decode" else self.seconds
+            command: Command = [sys.executable, ROOT / "bench/windows.py", seconds, *self.script(name)]
             output = run(self.under_wavetap(command, *flags, "--capture-api", "--quiet"), {"WORKERS": "8"})
             print(" ", name, *flags, next(line for line in output.splitlines() if "step_ms" in line), flush=True)
 

@@ -119,7 +119,7 @@ fn copy_words(study: &Study, tasks: &[&Task]) -> String {
     let rate = units::bytes((bytes as f64 / ns as f64 * 1e9) as u64);
     let size = units::bytes(bytes / tasks.len().max(1) as u64);
     format!(
-        "There are {}, of {size} each, at {rate}/s",
+        "The job makes {}, with a mean size of {size}, at {rate}/s",
         study.count_words(tasks.len(), "large copy")
     )
 }

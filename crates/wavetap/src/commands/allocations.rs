@@ -110,8 +110,9 @@ fn paragraphs(report: &Allocations, top: usize) -> Vec<String> {
         .take(MOST_OTHER_POOLS)
         .map(|pool| vec![bytes(pool.peak_bytes), units::count(pool.allocations), title(pool)]);
     let hidden = others.len().checked_sub(MOST_OTHER_POOLS).filter(|&hidden| hidden > 0);
-    let hidden =
-        hidden.map(|hidden| line(format!("There are {hidden} more. Choose one rank with --rank.")));
+    let hidden = hidden.map(|hidden| {
+        line(format!("The table leaves out {hidden} more. Choose one rank with --rank."))
+    });
     paragraphs.push(
         table(&["Peak", "Allocations", "Other memory"], 2, rows) + &hidden.unwrap_or_default(),
     );

@@ -32,7 +32,7 @@ pub enum Unusual {
 }
 
 impl Calling<'_> {
-    /// Has the call made and recorded, or else does nothing. Kernels and copies share one copy of this code, which so
+    /// Has the call made and recorded, or else leaves that to its caller. Kernels and copies share one copy of this code, which so
     /// stays in the processor's caches. An error also says whether the launch is of a kernel that follows a copy.
     #[inline(never)]
     pub fn repeat(
@@ -52,8 +52,12 @@ impl Calling<'_> {
         }
         let function = pair(known::generation(), self.hook.index.into());
         let key = [a, b, c, d, stream as u64, context as u64, function];
-        let found = thread::with(None, |thread| thread.relaunches.find(&key)).flatten();
-        let (slot, group) = found.ok_or((Unusual::New(key), follows_copy))?;
+        let found = thread::with(None, |thread| {
+            // Python's frames are quicker to read now than once the driver's code has run.
+            thread.note_call(self.start);
+            thread.relaunches.find(&key)
+        });
+        let (slot, group) = found.flatten().ok_or((Unusual::New(key), follows_copy))?;
         match group.draw(self.engine.light) {
             None => {
                 Ok(Next::CallThen(finish, [self.start, stream as u64, pair(slot, is_copy.into())]))
@@ -82,7 +86,6 @@ fn finish(
         #[inline(always)]
         |thread| {
             let ticks = thread.ring.clock.now().saturating_sub(start);
-            thread.note_call(start);
             thread.ring.send(table, &Relaunch { start, correlation, ticks, slot }, &[])
         },
     );
