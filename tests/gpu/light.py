@@ -1,5 +1,7 @@
 """The checks of `record --light`, which run.py runs with the rest."""
 
+import collections
+import re
 import sys
 from pathlib import Path
 
@@ -88,6 +90,26 @@ class LightChecks(Harness):
         results.append(self.busy_shares(sys.executable, HERE / "programs/frameworks.py", "side_stream"))
         assert all(abs(full[0] - light[0]) < 5 for full, light in results), results
         return results
+
+    def misplaced_percent(self, *command, steps):
+        """How much of a step's GPU time --light gives to other Python stacks than a full trace does."""
+        shares = []
+        for flags, count in (([], 30), (["--light"], steps)):
+            run(self.under_wavetap(command, *flags), {"STEPS": str(count), "WORKERS": "8"})
+            times = collections.Counter()
+            for line in run([self.wavetap, "tree", self.recording, "--format", "folded"]).splitlines():
+                if found := re.fullmatch(r"(.*);[^;]* (\d+)", line):
+                    times[found[1]] += int(found[2])
+            shares.append(collections.Counter({stack: 100 * ns / times.total() for stack, ns in times.items()}))
+        return round((shares[0] - shares[1]).total(), 1)
+
+    def check_light_lines(self):
+        misplaced = {
+            "decode": self.misplaced_percent(sys.executable, self.workloads / "decode.py", steps=500),
+            "gpt": self.misplaced_percent(sys.executable, self.workloads / "gpt.py", "eager", steps=500),
+        }
+        assert max(misplaced.values()) < 3, misplaced
+        return misplaced
 
     def counts_equal_the_traces(self, *command, env=None, launches=LAUNCHES):
         counts = []

@@ -81,6 +81,7 @@ static void waits(long rounds) {
     CHECK(cuEventRecord(produced, streams[0]) | cuStreamWaitEvent(blocking, produced, 0));
     launch(shared, blocking, SHORT_NS);
     CHECK(cuEventSynchronize(produced) | cuStreamSynchronize(blocking) | cuCtxSynchronize());
+    usleep(1000);
   }
 }
 

@@ -1,9 +1,10 @@
 //! The times of a light recording's untimed work, estimated from the sample that was timed.
 //!
-//! Launches are grouped by process, device, name and size. Each untimed one counts at its group's mean.
+//! Launches are grouped by process, device, name and size. Each untimed one counts at the mean of its site in that group.
 
 mod method;
 mod sample;
+mod sites;
 
 use foldhash::{HashMap, HashSet};
 use wavetap_store::column::Nullable;
@@ -11,16 +12,33 @@ use wavetap_store::schema::{Table, TableId, Timing, copies, devices, graph_launc
 use wavetap_store::{RecordBatch, Recording, Result};
 
 use self::sample::{Sample, total_and_margin_ns};
+use self::sites::{Site, Sites};
 use crate::totals::PerText;
 use crate::{ByName, duration};
 
 /// Those that `Groups::add` and `Estimates::lengths` read.
-pub const COLUMNS: [&str; 13] = [
-    "process", "device", "name", "kind", "start_ns", "end_ns", "timing", "weight", "global_x",
-    "global_y", "global_z", "bytes", "graph",
+pub const COLUMNS: [&str; 16] = [
+    "process",
+    "device",
+    "name",
+    "kind",
+    "start_ns",
+    "end_ns",
+    "timing",
+    "weight",
+    "global_x",
+    "global_y",
+    "global_z",
+    "bytes",
+    "graph",
+    "graph_node",
+    "python_stack_id",
+    "stack_id",
 ];
 /// A part of a recording goes by its own sample where that is worth this many launches.
 const ENOUGH: f64 = 8.0;
+/// A program may give each step a range of its own name.
+const MOST_SITES: usize = 1 << 18;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct Key {
@@ -39,15 +57,16 @@ impl Key {
     }
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 struct Group {
     timed: u64,
     timed_ns: u64,
     untimed: u64,
     sample: Sample,
+    sites: Sites,
 }
 
-/// What has been seen of each group.
+/// What has been seen of each group. By default it tells no sites apart, so that it does not grow as a program runs.
 #[derive(Clone)]
 pub struct Groups {
     names: ByName<()>,
@@ -55,6 +74,7 @@ pub struct Groups {
     /// The time of whole graph launches, by process and device.
     graphs_ns: HashMap<(i64, i64), u64>,
     cuda_devices: HashSet<i64>,
+    spare_sites: usize,
 }
 
 /// For one untimed launch.
@@ -114,9 +134,20 @@ pub struct Part<'a> {
     pub total: Total,
 }
 
+/// A group that has untimed launches.
+struct Lacking {
+    key: Key,
+    untimed: f64,
+    pooled: Sample,
+    /// Each with its number of untimed launches.
+    strata: Vec<(Site, Sample, f64)>,
+}
+
 pub struct Estimates {
     groups: Groups,
-    lengths: HashMap<Key, Length>,
+    lengths: HashMap<(Key, Site), Length>,
+    /// The mean of each group's.
+    means: HashMap<Key, Length>,
 }
 
 fn size_class(size: i64) -> u8 {
@@ -124,15 +155,16 @@ fn size_class(size: i64) -> u8 {
     (2 * doubling + (size >> (doubling - 1) & 1) as u32) as u8
 }
 
-/// Each row's key, and whether it is untimed.
+/// Each row's key and site, and whether it is untimed.
 fn keys<'a>(
     batch: &'a RecordBatch,
     is_kernel: bool,
     mut index: impl FnMut(&str) -> Option<u32> + 'a,
-) -> impl Iterator<Item = (Option<Key>, bool)> + 'a {
+) -> impl Iterator<Item = (Option<Key>, Site, bool)> + 'a {
     let (rows, copies) = (kernels::Columns(batch), copies::Columns(batch));
     let (process, device, timing, graph) =
         (rows.process(), rows.device(), rows.timing(), rows.graph());
+    let (node, python_stack, ranges) = (rows.graph_node(), rows.python_stack_id(), rows.stack_id());
     let sizes = if is_kernel {
         vec![rows.global_x(), rows.global_y(), rows.global_z()]
     } else {
@@ -150,7 +182,10 @@ fn keys<'a>(
             is_in_graph: graph.get(row).is_some(),
             size_class: size_class(size),
         });
-        (key, timing.get(row) == Some(Timing::Untimed.into()))
+        let site = (node.get(row).map(Site::GraphNode))
+            .or(python_stack.get(row).map(Site::PythonStack))
+            .or(ranges.get(row).map(Site::Ranges));
+        (key, site.unwrap_or(Site::Others), timing.get(row) == Some(Timing::Untimed.into()))
     })
 }
 
@@ -161,6 +196,7 @@ impl Default for Groups {
             all: HashMap::default(),
             graphs_ns: HashMap::default(),
             cuda_devices: HashSet::default(),
+            spare_sites: 0,
         }
     }
 }
@@ -168,6 +204,7 @@ impl Default for Groups {
 impl Groups {
     /// Damage is left for the model to report.
     fn read(mut self, recording: &Recording) -> Result<Self> {
+        self.spare_sites = MOST_SITES;
         for table in [&kernels::TABLE, &copies::TABLE, &graph_launches::TABLE] {
             for batch in
                 recording.scan_past_damage(table, |column| COLUMNS.contains(&column), |_, _| {})?
@@ -228,16 +265,17 @@ impl Groups {
             return;
         }
         let keys = keys(batch, table.id == TableId::Kernels, |name| Some(self.names.index(name)));
-        for (((key, is_untimed), ns), weight) in keys.zip(lengths).zip(rows.weight()) {
+        for (((key, site, is_untimed), ns), weight) in keys.zip(lengths).zip(rows.weight()) {
             let Some(group) = key.map(|key| self.all.entry(key).or_default()) else { continue };
+            let (sites_sample, sites_untimed) = group.sites.entry(site, &mut self.spare_sites);
             if is_untimed {
-                group.untimed += 1;
+                (group.untimed, *sites_untimed) = (group.untimed + 1, *sites_untimed + 1);
             } else {
                 (group.timed, group.timed_ns) =
                     (group.timed + 1, group.timed_ns.saturating_add(ns));
-                group
-                    .sample
-                    .add(ns as f64, weight.filter(|weight| weight.is_finite()).unwrap_or(1.0));
+                let weight = weight.filter(|weight| weight.is_finite()).unwrap_or(1.0);
+                group.sample.add(ns as f64, weight);
+                sites_sample.add(ns as f64, weight);
             }
         }
     }
@@ -262,13 +300,13 @@ impl Estimates {
     pub fn new(groups: Groups, whole: &Groups) -> Self {
         let mut sampled = Vec::from_iter(whole.all.iter().filter(|(_, group)| group.timed > 0));
         sampled.sort_unstable_by_key(|(key, _)| **key);
-        let sample_for = |key: &Key, own: &Group| {
-            let wider = whole.all.get(key).map(|group| &group.sample);
-            let sample = wider
-                .filter(|wider| own.sample.size() < ENOUGH.min(wider.size()))
-                .unwrap_or(&own.sample);
-            if sample.mean_ns().is_some() {
-                return Some(*sample);
+        let strata_of = |key: &Key, own: &Group| {
+            let wider = whole.all.get(key);
+            let source = wider
+                .filter(|wider| own.sample.size() < ENOUGH.min(wider.sample.size()))
+                .unwrap_or(own);
+            if source.sample.mean_ns().is_some() {
+                return Some((source.sample, own.sites.strata(&source.sites, source.sample)));
             }
             // The nearest group of that name gives only the order of magnitude.
             let name = |key: &Key| (key.is_kernel, key.name);
@@ -277,24 +315,43 @@ impl Estimates {
             let distance = |other: &Key| {
                 (other.size_class.abs_diff(key.size_class), other.process != key.process)
             };
-            alike.min_by_key(|(other, _)| distance(other))?.1.sample.mean_ns().map(Sample::of_one)
+            let sample =
+                Sample::of_one(alike.min_by_key(|(other, _)| distance(other))?.1.sample.mean_ns()?);
+            Some((sample, vec![(Site::Others, sample, own.untimed as f64)]))
         };
         let lacking = groups.all.iter().filter(|(_, group)| group.untimed > 0);
         let mut lacking = Vec::from_iter(lacking.filter_map(|(key, group)| {
-            Some((*key, (sample_for(key, group)?, group.untimed as f64)))
+            let (pooled, strata) = strata_of(key, group)?;
+            Some(Lacking { key: *key, untimed: group.untimed as f64, pooled, strata })
         }));
-        lacking.sort_unstable_by_key(|(key, _)| *key);
-        let mut lengths = HashMap::default();
-        for sizes in lacking.chunk_by(|a, b| a.0.differs_only_in_size(&b.0)) {
-            let (total_ns, luck_ns) = total_and_margin_ns(sizes.iter().map(|(_, size)| *size));
-            for (key, (sample, untimed)) in sizes {
-                let ns = sample.mean_ns().unwrap_or(0.0);
-                let luck_ns = luck_ns * ns / total_ns.max(1.0);
-                let bias_ns = groups.bias_ns(key, Some(ns)) / untimed;
-                lengths.insert(*key, Length { ns, luck_ns, bias_ns });
-            }
+        lacking.sort_unstable_by_key(|group| group.key);
+        let mut estimates = Self { groups, lengths: HashMap::default(), means: HashMap::default() };
+        lacking
+            .chunk_by(|a, b| a.key.differs_only_in_size(&b.key))
+            .for_each(|sizes| estimates.add_kernel(sizes));
+        estimates
+    }
+
+    fn add_kernel(&mut self, sizes: &[Lacking]) {
+        let strata = sizes.iter().flat_map(|size| &size.strata);
+        let (total_ns, luck_ns) =
+            total_and_margin_ns(strata.map(|&(_, sample, untimed)| (sample, untimed)));
+        // Where sites are alike, their samples say more of the spread together than each does alone.
+        let (_, pooled_luck_ns) =
+            total_and_margin_ns(sizes.iter().map(|size| (size.pooled, size.untimed)));
+        let luck = luck_ns.min(pooled_luck_ns) / total_ns.max(1.0);
+        for Lacking { key, untimed, strata, .. } in sizes {
+            let mean_ns = |sample: &Sample| sample.mean_ns().unwrap_or(0.0);
+            let ns =
+                strata.iter().map(|(_, sample, untimed)| mean_ns(sample) * untimed).sum::<f64>()
+                    / untimed;
+            let bias_ns = self.groups.bias_ns(key, Some(ns)) / untimed;
+            let length = |ns| Length { ns, luck_ns: luck * ns, bias_ns };
+            self.means.insert(*key, length(ns));
+            self.lengths.extend(
+                strata.iter().map(|(site, sample, _)| ((*key, *site), length(mean_ns(sample)))),
+            );
         }
-        Self { groups, lengths }
     }
 
     /// For each row of kernels or of copies that is untimed, and of which anything can be said.
@@ -303,8 +360,13 @@ impl Estimates {
         batch: &'a RecordBatch,
         are_kernels: bool,
     ) -> impl Iterator<Item = Option<Length>> + 'a {
-        keys(batch, are_kernels, |name| self.groups.names.find(name))
-            .map(|(key, is_untimed)| self.lengths.get(&key.filter(|_| is_untimed)?).copied())
+        keys(batch, are_kernels, |name| self.groups.names.find(name)).map(
+            |(key, site, is_untimed)| {
+                let key = key.filter(|_| is_untimed)?;
+                let of = |site| self.lengths.get(&(key, site));
+                of(site).or_else(|| of(Site::Others)).or_else(|| self.means.get(&key)).copied()
+            },
+        )
     }
 
     /// In a fixed order, so that sums of them do not vary.
@@ -314,7 +376,7 @@ impl Estimates {
         let parts = all.chunk_by(|a, b| a.0.differs_only_in_size(b.0)).map(|sizes| {
             let mut total = Total::default();
             for (key, group) in sizes {
-                let (length, untimed) = (self.lengths.get(key), group.untimed as f64);
+                let (length, untimed) = (self.means.get(key), group.untimed as f64);
                 total.launches += group.timed + group.untimed;
                 total.timed += group.timed;
                 total.unknown += if length.is_some() { 0 } else { group.untimed };

@@ -36,6 +36,17 @@ impl Sample {
         }
     }
 
+    pub fn with(self, other: Self) -> Self {
+        let sums =
+            |own: [f64; 3], other: [f64; 3]| std::array::from_fn(|power| own[power] + other[power]);
+        Self { first: sums(self.first, other.first), second: sums(self.second, other.second) }
+    }
+
+    /// Whether it stands for launches besides its own. The first ones, which are always timed, may be unlike the rest.
+    pub fn is_drawn(&self) -> bool {
+        self.first[0] >= 1.0
+    }
+
     /// How many launches of equal weight it is worth.
     pub fn size(&self) -> f64 {
         if self.second[0] > 0.0 { self.first[0].powi(2) / self.second[0] } else { 0.0 }

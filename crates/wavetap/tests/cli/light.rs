@@ -1,7 +1,7 @@
 //! `record --light`, on PoCL and on AMD's runtimes, and the reading of what it records on CUDA.
 
 use wavetap_store::Run;
-use wavetap_store::schema::{Rows, Timing, kernels, processes};
+use wavetap_store::schema::{Rows, Timing, kernels, processes, python_frames};
 
 use crate::rocm::Rocm;
 use crate::support::{Place, build, kernels, ran};
@@ -179,6 +179,46 @@ fn cudas_margins_cover_the_error_of_its_timing_however_many_samples_there_are() 
     // Two light recordings err alike, so between them a change of that size is real.
     write_cuda(&place, "faster", true, [1050, 34_780]);
     assert_eq!(exceeds("faster", "light"), [true; 2]);
+}
+
+#[test]
+fn lines_that_launch_one_kernel_in_one_shape_each_get_their_own_time() {
+    let mut rows = Rows::default();
+    rows.processes.push(processes::Row::default());
+    for (python_stack_id, function) in [(1, "narrow"), (2, "wide")] {
+        let line = Some(python_stack_id);
+        rows.python_frames.push(python_frames::Row {
+            python_stack_id,
+            function,
+            file: "model.py",
+            line,
+            ..Default::default()
+        });
+    }
+    for dispatch_id in 0..4000 {
+        let (is_wide, is_in_graph) = (dispatch_id % 2, dispatch_id % 4 >= 2);
+        // By bad luck the wide launches were timed twice as often. The twin ran once.
+        let is_timed =
+            if is_in_graph { dispatch_id < 4 } else { dispatch_id / 4 % (100 >> is_wide) == 0 };
+        let start_ns = dispatch_id * 100_000;
+        rows.kernels.push(kernels::Row {
+            dispatch_id,
+            name: "gemm",
+            start_ns,
+            end_ns: start_ns + if is_timed { 10_000 + 30_000 * is_wide } else { 0 },
+            graph: is_in_graph.then_some(1),
+            graph_node: is_in_graph.then_some(1 + is_wide),
+            python_stack_id: Some(1 + is_wide),
+            timing: Some(if is_timed { Timing::Sampled } else { Timing::Untimed }.into()),
+            weight: is_timed.then_some(75.0),
+            ..Default::default()
+        });
+    }
+    let place = Place::new();
+    crate::written::write(&place, "rec", rows, Run { light: true, ..Run::default() });
+    let folded = place.wavetap(&["tree", "rec", "--whole", "--format", "folded"]).succeeds().stdout;
+    assert_eq!(folded, "wide (model.py:2);gemm 80000000\nnarrow (model.py:1);gemm 20000000\n");
+    assert_eq!(place.json(&["summary", "rec"])["kernels"][0]["total_ns"], 100_000_000);
 }
 
 #[test]

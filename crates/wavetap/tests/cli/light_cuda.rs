@@ -76,6 +76,14 @@ fn waits_are_recorded_with_their_queues_and_events() {
 }
 
 #[test]
+fn a_flight_recorder_keeps_the_kinds_of_queues_when_it_discards_their_first_work() {
+    let place = Place::new();
+    ran(&mut command(&place, &["--keep-last", "1s"], "waits", "3000")).succeeds();
+    assert!((1..5 * 3000).contains(&place.count("waits")));
+    assert_eq!(place.rows("SELECT DISTINCT kind FROM queues ORDER BY 1"), ["blocking", "default"]);
+}
+
+#[test]
 fn each_gpus_graph_has_a_twin() {
     assert_eq!(
         record("graphs", "200").rows(LENGTHS),
