@@ -65,7 +65,7 @@ impl Cost {
     pub fn caveats(&self) -> impl Iterator<Item = Caveat> + use<> {
         let estimated = (self.estimated > 0).then(|| format!(
             "Times are estimates: {} of {} were not timed, and count at the mean time of the timed \
-             launches with the same name and size.",
+             launches that are most like them.",
             units::count(self.estimated),
             counted(self.launches, "launch")
         ));

@@ -21,8 +21,8 @@ use crate::lottery;
 use crate::ring::Ring;
 
 pub const LEADING_STAMPS: usize = 6;
-/// A stamp's size decides which multiprocessors the next kernel starts on. Each H100 has some sizes after which a matrix
-/// product in clusters is up to 3 µs slower, so sizes are drawn at random, which makes that rare. The blocks all store to one place.
+/// On an H100, a matrix product in clusters can be 2 µs slower after a stamp of one size than after another. So sizes are
+/// drawn at random, and no one size sets a kernel's mean. The blocks all store to one place.
 const MOST_STAMP_BLOCKS: f32 = 8.0;
 /// The least time that a node is given, whatever the error in a stamp's.
 const SHORTEST_NS: u64 = 300;
