@@ -11,8 +11,8 @@ use wavetap_store::column::Nullable;
 use wavetap_store::schema::{Table, TableId, Timing, copies, devices, graph_launches, kernels};
 use wavetap_store::{RecordBatch, Recording, Result};
 
-use self::sample::{Sample, total_and_margin_ns};
-use self::sites::{Site, Sites};
+use self::sample::Sample;
+use self::sites::{Site, Sites, Strata};
 use crate::totals::PerText;
 use crate::{ByName, duration};
 
@@ -132,15 +132,6 @@ pub struct Part<'a> {
     pub device: i64,
     pub is_in_graph: bool,
     pub total: Total,
-}
-
-/// A group that has untimed launches.
-struct Lacking {
-    key: Key,
-    untimed: f64,
-    pooled: Sample,
-    /// Each with its number of untimed launches.
-    strata: Vec<(Site, Sample, f64)>,
 }
 
 pub struct Estimates {
@@ -306,7 +297,7 @@ impl Estimates {
                 .filter(|wider| own.sample.size() < ENOUGH.min(wider.sample.size()))
                 .unwrap_or(own);
             if source.sample.mean_ns().is_some() {
-                return Some((source.sample, own.sites.strata(&source.sites, source.sample)));
+                return Some(own.sites.strata(&source.sites, source.sample));
             }
             // The nearest group of that name gives only the order of magnitude.
             let name = |key: &Key| (key.is_kernel, key.name);
@@ -315,43 +306,25 @@ impl Estimates {
             let distance = |other: &Key| {
                 (other.size_class.abs_diff(key.size_class), other.process != key.process)
             };
-            let sample =
-                Sample::of_one(alike.min_by_key(|(other, _)| distance(other))?.1.sample.mean_ns()?);
-            Some((sample, vec![(Site::Others, sample, own.untimed as f64)]))
+            let nearest_ns = alike.min_by_key(|(other, _)| distance(other))?.1.sample.mean_ns()?;
+            Some(Strata::of_one(Sample::of_one(nearest_ns), own.untimed))
         };
         let lacking = groups.all.iter().filter(|(_, group)| group.untimed > 0);
-        let mut lacking = Vec::from_iter(lacking.filter_map(|(key, group)| {
-            let (pooled, strata) = strata_of(key, group)?;
-            Some(Lacking { key: *key, untimed: group.untimed as f64, pooled, strata })
-        }));
-        lacking.sort_unstable_by_key(|group| group.key);
-        let mut estimates = Self { groups, lengths: HashMap::default(), means: HashMap::default() };
-        lacking
-            .chunk_by(|a, b| a.key.differs_only_in_size(&b.key))
-            .for_each(|sizes| estimates.add_kernel(sizes));
-        estimates
-    }
-
-    fn add_kernel(&mut self, sizes: &[Lacking]) {
-        let strata = sizes.iter().flat_map(|size| &size.strata);
-        let (total_ns, luck_ns) =
-            total_and_margin_ns(strata.map(|&(_, sample, untimed)| (sample, untimed)));
-        // Where sites are alike, their samples say more of the spread together than each does alone.
-        let (_, pooled_luck_ns) =
-            total_and_margin_ns(sizes.iter().map(|size| (size.pooled, size.untimed)));
-        let luck = luck_ns.min(pooled_luck_ns) / total_ns.max(1.0);
-        for Lacking { key, untimed, strata, .. } in sizes {
-            let mean_ns = |sample: &Sample| sample.mean_ns().unwrap_or(0.0);
-            let ns =
-                strata.iter().map(|(_, sample, untimed)| mean_ns(sample) * untimed).sum::<f64>()
-                    / untimed;
-            let bias_ns = self.groups.bias_ns(key, Some(ns)) / untimed;
-            let length = |ns| Length { ns, luck_ns: luck * ns, bias_ns };
-            self.means.insert(*key, length(ns));
-            self.lengths.extend(
-                strata.iter().map(|(site, sample, _)| ((*key, *site), length(mean_ns(sample)))),
-            );
+        let mut lacking =
+            Vec::from_iter(lacking.filter_map(|(key, group)| Some((*key, strata_of(key, group)?))));
+        lacking.sort_unstable_by_key(|(key, _)| *key);
+        let (mut lengths, mut means) = (HashMap::default(), HashMap::default());
+        for sizes in lacking.chunk_by(|a, b| a.0.differs_only_in_size(&b.0)) {
+            let luck = Strata::luck(sizes.iter().map(|(_, strata)| strata));
+            for (key, strata) in sizes {
+                let mean_ns = strata.total_ns() / strata.untimed();
+                let bias_ns = groups.bias_ns(key, Some(mean_ns)) / strata.untimed();
+                let length = |ns| Length { ns, luck_ns: luck * ns, bias_ns };
+                means.insert(*key, length(mean_ns));
+                lengths.extend(strata.means_ns().map(|(site, ns)| ((*key, site), length(ns))));
+            }
         }
+        Self { groups, lengths, means }
     }
 
     /// For each row of kernels or of copies that is untimed, and of which anything can be said.

@@ -52,8 +52,13 @@ impl Sample {
         if self.second[0] > 0.0 { self.first[0].powi(2) / self.second[0] } else { 0.0 }
     }
 
+    /// A small sample's weighted mean leans towards the launches that were likelier to be timed. That would add up over a
+    /// kernel's sites, so it is corrected to first order.
     pub fn mean_ns(&self) -> Option<f64> {
-        (self.first[0] > 0.0).then(|| self.first[1] / self.first[0])
+        (self.first[0] > 0.0).then(|| {
+            let mean = self.first[1] / self.first[0];
+            mean + (self.second[1] - mean * self.second[0]) / self.first[0].powi(2)
+        })
     }
 
     /// The margin for the total time of that many untimed launches, if they vary as the timed ones do.
@@ -97,6 +102,7 @@ mod tests {
     use wavetap_wire::light::{History, Odds, share_budget};
 
     use super::*;
+    use crate::estimates::sites::{Site, Sites, Strata};
 
     struct Dice(fastrand::Rng);
 
@@ -123,15 +129,15 @@ mod tests {
     ];
 
     /// Runs the agent's own policy beside a busier kernel. Gives the error and the margin, as parts of the truth.
-    /// The kernel has that many sizes, of which all but the first are steady.
+    /// The kernel has that many sizes, of which all but the first are steady, and that many sites, which take turns.
     fn run(
         dice: &mut Dice,
         length: Length,
-        sizes: usize,
+        (sizes, sites): (usize, u32),
         rounds: u32,
         each_round: u32,
     ) -> (f64, f64) {
-        let mut groups = vec![(Sample::default(), 0.0); sizes];
+        let mut groups = vec![(Sample::default(), Sites::default()); sizes];
         let (mut odds, mut histories) =
             (vec![Odds::FIRST; sizes], vec![History::default(); sizes + 1]);
         let (mut truth, mut timed_ns) = (0.0, 0.0);
@@ -139,23 +145,29 @@ mod tests {
         for round in 0..rounds {
             for launch in round * each_round..(round + 1) * each_round {
                 let progress = f64::from(launch) / f64::from(rounds * each_round);
-                for (size, (sample, untimed)) in groups.iter_mut().enumerate() {
+                for (size, (sample, by_site)) in groups.iter_mut().enumerate() {
+                    let (sites_sample, untimed) =
+                        by_site.entry(Site::PythonStack((launch % sites).into()), &mut 1);
                     let ns =
                         if size == 0 { length } else { WORKLOADS[0].1 }(dice, launch, progress);
                     truth += ns;
                     if dice.0.f32() < odds[size].chance {
                         sample.add(ns, f64::from(1.0 / odds[size].chance));
+                        sites_sample.add(ns, f64::from(1.0 / odds[size].chance));
                         histories[size].add_sample(ns);
                         (timed_ns, odds[size]) = (timed_ns + ns, odds[size].after_sample());
                     } else {
-                        *untimed += 1.0;
+                        *untimed += 1;
                     }
                 }
             }
             histories.iter_mut().for_each(|history| history.add_launches(each_round, 0.1));
             odds = share_budget(&histories, 0.1);
         }
-        let (untimed_ns, margin_ns) = total_and_margin_ns(groups);
+        let strata =
+            Vec::from_iter(groups.iter().map(|(sample, sites)| sites.strata(sites, *sample)));
+        let untimed_ns: f64 = strata.iter().map(Strata::total_ns).sum();
+        let margin_ns = untimed_ns * Strata::luck(strata.iter());
         ((timed_ns + untimed_ns - truth) / truth, margin_ns / truth)
     }
 
@@ -175,11 +187,14 @@ mod tests {
     fn intervals_cover_the_truth_nine_times_in_ten_and_narrow_with_time() {
         const RUNS: usize = 200;
         let mut dice = Dice(fastrand::Rng::with_seed(1));
-        for ((name, length), sizes) in WORKLOADS.into_iter().flat_map(|one| [(one, 1), (one, 4)]) {
-            let name = format!("{name}, {sizes} sizes");
+        let kinds = [(1, 1), (4, 1), (1, 6), (1, 33)];
+        for ((name, length), (sizes, sites)) in
+            WORKLOADS.into_iter().flat_map(|one| kinds.map(|kind| (one, kind)))
+        {
+            let name = format!("{name}, {sizes} sizes, {sites} sites");
             let mean_margins = [(1, 1000), (6, 300), (100, 60)].map(|(rounds, each_round)| {
                 let runs = Vec::from_iter(
-                    (0..RUNS).map(|_| run(&mut dice, length, sizes, rounds, each_round)),
+                    (0..RUNS).map(|_| run(&mut dice, length, (sizes, sites), rounds, each_round)),
                 );
                 let covered = runs.iter().filter(|(error, margin)| error.abs() <= *margin).count();
                 let margin = runs.iter().map(|(_, margin)| margin).sum::<f64>() / RUNS as f64;

@@ -5,7 +5,7 @@
 
 use foldhash::HashMap;
 
-use super::sample::Sample;
+use super::sample::{Sample, total_and_margin_ns};
 
 /// A site goes by its own sample where that is worth this many launches.
 const ENOUGH: f64 = 3.0;
@@ -50,7 +50,7 @@ impl Sites {
     }
 
     /// Divides the untimed launches among `sampled`'s samples. `pooled` is the sample of all of its sites together.
-    pub fn strata(&self, sampled: &Self, pooled: Sample) -> Vec<(Site, Sample, f64)> {
+    pub fn strata(&self, sampled: &Self, pooled: Sample) -> Strata {
         let thin =
             sampled.sorted().into_iter().filter(|(site, _)| sampled.own_sample(*site).is_none());
         let of_others = thin.fold(Sample::default(), |all, (_, (sample, _))| all.with(sample));
@@ -63,7 +63,43 @@ impl Sites {
             }
         }
         strata.retain(|(_, _, untimed)| *untimed > 0.0);
-        strata
+        Strata { pooled, parts: strata }
+    }
+}
+
+/// How a group's untimed launches are estimated.
+pub struct Strata {
+    pooled: Sample,
+    /// Each with its number of launches.
+    parts: Vec<(Site, Sample, f64)>,
+}
+
+impl Strata {
+    pub fn of_one(sample: Sample, untimed: u64) -> Self {
+        Self { pooled: sample, parts: vec![(Site::Others, sample, untimed as f64)] }
+    }
+
+    pub fn untimed(&self) -> f64 {
+        self.parts.iter().map(|(_, _, untimed)| untimed).sum()
+    }
+
+    pub fn means_ns(&self) -> impl Iterator<Item = (Site, f64)> {
+        self.parts.iter().map(|(site, sample, _)| (*site, sample.mean_ns().unwrap_or(0.0)))
+    }
+
+    pub fn total_ns(&self) -> f64 {
+        self.means_ns().zip(&self.parts).map(|((_, ns), (_, _, untimed))| ns * untimed).sum()
+    }
+
+    /// Half the width of a 95% interval for the total of one kernel's sizes, as a part of that total.
+    pub fn luck<'a>(sizes: impl Iterator<Item = &'a Self> + Clone) -> f64 {
+        let parts = sizes.clone().flat_map(|size| &size.parts);
+        let (total_ns, luck_ns) =
+            total_and_margin_ns(parts.map(|&(_, sample, untimed)| (sample, untimed)));
+        // Where sites are alike, their samples say more of the spread together than each does alone.
+        let (_, pooled_luck_ns) =
+            total_and_margin_ns(sizes.map(|size| (size.pooled, size.untimed())));
+        luck_ns.min(pooled_luck_ns) / total_ns.max(1.0)
     }
 }
 
@@ -82,7 +118,7 @@ mod tests {
             site.1 += untimed;
             (0..timed).for_each(|_| (site.0.add(ns, 101.0), pooled.add(ns, 101.0)).0);
         }
-        let strata = sites.strata(&sites, pooled).into_iter();
+        let strata = sites.strata(&sites, pooled).parts.into_iter();
         strata.map(|(site, sample, untimed)| (site, sample.mean_ns().unwrap(), untimed)).collect()
     }
 

@@ -5,10 +5,12 @@ mod graphs;
 mod layout;
 mod order;
 mod reader;
+mod sources;
 
 use std::ops::Range;
 
-pub use reader::{Reader, Sources};
+pub use reader::Reader;
+pub use sources::Sources;
 use wavetap_store::Span;
 use wavetap_store::schema::{HostMemory, TransferKind};
 

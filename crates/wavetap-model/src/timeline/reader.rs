@@ -1,37 +1,21 @@
 //! Reads timelines a stretch at a time, so that memory does not grow with the recording.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
 use foldhash::HashMap;
 use wavetap_base::{names, search};
 use wavetap_store::column::Nullable;
 use wavetap_store::schema::{
-    QueueKind, RangeKind, Table, Timing, TransferKind, api_calls, copies, graph_launches, kernels,
-    page_faults, processes, queues, ranges, waits,
+    RangeKind, Table, Timing, TransferKind, api_calls, copies, graph_launches, kernels,
+    page_faults, ranges, waits,
 };
-use wavetap_store::{RecordBatch, Recording, Result, Scan, Span, merged};
+use wavetap_store::{RecordBatch, Result, Scan, Span, merged};
 
 use super::graphs::GraphLaunch;
-use super::order::{Queue, Wait};
-use super::{Call, Marker, Timeline, Transfer, Work, synchronizes};
-use crate::estimates::{self, Estimates};
+use super::order::Wait;
+use super::{Call, Marker, Sources, Timeline, Transfer, Work, synchronizes};
+use crate::estimates::Estimates;
 use crate::totals::PerText;
 use crate::{ByName, duration};
 
-/// Every table is read with its process and its times, and these columns.
-const TABLES: [(&Table, &[&str]); 7] = [
-    (&kernels::TABLE, &["device", "queue", "correlation_id", "stack_id", "name"]),
-    (
-        &copies::TABLE,
-        &["device", "queue", "correlation_id", "stack_id", "kind", "bytes", "host_memory"],
-    ),
-    (&api_calls::TABLE, &["tid", "correlation_id", "name"]),
-    (&ranges::TABLE, &["tid", "range_id", "kind", "domain", "name"]),
-    (&page_faults::TABLE, &[]),
-    (&graph_launches::TABLE, &["correlation_id", "graph"]),
-    (&waits::TABLE, &["kind", "device", "queue", "event"]),
-];
 /// A call that neither launches nor waits is kept only if it takes this long.
 const NOTABLE_CALL_NS: i64 = 20_000;
 /// Calls, markers and migrations are each kept up to this many times the limit on work.
@@ -39,53 +23,7 @@ const OTHERS_PER_WORK: usize = 8;
 /// Calls are looked for this long before their work, at the least.
 const LEAST_LEAD_NS: i64 = 1_000_000_000;
 
-/// A recording's files, listed once for all the readers that are made from them.
-pub struct Sources {
-    /// By table and run.
-    scans: BTreeMap<(&'static str, u64), Scan>,
-    run_of: HashMap<i64, u64>,
-    /// By process.
-    queue_kinds: HashMap<i64, HashMap<Queue, QueueKind>>,
-    estimates: Option<Arc<Estimates>>,
-}
-
 impl Sources {
-    pub fn of(recording: &Recording, estimates: Option<Arc<Estimates>>) -> Result<Self> {
-        let (mut scans, mut run_of) = (BTreeMap::new(), HashMap::default());
-        for (table, columns) in TABLES {
-            let is_wanted = |column: &str| {
-                ["process", "start_ns", "end_ns"].contains(&column)
-                    || columns.contains(&column)
-                    || estimates.is_some() && estimates::COLUMNS.contains(&column)
-            };
-            let by_run = recording.scan_by_run(table, is_wanted)?.into_iter();
-            scans.extend(by_run.map(|(run, scan)| ((table.name, run), scan)));
-        }
-        for (run, scan) in recording.scan_by_run(&processes::TABLE, |column| column == "process")? {
-            for batch in scan.map_while(Result::ok) {
-                let ids = processes::Columns(&batch).process().values().iter();
-                run_of.extend(ids.map(|&process| (process, run)));
-            }
-        }
-        let mut queue_kinds = HashMap::<_, HashMap<_, _>>::default();
-        for (_, scan) in recording.scan_by_run(&queues::TABLE, |_| true)? {
-            for batch in scan {
-                let batch = batch?;
-                let rows = queues::Columns(&batch);
-                for row in 0..batch.num_rows() {
-                    let queue = (rows.device().value(row), rows.queue().value(row));
-                    let kinds = queue_kinds.entry(rows.process().value(row)).or_default();
-                    kinds.extend(rows.kind().value(row).known().map(|kind| (queue, kind)));
-                }
-            }
-        }
-        Ok(Self { scans, run_of, queue_kinds, estimates })
-    }
-
-    pub(crate) fn run_of(&self, process: i64) -> Option<u64> {
-        self.run_of.get(&process).copied()
-    }
-
     /// `processes` are of one run, and in order.
     pub fn reader(&self, processes: &[i64]) -> Reader<'_> {
         Reader {
