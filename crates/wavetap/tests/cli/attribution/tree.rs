@@ -217,14 +217,15 @@ fn a_light_recording_gives_estimates_that_are_marked() {
     };
     job.rows.kernels.push(row);
     let place = job.write_as(Run { light: true, ..Run::default() });
+    // The weighted mean of its size is 400, and the correction for so small a sample is 22.
     assert_eq!(
         folded(&place, "--whole"),
-        ["<module> (train.py:1);k 9700", "<module> (train.py:2);k 400"]
+        ["<module> (train.py:1);k 9700", "<module> (train.py:2);k 422"]
     );
     let margins = each(&place.json(&["tree", "rec", "--whole"])["root"]["children"], "margin_ns");
     assert!(margins[0].is_null() && margins[1].as_u64() > Some(0), "{margins}");
     place.wavetap(&["tree", "rec", "--whole"]).prints(&[
-        "~400 ns",
+        "~422 ns",
         "Times are estimates: 1 of 5",
         "1 of 5 launches have no time",
     ]);
