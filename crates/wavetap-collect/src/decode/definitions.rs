@@ -99,6 +99,16 @@ impl Definitions {
         *self.devices.entry(id).or_insert_with(|| devices.add_undescribed(process, id))
     }
 
+    /// The same, for a record that gives `u32::MAX` if it has no device.
+    pub fn optional_device(
+        &mut self,
+        process: i64,
+        id: u32,
+        devices: &mut DeviceList,
+    ) -> Option<i64> {
+        (id != u32::MAX).then(|| self.device(process, id, devices))
+    }
+
     pub fn function(&self, id: u16) -> Option<Rc<Function>> {
         self.functions.get(&id).cloned()
     }

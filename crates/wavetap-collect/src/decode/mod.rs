@@ -261,8 +261,8 @@ impl Decoder {
                     work.unfinished.note_progress(progress, shared.now_ns)
                 }
                 Record::Wait(wait, _) => {
-                    let device = (wait.device != u32::MAX)
-                        .then(|| definitions.device(facts.id, wait.device, &mut shared.devices));
+                    let device =
+                        definitions.optional_device(facts.id, wait.device, &mut shared.devices);
                     let row = waits::row(facts.id, device, wait, clock)?;
                     if thread.windows.overlap(row.start_ns, row.start_ns) {
                         rows.waits.push(row);
@@ -315,9 +315,11 @@ impl Decoder {
                 }
                 Record::Allocation(allocation, _) => {
                     let mut row = allocations::row(facts.id, tid, allocation, clock)?;
-                    row.device = (allocation.device != u32::MAX).then(|| {
-                        definitions.device(facts.id, allocation.device, &mut shared.devices)
-                    });
+                    row.device = definitions.optional_device(
+                        facts.id,
+                        allocation.device,
+                        &mut shared.devices,
+                    );
                     row.stack_id = thread
                         .attribution(row.start_ns)
                         .map(|ranges| work.stack_id(&ranges, slice, rows));

@@ -32,7 +32,7 @@ pub struct Sources {
     /// By table and run.
     pub(super) scans: BTreeMap<(&'static str, u64), Scan>,
     run_of: HashMap<i64, u64>,
-    /// By process.
+    /// By process. Only a light recording has any.
     pub(super) queue_kinds: HashMap<i64, HashMap<Queue, QueueKind>>,
     pub(super) estimates: Option<Arc<Estimates>>,
 }
@@ -55,7 +55,8 @@ impl Sources {
                 run_of.extend(ids.map(|&process| (process, run)));
             }
         }
-        let queue_kinds = queue_kinds(recording)?;
+        let queue_kinds =
+            if estimates.is_some() { queue_kinds(recording)? } else { HashMap::default() };
         Ok(Self { scans, run_of, queue_kinds, estimates })
     }
 
